@@ -1,0 +1,4 @@
+//! kubectl's connection flags.
+
+#[derive(clap::Args)]
+pub struct ConnectionArgs {}

@@ -1,0 +1,1 @@
+//! The connection, and reading nodes through it.

@@ -1,0 +1,1 @@
+//! What operations leave in the cluster.

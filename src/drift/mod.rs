@@ -1,0 +1,1 @@
+//! A node's four states, compared. No I/O.

@@ -1,0 +1,1 @@
+//! The debug Pod, the exec protocol, and reading a node through them.

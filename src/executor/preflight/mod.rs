@@ -1,0 +1,1 @@
+//! Asks a node's own kubelet about a candidate.

@@ -1,0 +1,1 @@
+//! The node side of a change: staging, the guard and recovery.

@@ -1,0 +1,1 @@
+//! The transaction that changes a node, and the rollout that runs many.

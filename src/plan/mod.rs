@@ -1,0 +1,1 @@
+//! What a change would do, and whether it may go ahead. No I/O.

@@ -1,0 +1,1 @@
+//! What a change leaves behind: the journal, checks and outcomes.

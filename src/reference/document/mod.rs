@@ -1,0 +1,1 @@
+//! One reference, in any of the shapes that people keep.

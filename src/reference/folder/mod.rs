@@ -1,0 +1,1 @@
+//! Finds the references, the class of each node, and `kubeletcfg.yaml`.

@@ -1,0 +1,4 @@
+//! The desired state: references, classes and the settings that a team shares.
+
+pub mod document;
+pub mod folder;

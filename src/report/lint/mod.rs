@@ -1,0 +1,1 @@
+//! Reports of faults in a configuration.

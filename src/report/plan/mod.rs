@@ -1,0 +1,1 @@
+//! Reports of what a change would do.

@@ -1,0 +1,76 @@
+//! Pieces that every text report shares.
+
+use std::io::Write;
+
+use tabwriter::TabWriter;
+
+/// Makes text from a node or a file safe for one line of a terminal.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() || reorders_text(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+/// As [`escape`], but line feeds stay.
+pub fn escape_lines(text: &str) -> String {
+    text.split('\n').map(escape).collect::<Vec<_>>().join("\n")
+}
+
+fn reorders_text(character: char) -> bool {
+    matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// A table as kubectl prints it. Cells may be coloured, and must be escaped already.
+pub fn table(indent: &str, header: &[&str], rows: &[Vec<String>]) -> String {
+    let mut writer = TabWriter::new(Vec::new()).padding(3).minwidth(3).ansi(true);
+    let lines = std::iter::once(header.join("\t")).chain(rows.iter().map(|row| row.join("\t")));
+    for line in lines.filter(|line| !line.is_empty()) {
+        // Writing to memory cannot fail.
+        let _ = writeln!(writer, "{line}");
+    }
+    let aligned = writer.into_inner().unwrap_or_default();
+    indented(indent, &String::from_utf8_lossy(&aligned))
+}
+
+/// Every line of `text` behind `indent`, each with a line end and no trailing space.
+pub fn indented(indent: &str, text: &str) -> String {
+    text.lines().map(|line| format!("{indent}{line}").trim_end().to_owned() + "\n").collect()
+}
+
+/// "1 node", "2 nodes".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few names, and how many more there are.
+pub fn some_names(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 8;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| escape(name.as_ref())).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_become_visible() {
+        assert_eq!(escape("a\x1b[2J\n\u{202e}é"), "a\\u{1b}[2J\\n\\u{202e}é");
+        assert_eq!(escape_lines("a\r\nb"), "a\\r\nb");
+    }
+
+    #[test]
+    fn columns_align() {
+        let rows = [vec!["node-10".to_owned(), "yes".to_owned()]];
+        assert_eq!(table("  ", &["NODE", "READY"], &rows), "  NODE      READY\n  node-10   yes\n");
+    }
+}

@@ -1,0 +1,1 @@
+//! Changing one node, and every way in which that fails.

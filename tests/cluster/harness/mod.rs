@@ -1,0 +1,1 @@
+//! Lends nodes of the lab to a test.

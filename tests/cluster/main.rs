@@ -1,0 +1,9 @@
+//! The plugin against real kubelets, through the real `kubectl`. Needs root and the lab.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod change;
+mod harness;
+mod inspect;
+mod model;
+mod rollout;

@@ -1,0 +1,1 @@
+//! Our model of the kubelet, beside the real one.

@@ -1,0 +1,1 @@
+//! Commands that change nodes, as far as they go without one.

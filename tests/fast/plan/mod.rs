@@ -1,0 +1,1 @@
+//! Plans made from a snapshot.
