@@ -1,0 +1,143 @@
+//! What a debug Pod saw on the host.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Bytes;
+use crate::record::digest::sha256;
+use crate::record::reading::Reading;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HostState {
+    pub running: Process,
+    /// `None` when the kubelet runs in no systemd service.
+    pub unit: Option<Unit>,
+    /// Unknown when there is no unit, or it starts the kubelet through another program.
+    pub next: Reading<NextStart>,
+    /// The `--config` of [`Self::command`]; `None` when it has no such flag.
+    pub config: Option<HostFile>,
+    /// The `--config-dir` of [`Self::command`]; `None` when it has no such flag.
+    pub drop_ins: Option<DropIns>,
+    pub facts: HostFacts,
+    /// The node's clock when it was read, in whole seconds.
+    pub clock: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CommandLine {
+    pub binary: String,
+    /// Without the program's name.
+    pub args: Vec<String>,
+    pub cwd: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub command: CommandLine,
+    /// On the node's clock, to within a second.
+    pub started: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Unit {
+    /// With its suffix: `kubelet.service`.
+    pub name: String,
+    pub invocation_id: Option<String>,
+}
+
+/// How the unit's files, as they are on disk, would start the kubelet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NextStart {
+    pub command: CommandLine,
+    /// The file that sets each flag last, by the flag's name: `--max-pods`.
+    pub flag_files: BTreeMap<String, String>,
+    /// Whether the binary on disk is another file than the one that runs.
+    pub binary_replaced: bool,
+    /// Spelled as a Node spells it: `v1.34.3`.
+    pub version: Reading<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HostFile {
+    /// Absolute, as the kubelet names it.
+    pub path: String,
+    /// Where the path ends, if a symlink is on the way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link_target: Option<String>,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Content {
+    /// `sha256` is of the file on the node, even where a snapshot has masked a secret in `bytes`.
+    Present {
+        sha256: String,
+        bytes: Bytes,
+    },
+    Absent,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DropIns {
+    pub dir: String,
+    /// A kubelet exits if the folder is missing.
+    pub exists: bool,
+    /// In the order in which the kubelet merges them. A dangling link is absent.
+    pub files: Vec<HostFile>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HostFacts {
+    /// 1 (also for the hybrid layout) or 2.
+    pub cgroup_version: u8,
+    pub swap_on: bool,
+    /// `ID` of os-release.
+    pub os_id: Option<String>,
+    pub has_systemd: bool,
+    pub has_shell: bool,
+    /// Of the sysctls that `protectKernelDefaults` demands, the values that sysctl.d and
+    /// sysctl.conf would set at boot, by name: `vm.overcommit_memory`.
+    pub saved_sysctls: BTreeMap<String, String>,
+}
+
+impl HostState {
+    /// The command line that the disk state is made with: the next, or failing that the running one.
+    pub fn command(&self) -> &CommandLine {
+        self.next.seen().map_or(&self.running.command, |next| &next.command)
+    }
+
+    /// The file that sets this flag (`--max-pods`), if that is known.
+    pub fn flag_file(&self, flag: &str) -> Option<&str> {
+        self.next.seen()?.flag_files.get(flag).map(String::as_str)
+    }
+}
+
+impl Content {
+    pub fn of(bytes: impl Into<Bytes>) -> Self {
+        let bytes = bytes.into();
+        Self::Present { sha256: sha256(&bytes), bytes }
+    }
+
+    pub fn bytes(&self) -> Option<&Bytes> {
+        match self {
+            Self::Present { bytes, .. } => Some(bytes),
+            Self::Absent => None,
+        }
+    }
+
+    pub fn sha256(&self) -> Option<&str> {
+        match self {
+            Self::Present { sha256, .. } => Some(sha256),
+            Self::Absent => None,
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! A kubeadm node for unit tests.
+
+use super::*;
+
+pub const CONFIG_PATH: &str = "/var/lib/kubelet/config.yaml";
+
+pub fn info(name: &str) -> NodeInfo {
+    NodeInfo {
+        name: name.to_owned(),
+        conditions: vec![Condition { kind: "Ready".into(), status: "True".into(), ..Condition::default() }],
+        kubelet_version: "v1.34.3".into(),
+        operating_system: "linux".into(),
+        ..NodeInfo::default()
+    }
+}
+
+/// A host with this file, whose kubelet runs, and would start again, with `--config` and these flags.
+pub fn host(config: &str, flags: &[&str]) -> HostState {
+    let args = [format!("--config={CONFIG_PATH}")].into_iter().chain(flags.iter().map(|&flag| flag.into()));
+    let command = CommandLine { binary: "/usr/bin/kubelet".into(), args: args.collect(), cwd: "/".into() };
+    let flag_file = |flag: &&str| (flag.split('=').next().unwrap().into(), "/etc/default/kubelet".into());
+    HostState {
+        running: Process { pid: 300, command: command.clone(), ..Process::default() },
+        unit: Some(Unit { name: "kubelet.service".into(), invocation_id: Some("1f".into()) }),
+        next: Reading::Seen(NextStart {
+            command,
+            flag_files: flags.iter().map(flag_file).collect(),
+            binary_replaced: false,
+            version: Reading::Seen("v1.34.3".into()),
+        }),
+        config: Some(HostFile { path: CONFIG_PATH.into(), link_target: None, content: Content::of(config) }),
+        drop_ins: None,
+        facts: HostFacts { cgroup_version: 2, has_systemd: true, has_shell: true, ..HostFacts::default() },
+        clock: jiff::Timestamp::UNIX_EPOCH,
+    }
+}
