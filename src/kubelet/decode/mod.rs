@@ -1,0 +1,165 @@
+//! Turns a tree into typed fields as Go's JSON decoder does, but goes on after a fault.
+
+mod mend;
+mod value;
+
+use serde_json::Value;
+
+use super::config::Config;
+use super::schema::{self, FIELDS, Field, Kind};
+use super::syntax::{Data, Entry, Node, Span, Text};
+use super::{Effect, Fault, FieldPath, Place, Source, Version};
+
+/// How keys and numbers are matched to fields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    /// A main file in YAML: of repeated keys the last wins whole.
+    Yaml,
+    /// A main file in JSON: repeated keys add up, and `1.0` is no integer.
+    Json,
+    /// Merged drop-ins: case does not matter.
+    DropIns,
+}
+
+pub struct Decoder<'a> {
+    pub dialect: Dialect,
+    pub version: Version,
+    /// By a node's `layer`.
+    pub files: &'a [Text],
+    pub faults: &'a mut Vec<Fault>,
+}
+
+impl Decoder<'_> {
+    /// Decodes over whatever `config` holds already.
+    pub fn decode(&mut self, root: &Node, config: &mut Config) {
+        self.members("", root, config);
+    }
+
+    fn members(&mut self, parent: &str, node: &Node, config: &mut Config) {
+        let parent_path = (!parent.is_empty()).then(|| FieldPath::new(parent.to_owned()));
+        for entry in self.heeded(parent_path.as_ref(), node) {
+            let is_header = ["apiVersion", "kind"].iter().any(|key| key.eq_ignore_ascii_case(&entry.key));
+            if parent.is_empty() && is_header {
+                continue;
+            }
+            let name = if parent.is_empty() { entry.key.clone() } else { format!("{parent}.{}", entry.key) };
+            match self.field(&name).filter(|_| !entry.key.contains('.')) {
+                Some(field) if field.exists_in(self.version) => self.assign(field, entry, config),
+                Some(field) => {
+                    let message =
+                        format!("kubelet {} ignores {name}, which came in {}", self.version, field.since);
+                    self.ignored(field.path(), entry, message, None);
+                }
+                None => self.unknown(parent, name, entry, config),
+            }
+        }
+    }
+
+    fn field(&self, name: &str) -> Option<&'static Field> {
+        schema::field(name).or_else(|| {
+            let any_case = self.dialect == Dialect::DropIns;
+            FIELDS.iter().find(|field| any_case && field.name.eq_ignore_ascii_case(name))
+        })
+    }
+
+    fn unknown(&mut self, parent: &str, name: String, entry: &Entry, config: &mut Config) {
+        let path = FieldPath::new(name.clone());
+        if self.version > Version::NEWEST && !entry.key.contains('.') {
+            config.unknown.insert(name.clone(), entry.node.to_value());
+            self.record(path.clone(), entry, config);
+        }
+        let message = match self.version > Version::NEWEST {
+            true => format!("{name} is not a field up to kubelet {}", Version::NEWEST),
+            false => format!("the kubelet ignores the unknown field {name}"),
+        };
+        self.ignored(path, entry, message, schema::suggest(parent, &entry.key));
+    }
+
+    /// The entries that count, in the order in which they are applied.
+    fn heeded<'n>(&mut self, parent: Option<&FieldPath>, node: &'n Node) -> Vec<&'n Entry> {
+        let mut heeded = Vec::new();
+        for (entry, repeated) in node.entries_and_repeats() {
+            if repeated && !entry.merged {
+                let path = match parent {
+                    Some(map) if map.field().is_some_and(Field::is_map) => map.entry(&entry.key),
+                    Some(parent) => FieldPath::new(format!("{parent}.{}", entry.key)),
+                    None => FieldPath::new(entry.key.clone()),
+                };
+                let message = format!("{path} is set again further down, which overrides this");
+                self.ignored(path, entry, message, Some("keep one of them".to_owned()));
+            }
+            if !repeated || self.dialect == Dialect::Json {
+                heeded.push(entry);
+            }
+        }
+        if self.dialect == Dialect::DropIns {
+            heeded.sort_by_key(|entry| &entry.key);
+        }
+        heeded
+    }
+
+    fn assign(&mut self, field: &'static Field, entry: &Entry, config: &mut Config) {
+        let (path, node) = (field.path(), &entry.node);
+        let is_nullable = field.keeps_zero || matches!(field.kind, Kind::List(_) | Kind::Map(_));
+        match (field.kind, &node.data) {
+            (_, Data::Null) if is_nullable => config.set(field.name, None),
+            (kind, Data::Null) if kind != Kind::Duration => {}
+            (Kind::Struct, Data::Map(_)) => {
+                config.set(field.name, field.kind.zero());
+                self.members(field.name, node, config);
+            }
+            (Kind::Map(kind), Data::Map(_)) => {
+                let mut map = config.get(field.name).cloned().unwrap_or_else(|| Kind::Struct.zero());
+                self.record(path.clone(), entry, config);
+                for item in self.heeded(Some(&path), node) {
+                    if let Some(value) = self.value(&path.entry(&item.key), *kind, &item.node) {
+                        map[&item.key] = value;
+                        self.record(path.entry(&item.key), item, config);
+                    }
+                }
+                config.set(field.name, map);
+            }
+            (kind, _) => {
+                if let Some(value) = self.value(&path, kind, node) {
+                    config.set(field.name, value);
+                    self.record(path, entry, config);
+                }
+            }
+        }
+    }
+
+    fn record(&self, path: FieldPath, entry: &Entry, config: &mut Config) {
+        let span = match entry.node.data {
+            Data::List(_) | Data::Map(_) | Data::Null => &entry.key_span,
+            _ => &entry.node.span,
+        };
+        if entry.node.layer.is_some() {
+            config.sources.insert(path, self.source(&entry.node, span));
+        }
+    }
+
+    fn source(&self, node: &Node, span: &Span) -> Source {
+        let source: fn(Place) -> Source =
+            if self.dialect == Dialect::DropIns { Source::DropIn } else { Source::File };
+        node.layer
+            .and_then(|layer| self.files.get(layer))
+            .map_or(Source::Default, |text| source(text.place(span)))
+    }
+
+    fn ignored(&mut self, path: FieldPath, entry: &Entry, message: String, mend: Option<String>) {
+        if entry.node.layer.is_some() {
+            let source = self.source(&entry.node, &entry.key_span);
+            self.faults.push(Fault::new(Effect::Ignored, source, message).about(path).mend(mend));
+        }
+    }
+
+    fn mismatch(&mut self, path: &FieldPath, kind: Kind, node: &Node) -> Option<Value> {
+        let written = node.layer.and_then(|layer| self.files.get(layer)?.as_str().get(node.span.clone()));
+        let (message, mend) = mend::mismatch(path, kind, node, written.unwrap_or_default());
+        let source = self.source(node, &node.span);
+        self.faults.push(Fault::new(Effect::Exits, source, message).about(path.clone()).mend(mend));
+        None
+    }
+}
+
+pub use mend::{duration_mend, quantity_mend};

@@ -1,0 +1,99 @@
+//! Where a value comes from, and what can be wrong with it.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::FieldPath;
+
+/// A stretch of a file. `span` counts bytes of the decoded text.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub file: Arc<str>,
+    pub line: usize,
+    pub span: Range<usize>,
+}
+
+/// The layer that had the last word on a value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    Default,
+    File(Place),
+    DropIn(Place),
+    /// With its dashes: `--max-pods`.
+    Flag(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    /// The kubelet would exit.
+    Exits,
+    /// One of our limits: what the kubelet would do is not known.
+    TooLarge,
+    /// The kubelet would start and pay it no heed.
+    Ignored,
+    /// Legal, and rarely meant.
+    Suspect,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub effect: Effect,
+    pub path: Option<FieldPath>,
+    pub source: Source,
+    /// Names the field, and never holds a secret.
+    pub message: String,
+    pub mend: Option<String>,
+}
+
+impl Source {
+    pub fn place(&self) -> Option<&Place> {
+        match self {
+            Self::File(place) | Self::DropIn(place) => Some(place),
+            Self::Default | Self::Flag(_) => None,
+        }
+    }
+}
+
+impl Fault {
+    pub fn new(effect: Effect, source: Source, message: impl Into<String>) -> Self {
+        Self { effect, path: None, source, message: message.into(), mend: None }
+    }
+
+    #[must_use]
+    pub fn about(self, path: FieldPath) -> Self {
+        Self { path: Some(path), ..self }
+    }
+
+    #[must_use]
+    pub fn mend(self, mend: impl Into<Option<String>>) -> Self {
+        Self { mend: mend.into(), ..self }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}", self.file, self.line)
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => out.write_str("default"),
+            Self::File(place) | Self::DropIn(place) => place.fmt(out),
+            Self::Flag(flag) => out.write_str(flag),
+        }
+    }
+}
+
+/// One line: where, what, and the mend.
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.source != Source::Default {
+            write!(out, "{}: ", self.source)?;
+        }
+        out.write_str(&self.message)?;
+        self.mend.iter().try_for_each(|mend| write!(out, " ({mend})"))
+    }
+}

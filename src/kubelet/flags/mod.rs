@@ -1,0 +1,205 @@
+//! The kubelet's command line.
+
+mod values;
+
+use super::config::Config;
+use super::schema::{FIELDS, Field, Kind, nearest};
+use super::{Effect, Fault, Source, Version};
+
+/// Flags that set no field, with the first version that no longer has them.
+#[rustfmt::skip]
+const WITHOUT_FIELD: &[(&str, Option<u16>)] = &[
+    ("config", None), ("config-dir", None), ("kubeconfig", None), ("bootstrap-kubeconfig", None),
+    ("hostname-override", None), ("node-ip", None), ("node-labels", None), ("cert-dir", None), ("root-dir", None),
+    ("cloud-provider", None), ("runtime-cgroups", None), ("image-credential-provider-config", None),
+    ("image-credential-provider-bin-dir", None), ("lock-file", None), ("exit-on-lock-contention", None),
+    ("minimum-container-ttl-duration", None), ("maximum-dead-containers", None),
+    ("maximum-dead-containers-per-container", None), ("experimental-mounter-path", None),
+    ("experimental-allocatable-ignore-eviction", None), ("seccomp-default", None), ("help", None), ("version", None),
+    ("keep-terminated-pod-volumes", Some(31)), ("cloud-config", Some(34)), ("register-schedulable", Some(34)),
+    ("pod-infra-container-image", Some(35)),
+    // cAdvisor's.
+    ("application-metrics-count-limit", None), ("boot-id-file", None), ("container-hints", None), ("containerd", None),
+    ("containerd-namespace", None), ("enable-load-reader", None), ("event-storage-age-limit", None),
+    ("event-storage-event-limit", None), ("global-housekeeping-interval", None), ("housekeeping-interval", None),
+    ("log-cadvisor-usage", None), ("machine-id-file", None), ("storage-driver-buffer-duration", None),
+    ("storage-driver-db", None), ("storage-driver-host", None), ("storage-driver-password", None),
+    ("storage-driver-secure", None), ("storage-driver-table", None), ("storage-driver-user", None),
+];
+
+/// Those of them that take no value unless it follows an `=`.
+#[rustfmt::skip]
+const SWITCHES: &[&str] = &[
+    "exit-on-lock-contention", "experimental-allocatable-ignore-eviction", "seccomp-default", "help", "version",
+    "keep-terminated-pod-volumes", "register-schedulable", "enable-load-reader", "log-cadvisor-usage",
+    "storage-driver-secure",
+];
+
+pub(super) fn without_field() -> impl Iterator<Item = &'static str> {
+    WITHOUT_FIELD.iter().map(|(name, _)| *name)
+}
+
+/// A command line, without the program's name.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    flags: Vec<Flag>,
+    stray_words: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Flag {
+    /// Without dashes, and with `-` for `_`.
+    pub name: String,
+    /// `None` at the end of the command line.
+    pub value: Option<String>,
+    /// The arguments that it takes up.
+    pub words: std::ops::Range<usize>,
+}
+
+impl Flags {
+    /// Never fails: what the kubelet would refuse is reported when a configuration is loaded.
+    pub fn parse(args: &[String]) -> Self {
+        let mut parsed = Self::default();
+        let mut words = args.iter().enumerate().peekable();
+        while let Some((position, word)) = words.next() {
+            let (name, attached) = match (word.strip_prefix("--"), word.strip_prefix("-v")) {
+                (Some(""), _) => {
+                    parsed.stray_words.extend(words.by_ref().map(|(position, _)| position));
+                    break;
+                }
+                (Some(long), _) => {
+                    long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)))
+                }
+                (None, Some(level)) => {
+                    ("v", (!level.is_empty()).then(|| level.strip_prefix('=').unwrap_or(level)))
+                }
+                (None, None) => {
+                    parsed.stray_words.push(position);
+                    continue;
+                }
+            };
+            let name = name.replace('_', "-");
+            let field = field_of(&name);
+            let is_switch =
+                SWITCHES.contains(&name.as_str()) || field.is_some_and(|field| field.kind == Kind::Bool);
+            let is_known = field.is_some() || without_field().any(|known| known == name);
+            let attached = attached.or(is_switch.then_some("true"));
+            let next = words.next_if(|(_, next)| attached.is_none() && (is_known || !next.starts_with('-')));
+            let value = attached.or(next.map(|(_, next)| next.as_str())).map(str::to_owned);
+            parsed.flags.push(Flag {
+                name,
+                value,
+                words: position..position + 1 + usize::from(next.is_some()),
+            });
+        }
+        parsed
+    }
+
+    /// The last value of a flag, named without its dashes. An empty one counts as none.
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.flags.iter().rfind(|flag| flag.name == name)?.value.as_deref().filter(|value| !value.is_empty())
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.value(name).and_then(super::scalar::go_bool).unwrap_or_default()
+    }
+
+    pub fn config(&self) -> Option<&str> {
+        self.value("config")
+    }
+
+    pub fn config_dir(&self) -> Option<&str> {
+        self.value("config-dir")
+    }
+
+    pub fn root_dir(&self) -> &str {
+        self.value("root-dir").unwrap_or("/var/lib/kubelet")
+    }
+
+    pub fn cert_dir(&self) -> &str {
+        self.value("cert-dir").unwrap_or("/var/lib/kubelet/pki")
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Flag> {
+        self.flags.iter()
+    }
+
+    /// Only the flags that set no field.
+    pub(super) fn without_fields(mut self) -> Self {
+        self.flags.retain(|flag| field_of(&flag.name).is_none());
+        self
+    }
+
+    /// Sets the fields that flags name. Returns the values that the kubelet could not parse.
+    pub(super) fn apply(&self, config: &mut Config) -> Vec<Fault> {
+        let mut faults = Vec::new();
+        let mut seen = Vec::new();
+        for flag in &self.flags {
+            let field = field_of(&flag.name).filter(|field| has_flag(field, config.version));
+            let (Some(field), Some(text)) = (field, &flag.value) else { continue };
+            let is_first = !seen.contains(&field.name);
+            seen.push(field.name);
+            if let Err(cause) = values::set(config, field, text, is_first, &flag.source()) {
+                let message = format!("invalid value for {}: {cause}", field.name);
+                faults.push(Fault::new(Effect::Exits, flag.source(), message).about(field.path()));
+            }
+        }
+        faults
+    }
+
+    /// Flags that this version does not have, and words that belong to no flag.
+    pub(super) fn misuse(&self, version: Version) -> Vec<Fault> {
+        let misused = self.flags.iter().filter_map(|flag| {
+            let (message, mend) = flag.misuse(version)?;
+            Some(Fault::new(Effect::Exits, flag.source(), message).mend(mend))
+        });
+        let stray = self.stray_words.iter().map(|position| {
+            let before = self.flags.iter().find(|flag| flag.words.end == *position);
+            let message = format!("argument {} of the command line belongs to no flag", position + 1);
+            Fault::new(Effect::Exits, before.map_or(Source::Default, Flag::source), message)
+                .mend("a flag starts with `--`, and a boolean's value follows an `=`".to_owned())
+        });
+        misused.chain(stray).collect()
+    }
+}
+
+impl Flag {
+    fn source(&self) -> Source {
+        Source::Flag(format!("--{}", self.name))
+    }
+
+    fn misuse(&self, version: Version) -> Option<(String, Option<String>)> {
+        let exists = match (field_of(&self.name), WITHOUT_FIELD.iter().find(|(name, _)| *name == self.name)) {
+            (Some(field), _) => has_flag(field, version),
+            (None, Some((_, removed))) => removed.is_none_or(|minor| !version.at_least(minor)),
+            (None, None) if version.is_known() => {
+                let meant =
+                    nearest(&self.name, FIELDS.iter().filter_map(|field| field.flag).chain(without_field()));
+                return Some((
+                    "unknown flag".to_owned(),
+                    meant.map(|name| format!("did you mean `--{name}`?")),
+                ));
+            }
+            (None, None) => return None,
+        };
+        let message = match self.value.as_deref() {
+            _ if !exists => format!("kubelet {version} does not have this flag"),
+            None => "the flag needs a value".to_owned(),
+            Some(value)
+                if SWITCHES.contains(&self.name.as_str()) && super::scalar::go_bool(value).is_none() =>
+            {
+                format!("{value:?} is not true or false")
+            }
+            Some(_) => return None,
+        };
+        Some((message, None))
+    }
+}
+
+fn field_of(flag: &str) -> Option<&'static Field> {
+    FIELDS.iter().find(|field| field.flag == Some(flag))
+}
+
+fn has_flag(field: &Field, version: Version) -> bool {
+    field.exists_in(version) && !(field.name.starts_with("iptables") && version.at_least(31))
+}

@@ -1,0 +1,216 @@
+//! The kubelet's start, from its files and flags to the configuration that it runs with.
+
+use serde_json::Value;
+
+use super::compare::{self, Difference};
+use super::config::Config;
+use super::decode::{Decoder, Dialect};
+use super::file::{File, Header};
+use super::gates::Gates;
+use super::schema::{API_VERSION, KIND};
+use super::syntax::{Document, Text};
+use super::{CpuSet, Effect, Fault, FieldPath, Flags, NodeFacts, Source, Version, defaults, drop_ins};
+
+#[derive(Clone, Debug)]
+pub struct Inputs<'a> {
+    pub version: Version,
+    /// The file of `--config`, if there is that flag.
+    pub config: Option<File<'a>>,
+    /// The files under `--config-dir` in any order, if there is that flag. An empty folder is not the same as none.
+    pub drop_ins: Option<Vec<File<'a>>>,
+    /// Without the program's name.
+    pub args: &'a [String],
+    /// The kubelet's working directory, for a relative `--config`.
+    pub cwd: &'a str,
+}
+
+/// What a kubelet would run with, if it runs: see [`Effective::exits`].
+#[derive(Clone, Debug)]
+pub struct Effective {
+    pub(super) config: Config,
+    pub(super) flags: Flags,
+    /// What loading found that leaves the values in no doubt.
+    pub(super) faults: Vec<Fault>,
+    configz: Value,
+}
+
+/// Fails when a file or a flag's value cannot be read at all, which also makes the kubelet exit.
+pub fn load(inputs: &Inputs) -> Result<Effective, Vec<Fault>> {
+    strictly(load_leniently(inputs))
+}
+
+/// As [`load`], but without the drop-ins and the flags that override the main file: what that file asks for.
+pub fn load_file_alone(inputs: &Inputs) -> Result<Effective, Vec<Fault>> {
+    let alone = Inputs { drop_ins: None, ..inputs.clone() };
+    strictly(Loader::new(inputs.version, Flags::parse(inputs.args).without_fields()).run(&alone))
+}
+
+/// Leaves out what cannot be read, and returns that as faults.
+pub(super) fn load_leniently(inputs: &Inputs) -> (Effective, Vec<Fault>) {
+    Loader::new(inputs.version, Flags::parse(inputs.args)).run(inputs)
+}
+
+/// As [`load_leniently`], for a main file that is parsed already and needs no header.
+pub(super) fn load_document(version: Version, text: &Text, document: &Document) -> (Effective, Vec<Fault>) {
+    let mut loader = Loader::new(version, Flags::default());
+    loader.read_document(text, document);
+    loader.finish()
+}
+
+fn strictly((effective, unreadable): (Effective, Vec<Fault>)) -> Result<Effective, Vec<Fault>> {
+    if unreadable.is_empty() { Ok(effective) } else { Err(unreadable) }
+}
+
+struct Loader {
+    config: Config,
+    flags: Flags,
+    flag_gates: Gates,
+    /// From reading files and flags.
+    decoded: Vec<Fault>,
+    /// Exits that leave the values in no doubt, and that a vendor's kubelet may not share.
+    misuse: Vec<Fault>,
+}
+
+impl Loader {
+    /// The first pass over the command line, on the defaults of a kubelet without a file.
+    fn new(version: Version, flags: Flags) -> Self {
+        let mut config = Config::new(version);
+        defaults::apply(&mut config, &Gates::new(version));
+        defaults::apply_legacy(&mut config);
+        let decoded = flags.apply(&mut config);
+        let flag_gates = Gates::new(version).with(config.entries("featureGates"));
+        Self { config, misuse: flags.misuse(version), flags, flag_gates, decoded }
+    }
+
+    fn run(mut self, inputs: &Inputs) -> (Effective, Vec<Fault>) {
+        if let Some(file) = inputs.config {
+            self.read_main_file(file, inputs.cwd);
+        }
+        if let Some(files) = &inputs.drop_ins {
+            drop_ins::merge(&mut self.config, files, &self.flag_gates, &mut self.decoded);
+        }
+        if inputs.config.is_some() || inputs.drop_ins.is_some() {
+            self.reset_split_streams();
+            // The first pass has reported the same faults.
+            self.flags.apply(&mut self.config);
+        }
+        self.finish()
+    }
+
+    fn read_main_file(&mut self, file: File, cwd: &str) {
+        match file.open(Source::File) {
+            Ok((text, document)) => {
+                self.decoded.extend(Header::MainFile.faults(&text, &document.root));
+                self.read_document(&text, &document);
+            }
+            Err(fault) => self.decoded.push(*fault),
+        }
+        let folder = if file.path.starts_with('/') { "" } else { cwd };
+        defaults::resolve_paths(&mut self.config, &format!("{folder}/{}", file.path));
+    }
+
+    fn read_document(&mut self, text: &Text, document: &Document) {
+        let version = self.config.version;
+        let dialect = if document.is_json { Dialect::Json } else { Dialect::Yaml };
+        self.config = Config::new(version);
+        Decoder { dialect, version, files: std::slice::from_ref(text), faults: &mut self.decoded }
+            .decode(&document.root, &mut self.config);
+        defaults::apply(&mut self.config, &self.flag_gates);
+        defaults::apply_hard_thresholds(&mut self.config);
+    }
+
+    /// The second pass registers these two flags with a literal `false`, which overwrites the files' values.
+    fn reset_split_streams(&mut self) {
+        for name in ["logging.options.text.splitStream", "logging.options.json.splitStream"] {
+            let path = FieldPath::new(name);
+            let source = self.config.source(&path).clone();
+            if self.config.is_true(name) && source.place().is_some() {
+                let fault =
+                    Fault::new(Effect::Ignored, source, format!("the kubelet ignores {name} in a file"));
+                let mend = path.field().and_then(|field| field.flag).map(|flag| format!("use `--{flag}`"));
+                self.decoded.push(fault.about(path).mend(mend));
+            }
+            self.config.set(name, None);
+        }
+    }
+
+    fn finish(self) -> (Effective, Vec<Fault>) {
+        let (unreadable, mut faults): (Vec<_>, Vec<_>) = self
+            .decoded
+            .into_iter()
+            .partition(|fault| matches!(fault.effect, Effect::Exits | Effect::TooLarge));
+        faults.extend(self.misuse);
+        let configz = configz(self.config.clone(), &self.flags);
+        (Effective { config: self.config, flags: self.flags, faults, configz }, unreadable)
+    }
+}
+
+/// Adds what the kubelet changes between loading a configuration and showing it.
+fn configz(mut config: Config, flags: &Flags) -> Value {
+    let has_pair = !config.text("tlsCertFile").is_empty() || !config.text("tlsPrivateKeyFile").is_empty();
+    if !has_pair && !config.is_true("serverTLSBootstrap") {
+        let folder = flags.cert_dir();
+        for (name, file) in [("tlsCertFile", "kubelet.crt"), ("tlsPrivateKeyFile", "kubelet.key")] {
+            let path = defaults::clean_path(&format!("{folder}/{file}"));
+            config.set(name, Value::from(&path[usize::from(!folder.starts_with('/'))..]));
+        }
+    }
+    let reserved_cpus = config.text("reservedSystemCPUs").parse::<CpuSet>().map_or(0, |cpus| cpus.count());
+    if reserved_cpus > 0 {
+        if let Some(Value::Object(reserved)) = config.get_mut("kubeReserved") {
+            reserved.shift_remove("cpu");
+        }
+        if let Some(Value::Object(reserved)) = config.get_mut("systemReserved") {
+            reserved.insert("cpu".to_owned(), reserved_cpus.to_string().into());
+        }
+    }
+    let mut shown = config.to_json();
+    if let (true, Value::Object(fields)) = (config.version.at_least(36), &mut shown) {
+        fields.shift_insert(0, "kind".to_owned(), KIND.into());
+        fields.shift_insert(1, "apiVersion".to_owned(), API_VERSION.into());
+    }
+    shown
+}
+
+impl Effective {
+    pub fn version(&self) -> Version {
+        self.config.version
+    }
+
+    /// The object inside `kubeletconfig`. Secrets are not masked.
+    pub fn configz(&self) -> &Value {
+        &self.configz
+    }
+
+    /// The layer that decides this field or map entry, even where it decides that there is none.
+    pub fn source(&self, path: &FieldPath) -> &Source {
+        self.config.source(path)
+    }
+
+    /// Why the kubelet would exit. Rules that depend on the machine apply as far as `node` describes it.
+    pub fn exits(&self, _node: &NodeFacts) -> Vec<Fault> {
+        self.faults.iter().filter(|fault| fault.effect == Effect::Exits).cloned().collect()
+    }
+
+    /// What the files say and the kubelet pays no heed to: unknown fields, and all but the last of repeated keys.
+    pub fn ignored(&self) -> impl Iterator<Item = &Fault> {
+        self.faults.iter().filter(|fault| fault.effect == Effect::Ignored)
+    }
+
+    /// Where a running kubelet's `/configz` (right) is not this configuration (left).
+    ///
+    /// Leaves out what no file decides: fields that we do not know and no file names, and from 1.35 the cgroup
+    /// driver, for which `/configz` shows the runtime's answer.
+    pub fn mismatches(&self, active: &Value) -> Vec<Difference> {
+        let mut differences = compare::differences(&self.configz, active);
+        differences.retain(|difference| match difference.path.field() {
+            Some(field) if field.name == "cgroupDriver" => !self.version().at_least(35),
+            Some(field) => {
+                field.exists_in(self.version())
+                    && (self.version() >= Version::OLDEST || difference.right.is_some())
+            }
+            None => difference.left.is_some(),
+        });
+        differences
+    }
+}

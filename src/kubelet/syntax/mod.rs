@@ -1,0 +1,221 @@
+//! YAML and JSON as the kubelet reads them, with a position for every key and value.
+
+mod json;
+mod plain;
+mod text;
+mod yaml;
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use serde_json::Value;
+
+use super::{Effect, limits};
+pub use plain::reads_as_text;
+pub use text::Text;
+
+pub type Span = Range<usize>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub data: Data,
+    pub span: Span,
+    pub form: Form,
+    /// Which file it came from, once several are merged.
+    pub(super) layer: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Data {
+    Null,
+    Bool(bool),
+    Integer(i128),
+    Float(f64),
+    Text(String),
+    List(Vec<Node>),
+    /// In the file's order, repeated keys included.
+    Map(Vec<Entry>),
+}
+
+/// How a value is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Plain,
+    Quoted,
+    /// Laid out by indentation.
+    Block,
+    /// In brackets or braces.
+    Flow,
+    /// `*name`. The span is the alias; what is inside has the anchor's positions.
+    Alias,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub key: String,
+    pub key_span: Span,
+    pub node: Node,
+    /// Brought in by `<<`.
+    pub merged: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub root: Node,
+    pub is_json: bool,
+    pub aliases: Vec<Alias>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Alias {
+    pub span: Span,
+    pub target: Node,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SyntaxError {
+    pub effect: Effect,
+    pub span: Span,
+    pub message: String,
+    pub mend: Option<&'static str>,
+}
+
+/// The one document that a kubelet reads from this text. A comment alone is a null.
+pub fn first_document(text: &Text) -> Result<Document, SyntaxError> {
+    if text.looks_like_json() {
+        return json::parse(text.as_str());
+    }
+    let empty =
+        || Document { root: Node::new(Data::Null, 0..0, Form::Plain), is_json: false, aliases: Vec::new() };
+    Ok(yaml::parse(text.as_str(), 1)?.pop().unwrap_or_else(empty))
+}
+
+/// Every document, and YAML in braces too.
+pub fn all_documents(text: &Text) -> Result<Vec<Document>, SyntaxError> {
+    let as_yaml = || yaml::parse(text.as_str(), usize::MAX);
+    if !text.as_str().trim_start().starts_with('{') {
+        return as_yaml();
+    }
+    json::parse(text.as_str()).map(|document| vec![document]).or_else(|error| as_yaml().map_err(|_| error))
+}
+
+impl Node {
+    pub(super) fn new(data: Data, span: Span, form: Form) -> Self {
+        Self { data, span, form, layer: Some(0) }
+    }
+
+    /// A value that stands in no file.
+    pub(super) fn from_value(value: &Value) -> Self {
+        let entry = |(key, value): (&String, &Value)| Entry {
+            key: key.clone(),
+            key_span: 0..0,
+            node: Self::from_value(value),
+            merged: false,
+        };
+        let data = match value {
+            Value::Null => Data::Null,
+            Value::Bool(value) => Data::Bool(*value),
+            Value::Number(number) => number
+                .as_i128()
+                .map_or_else(|| Data::Float(number.as_f64().unwrap_or_default()), Data::Integer),
+            Value::String(text) => Data::Text(text.clone()),
+            Value::Array(items) => Data::List(items.iter().map(Self::from_value).collect()),
+            Value::Object(entries) => Data::Map(entries.iter().map(entry).collect()),
+        };
+        Self { data, span: 0..0, form: Form::Plain, layer: None }
+    }
+
+    pub fn to_value(&self) -> Value {
+        match &self.data {
+            Data::Null => Value::Null,
+            Data::Bool(value) => Value::Bool(*value),
+            Data::Integer(number) => {
+                serde_json::Number::from_i128(*number).map_or((*number as f64).into(), Value::Number)
+            }
+            Data::Float(number) => (*number).into(),
+            Data::Text(text) => text.as_str().into(),
+            Data::List(items) => items.iter().map(Self::to_value).collect(),
+            Data::Map(entries) => {
+                entries.iter().map(|entry| (entry.key.clone(), entry.node.to_value())).collect()
+            }
+        }
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        match &self.data {
+            Data::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    /// Each entry, with whether a later one repeats its key.
+    pub fn entries_and_repeats(&self) -> impl Iterator<Item = (&Entry, bool)> {
+        let entries = self.entries().iter().enumerate();
+        let last: HashMap<_, _> = entries.clone().map(|(position, entry)| (&entry.key, position)).collect();
+        entries.map(move |(position, entry)| (entry, last.get(&entry.key) != Some(&position)))
+    }
+
+    /// The last value under this key.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.entries().iter().rfind(|entry| entry.key == key).map(|entry| &entry.node)
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match &self.data {
+            Data::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// This node and every node within it.
+    pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Self)) {
+        visitor(self);
+        match &self.data {
+            Data::List(items) => items.iter().for_each(|item| item.visit(visitor)),
+            Data::Map(entries) => entries.iter().for_each(|entry| entry.node.visit(visitor)),
+            _ => {}
+        }
+    }
+}
+
+impl SyntaxError {
+    fn new(span: Span, message: impl Into<String>) -> Self {
+        Self { effect: Effect::Exits, span, message: message.into(), mend: None }
+    }
+
+    fn too_large(span: Span, message: String) -> Self {
+        Self { effect: Effect::TooLarge, ..Self::new(span, message) }
+    }
+
+    fn mend(self, mend: &'static str) -> Self {
+        Self { mend: Some(mend), ..self }
+    }
+}
+
+/// What is left of the limits while one file is read.
+#[derive(Default)]
+struct Budget {
+    values: usize,
+    text_bytes: usize,
+}
+
+impl Budget {
+    /// Accounts for one value. `depth` counts the collections around it.
+    fn spend(&mut self, depth: usize, text_bytes: usize, span: &Span) -> Result<(), SyntaxError> {
+        self.values += 1;
+        self.text_bytes += text_bytes;
+        let message = if depth > limits::DEPTH {
+            format!("the file nests deeper than the limit of {} levels", limits::DEPTH)
+        } else if self.values > limits::VALUES {
+            format!("the file holds more than the limit of {} values, counting aliases", limits::VALUES)
+        } else if self.text_bytes > 2 * limits::FILE_BYTES {
+            "the file's aliases expand to more than the limit of 2 MiB of text".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(SyntaxError::too_large(span.clone(), message))
+    }
+}
+
+#[cfg(test)]
+mod tests;

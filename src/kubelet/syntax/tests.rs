@@ -1,0 +1,85 @@
+use serde_json::json;
+
+use super::*;
+
+fn read(bytes: impl AsRef<[u8]>) -> Result<Value, SyntaxError> {
+    match Text::decode("file", bytes.as_ref()) {
+        (_, Some(error)) => Err(error),
+        (text, None) => first_document(&text).map(|document| document.root.to_value()),
+    }
+}
+
+#[test]
+fn plain_scalars_follow_yaml_1_1() {
+    assert_eq!(
+        read("[yes, Off, yEs, ~, 010, 08, 0x1F, 1_000, .5, 1e3, 1:30, 10%, '1', !!str 1, 2001-01-01]"),
+        Ok(json!([
+            true,
+            false,
+            "yEs",
+            null,
+            8,
+            8.0,
+            31,
+            1000,
+            0.5,
+            1000.0,
+            "1:30",
+            "10%",
+            "1",
+            "1",
+            "2001-01-01"
+        ]))
+    );
+    assert_eq!(read("on: 1\n2:"), Ok(json!({"true": 1, "2": null})));
+    assert!(read("a: .inf").is_err());
+}
+
+#[test]
+fn a_merge_overrides_the_keys_above_it() {
+    assert_eq!(read("a: &a {x: 1}\nb: {x: 2, <<: *a}").unwrap()["b"], json!({"x": 1}));
+    assert_eq!(read("a: &a {x: 1}\nb: {<<: *a, x: 2}").unwrap()["b"], json!({"x": 2}));
+    assert_eq!(read("b: {<<: [{x: 1}, {x: 2}]}").unwrap()["b"], json!({"x": 1}));
+}
+
+#[test]
+fn what_follows_the_first_document_is_not_read() {
+    assert_eq!(read("a: 1\n---\nb: [\n"), Ok(json!({"a": 1})));
+}
+
+#[test]
+fn braces_at_the_top_mean_strict_json_unless_behind_a_mark() {
+    for text in ["{a: 1}", r#"{"a": 1,}"#, r#"{"a": 1} x"#, r#"{"a": 01}"#, r#"{"a": [1,]}"#, r#"{"a": "#] {
+        assert!(read(text).is_err(), "{text}");
+    }
+    assert_eq!(read("\u{feff}{a: 1}"), Ok(json!({"a": 1})));
+    assert_eq!(read(r#" {"a": [1.0, -2, "\u00e9", null]}"#), Ok(json!({"a": [1.0, -2, "é", null]})));
+}
+
+#[test]
+fn bytes_that_are_not_text_are_named() {
+    assert_eq!(read(b"# gr\xf6\xdfe\na: 1").unwrap_err().message, "the file is not valid UTF-8");
+    assert_eq!(read(b"a\0:\0 \x001\0").unwrap_err().mend, Some("if the file is UTF-16, save it as UTF-8"));
+}
+
+#[test]
+fn limits_refuse_bombs_depth_and_size() {
+    let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
+    for level in 1..12 {
+        bomb += &format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(", "));
+    }
+    let long_aliases = format!("a: &a {}\nb: [{}]", "x".repeat(500_000), "*a, ".repeat(5000));
+    let files = [
+        bomb,
+        long_aliases,
+        format!("a: {}", "[".repeat(100_000)),
+        "- ".repeat(100_000),
+        r#"{"a":"#.repeat(100_000),
+        format!("a: [{}]", "1,".repeat(limits::VALUES)),
+        "#".repeat(limits::FILE_BYTES + 1),
+    ];
+    for file in files {
+        assert_eq!(read(&file).unwrap_err().effect, Effect::TooLarge, "{}", &file[..20]);
+    }
+    assert!(read(format!("a: {}1{}", "[".repeat(31), "]".repeat(31))).is_ok());
+}
