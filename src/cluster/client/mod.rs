@@ -1,1 +1,205 @@
 //! The connection, and reading nodes through it.
+
+mod access;
+mod error;
+mod kubeconfig;
+mod nodes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Method, Request};
+use kube::Client;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::error::{Error, Result};
+pub use access::Access;
+pub use error::{ApiError, Failure};
+pub use kubeconfig::{Identity, Overrides};
+pub use nodes::{Selection, node_name};
+
+/// The namespace that the manifest creates.
+pub const OWN_NAMESPACE: &str = "kubeletcfg";
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long one call keeps backing off from a server that says it is too busy.
+const BUSY_PATIENCE: Duration = Duration::from_secs(30);
+/// Credentials this fresh are not to blame for a 401.
+const FRESH_CREDENTIALS: Duration = Duration::from_secs(2);
+
+/// A connection to one cluster. Clones share it.
+#[derive(Clone)]
+pub struct Cluster {
+    shared: Arc<Shared>,
+    namespace: Arc<str>,
+}
+
+struct Shared {
+    identity: Identity,
+    config: kube::Config,
+    timeout: Duration,
+    session: Mutex<Session>,
+}
+
+struct Session {
+    client: Client,
+    renewed: Option<Instant>,
+}
+
+impl Cluster {
+    /// Without a `namespace`, takes ours if it exists and the context's if not.
+    pub async fn connect(overrides: &Overrides, namespace: Option<&str>) -> Result<Self> {
+        let namespace = namespace.filter(|namespace| !namespace.is_empty());
+        if let Some(name) = namespace.filter(|name| !is_dns_label(name)) {
+            return Err(Error::new(format!("{name:?} is not the name of a namespace"))
+                .hint("a namespace's name has only lower-case letters, digits and dashes"));
+        }
+        let (config, identity) = kubeconfig::resolve(overrides).await?;
+        let client = Client::try_from(config.clone()).map_err(|cause| error::unusable(&cause, &config))?;
+        let mut cluster = Self {
+            namespace: namespace.unwrap_or(&config.default_namespace).into(),
+            shared: Arc::new(Shared {
+                identity,
+                config,
+                timeout: overrides.request_timeout.unwrap_or(REQUEST_TIMEOUT),
+                session: Mutex::new(Session { client, renewed: None }),
+            }),
+        };
+        if namespace.is_none() {
+            match cluster.get_bytes(&format!("/api/v1/namespaces/{OWN_NAMESPACE}")).await {
+                Ok(_) => cluster.namespace = OWN_NAMESPACE.into(),
+                Err(error) if matches!(error.failure, Failure::NotFound | Failure::Forbidden) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(cluster)
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.shared.identity
+    }
+
+    pub fn context(&self) -> &str {
+        &self.shared.identity.context
+    }
+
+    /// Where debug Pods and records go.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// Makes one call with kube's client, under a deadline. It is repeated only when the server did
+    /// not act on it: after "too many requests", and once with new credentials after a 401.
+    pub async fn call<T, F>(&self, request: impl Fn(Client) -> F) -> Result<T, ApiError>
+    where
+        F: Future<Output = kube::Result<T>>,
+    {
+        let patience = Instant::now() + BUSY_PATIENCE;
+        let mut renewed = false;
+        loop {
+            let server = &self.shared.identity.server;
+            let error = match timeout(self.shared.timeout, request(self.client().await)).await {
+                Ok(Ok(value)) => return Ok(value),
+                Ok(Err(cause)) => ApiError::of(&cause, server),
+                Err(_) => ApiError::timed_out(server, self.shared.timeout),
+            };
+            match error.failure {
+                Failure::Busy(wait) if Instant::now() + wait < patience => {
+                    sleep(wait.mul_f64(1.0 + fastrand::f64() / 2.0)).await;
+                }
+                Failure::Unauthorized if !renewed => {
+                    renewed = true;
+                    self.renew(&mut *self.shared.session.lock().await).await;
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        decode(path, &self.get_bytes(path).await?)
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, ApiError> {
+        let body = serde_json::to_vec(body).map_err(|cause| ApiError::new(Failure::Other, cause))?;
+        decode(path, &self.send(Method::POST, path, &body).await?)
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<(), ApiError> {
+        self.send_twice(Method::DELETE, path).await.map(drop)
+    }
+
+    async fn get_bytes(&self, path: &str) -> Result<Vec<u8>, ApiError> {
+        self.send_twice(Method::GET, path).await
+    }
+
+    /// For requests that are safe to repeat: a pooled connection may have died unnoticed.
+    async fn send_twice(&self, method: Method, path: &str) -> Result<Vec<u8>, ApiError> {
+        match self.send(method.clone(), path, &[]).await {
+            Err(error) if error.failure == Failure::Unreachable => self.send(method, path, &[]).await,
+            answer => answer,
+        }
+    }
+
+    async fn send(&self, method: Method, path: &str, body: &[u8]) -> Result<Vec<u8>, ApiError> {
+        let method = &method;
+        self.call(|client| async move {
+            let request =
+                Request::builder().method(method).uri(path).header("content-type", "application/json");
+            let request = request.body(body.to_vec().into()).map_err(kube::Error::HttpError)?;
+            let (head, body) = client.send(request).await?.into_parts();
+            let body = body.collect_bytes().await?;
+            if head.status.is_success() { Ok(body.into()) } else { Err(error::refusal(&head, &body)) }
+        })
+        .await
+    }
+
+    async fn client(&self) -> Client {
+        let mut session = self.shared.session.lock().await;
+        // kube renews tokens by itself, but not a plugin's client certificate.
+        if session.client.valid_until().is_some_and(|end| end <= jiff::Timestamp::now()) {
+            self.renew(&mut session).await;
+        }
+        session.client.clone()
+    }
+
+    /// Runs the credential plugin again. If that fails, the old credentials get their 401.
+    async fn renew(&self, session: &mut Session) {
+        if session.renewed.is_some_and(|renewed| renewed.elapsed() < FRESH_CREDENTIALS) {
+            return;
+        }
+        let config = self.shared.config.clone();
+        let building = tokio::task::spawn_blocking(|| Client::try_from(config).ok());
+        if let Ok(Ok(Some(client))) = timeout(self.shared.timeout, building).await {
+            session.client = client;
+        }
+        session.renewed = Some(Instant::now());
+    }
+}
+
+fn decode<T: DeserializeOwned>(path: &str, body: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(body).map_err(|cause| {
+        let path = path.split('?').next().unwrap_or(path);
+        ApiError::new(Failure::Other, format!("the reply to {path} is not what Kubernetes sends: {cause}"))
+    })
+}
+
+fn is_dns_label(name: &str) -> bool {
+    name.len() <= 63 && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+/// Makes any text one value of a URL's path or query.
+pub fn url_encode(text: &str) -> String {
+    let mut encoded = String::with_capacity(text.len());
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+            encoded.push(byte.into());
+        } else {
+            encoded.push_str(&format!("%{byte:02X}"));
+        }
+    }
+    encoded
+}

@@ -1,0 +1,208 @@
+//! Node objects, and what their kubelets serve.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+
+use super::{ApiError, Cluster, Failure, decode, url_encode};
+use crate::error::{Error, Result};
+use crate::record::node::{
+    ANNOTATION_PREFIX, Address, Condition, Configz, NodeInfo, SCALE_DOWN_DISABLED, Taint,
+};
+
+const PAGE_SIZE: usize = 500;
+const CONCURRENT_GETS: usize = 16;
+
+/// Nodes by name or by label selector; with neither, all of them.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub names: Vec<String>,
+    pub selector: Option<String>,
+}
+
+/// Reads `NAME` or `node/NAME`, as a clap value parser.
+pub fn node_name(text: &str) -> Result<String, String> {
+    let name = ["node/", "nodes/", "no/"].iter().find_map(|kind| text.strip_prefix(kind)).unwrap_or(text);
+    let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+    if name.starts_with(char::is_alphanumeric) && name.len() <= 253 && name.bytes().all(allowed) {
+        Ok(name.to_owned())
+    } else {
+        Err("a node's name has only lower-case letters, digits, dashes and dots".to_owned())
+    }
+}
+
+impl Cluster {
+    pub async fn node(&self, name: &str) -> Result<NodeInfo, ApiError> {
+        self.get::<Node>(&format!("/api/v1/nodes/{}", url_encode(name))).await.map(NodeInfo::from)
+    }
+
+    /// The chosen nodes, by name. A name that does not exist is an error; an empty list is not.
+    pub async fn nodes(&self, selection: &Selection) -> Result<Vec<NodeInfo>> {
+        let mut nodes = if selection.names.is_empty() {
+            self.list_nodes(selection.selector.as_deref().unwrap_or_default()).await?
+        } else {
+            let names: BTreeSet<&String> = selection.names.iter().collect();
+            let gets: Vec<_> = names.into_iter().map(|name| self.named_node(name)).collect();
+            stream::iter(gets).buffered(CONCURRENT_GETS).try_collect().await?
+        };
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(nodes)
+    }
+
+    async fn named_node(&self, name: &str) -> Result<NodeInfo> {
+        self.node(name).await.map_err(|error| match error.failure {
+            Failure::NotFound => Error::new(format!("there is no node {name} in context {}", self.context()))
+                .hint("list them with: kubectl get nodes"),
+            _ => error.into(),
+        })
+    }
+
+    async fn list_nodes(&self, selector: &str) -> Result<Vec<NodeInfo>> {
+        let path = format!("/api/v1/nodes?labelSelector={}", url_encode(selector));
+        self.list(&path, |node: Node| node.into()).await.map_err(|error| match error.failure {
+            Failure::Invalid => Error::new(format!("the selector {selector:?} is not valid: {error}"))
+                .hint("write it as for kubectl: -l KEY=VALUE,OTHER!=VALUE"),
+            _ => error.into(),
+        })
+    }
+
+    /// Lists in pages, keeping of each item only what `trim` returns. `path` may have a query.
+    pub async fn list<Item: serde::de::DeserializeOwned, Kept>(
+        &self,
+        path: &str,
+        trim: impl Fn(Item) -> Kept,
+    ) -> Result<Vec<Kept>, ApiError> {
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let (mut kept, mut token) = (Vec::new(), String::new());
+        loop {
+            let page = format!("{path}{separator}limit={PAGE_SIZE}&continue={}", url_encode(&token));
+            let page: Page<Item> = self.get(&page).await?;
+            kept.extend(page.items.into_iter().flatten().map(&trim));
+            token = page.metadata.r#continue;
+            if token.is_empty() {
+                return Ok(kept);
+            }
+        }
+    }
+
+    /// What a node's kubelet serves at `path` (`stats/summary`), through the API server.
+    pub async fn kubelet(&self, node: &str, path: &str) -> Result<Vec<u8>, ApiError> {
+        let unreachable = |message| ApiError::new(Failure::KubeletUnreachable, message);
+        let proxied = format!("/api/v1/nodes/{}/proxy/{path}", url_encode(node));
+        match self.get_bytes(&proxied).await {
+            Err(error) if error.failure == Failure::TimedOut => Err(ApiError::new(
+                error.failure,
+                format!("no answer to /{path} within {:?}", self.shared.timeout),
+            )),
+            // The kubelet's own refusal of the API server passes through with its status.
+            Err(error)
+                if error.failure == Failure::Forbidden && error.message.starts_with("Forbidden (user=") =>
+            {
+                Err(unreachable(format!("the kubelet refuses the API server: {error}")))
+            }
+            Err(error) if error.failure == Failure::Unauthorized && self.node(node).await.is_ok() => {
+                Err(unreachable("the kubelet does not accept the API server's certificate".to_owned()))
+            }
+            Err(error) if error.failure == Failure::KubeletUnreachable => {
+                let cause = error.message.trim_start_matches("error trying to reach service: ");
+                Err(unreachable(format!("the kubelet does not answer: {cause}")))
+            }
+            answer => answer,
+        }
+    }
+
+    pub async fn configz(&self, node: &str) -> Result<Configz, ApiError> {
+        #[derive(Deserialize)]
+        struct Body {
+            kubeletconfig: serde_json::Map<String, serde_json::Value>,
+        }
+        let body: Body = decode("/configz", &self.kubelet(node, "configz").await?)?;
+        Ok(Configz::new(body.kubeletconfig.into()))
+    }
+}
+
+#[derive(Deserialize)]
+struct Page<Item> {
+    #[serde(default)]
+    metadata: PageMetadata,
+    items: Option<Vec<Item>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PageMetadata {
+    r#continue: String,
+}
+
+/// The parts of a Node that we keep. The rest, mostly images and managed fields, is never built.
+#[derive(Deserialize)]
+struct Node {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    name: String,
+    uid: String,
+    labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    taints: Vec<Taint>,
+    unschedulable: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    conditions: Vec<Condition>,
+    addresses: Vec<Address>,
+    capacity: BTreeMap<String, String>,
+    allocatable: BTreeMap<String, String>,
+    node_info: System,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct System {
+    kubelet_version: String,
+    operating_system: String,
+    os_image: String,
+    container_runtime_version: String,
+    #[serde(rename = "bootID")]
+    boot_id: String,
+}
+
+impl From<Node> for NodeInfo {
+    fn from(Node { mut metadata, spec, status }: Node) -> Self {
+        metadata
+            .annotations
+            .retain(|key, _| key.starts_with(ANNOTATION_PREFIX) || key == SCALE_DOWN_DISABLED);
+        Self {
+            name: metadata.name,
+            uid: metadata.uid,
+            labels: metadata.labels,
+            annotations: metadata.annotations,
+            taints: spec.taints,
+            unschedulable: spec.unschedulable,
+            conditions: status.conditions,
+            addresses: status.addresses,
+            capacity: status.capacity,
+            allocatable: status.allocatable,
+            kubelet_version: status.node_info.kubelet_version,
+            operating_system: status.node_info.operating_system,
+            os_image: status.node_info.os_image,
+            container_runtime: status.node_info.container_runtime_version,
+            boot_id: status.node_info.boot_id,
+        }
+    }
+}

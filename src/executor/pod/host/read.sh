@@ -1,0 +1,243 @@
+# shellcheck shell=sh
+# Observes the kubelet from a Pod in the host's process namespace. It writes nothing.
+# The inputs config, config-dir and binary say what to look at; without them, the running kubelet's.
+proc=/proc
+newline='
+'
+
+fail() {
+  emit failure "$1"
+  exit 1
+}
+
+# Whether a folder has this entry, even as a link that leads nowhere.
+listed() { [ -e "$1" ] || [ -L "$1" ]; }
+
+# Sets $resolved to where a path ends inside $root. The kernel would take an absolute link from
+# the Pod's root instead.
+resolve() {
+  rest=$1 resolved='' hops=0
+  while [ -n "$rest" ]; do
+    part=${rest%%/*}
+    case $rest in */*) rest=${rest#*/} ;; *) rest='' ;; esac
+    case $part in
+      '' | .) continue ;;
+      ..) resolved=${resolved%/*}; continue ;;
+    esac
+    if [ -L "$root$resolved/$part" ]; then
+      hops=$((hops + 1))
+      [ "$hops" -le 40 ] || fail "$1 is a loop of symlinks"
+      target=$(readlink "$root$resolved/$part" && echo .) || fail "cannot follow the link $1"
+      target=${target%"$newline."}
+      case $target in /*) resolved='' ;; esac
+      rest=$target/$rest
+    else
+      resolved=$resolved/$part
+    fi
+  done
+}
+
+# Being denied a look is not the same as absence.
+must_be_absent() {
+  case $(ls -d "$root$resolved" 2>&1) in
+    *'No such file or directory' | *'Not a directory') ;;
+    *) fail "cannot read $1" ;;
+  esac
+}
+
+# send KIND PATH: the path, where it ends, and the content unless it is absent.
+send() {
+  resolve "$2"
+  emit "$1" "$2"
+  emit resolved "$resolved"
+  if [ -f "$root$resolved" ]; then
+    head -c 1048577 "$root$resolved" >"$IN/.content" || fail "cannot read $2"
+    emit content <"$IN/.content"
+  elif [ "$resolved" = /dev/null ]; then
+    emit content ''
+  elif [ -e "$root$resolved" ]; then
+    fail "$2 is not a regular file"
+  else
+    must_be_absent "$2"
+  fi
+}
+
+# each_conf FOLDER COMMAND...: runs COMMAND with the path of each *.conf in FOLDER.
+each_conf() {
+  resolve "$1"
+  folder=$1
+  shift
+  for conf in "$root$resolved"/*.conf; do
+    ! listed "$conf" || "$@" "$folder/${conf##*/}"
+  done
+}
+
+# Sets $unit to the service in a process's cgroup. Fails for a process in a Pod.
+unit_of() {
+  unit=''
+  while IFS=: read -r _ controllers group; do
+    case $group in *kubepods* | */pod????????-????-*) return 1 ;; esac
+    case $controllers:$group in
+      name=systemd:*.service | :*.service) unit=${group##*/} ;;
+    esac
+  done <"$1/cgroup"
+}
+
+# Sets $process. Anything can call itself kubelet, so it must also be root's and the host's.
+find_kubelet() {
+  services='' others='' embedded=''
+  for candidate in "$proc"/[0-9]*; do
+    { read -r name <"$candidate/comm"; } 2>/dev/null || continue
+    case $name in kubelet | k3s* | kubelite) ;; *) continue ;; esac
+    # shellcheck disable=SC3013,SC3067 # dash, bash and busybox all have -ef and -O
+    { [ -O "$candidate" ] && [ "$candidate/ns/pid" -ef "$proc/1/ns/pid" ]; } || continue
+    unit_of "$candidate" || continue
+    case $name:$unit in
+      kubelet:?*) services="$services ${candidate##*/}" ;;
+      kubelet:) others="$others ${candidate##*/}" ;;
+      *) embedded=$name ;;
+    esac
+  done
+  found=${services:-$others}
+  found=${found# }
+  case $found:$embedded in
+    :) fail 'no kubelet process runs on the host' ;;
+    :*) fail "the kubelet runs inside $embedded, which makes its configuration itself" ;;
+    *' '*:*) fail "several kubelets run on the host, with the process ids $found" ;;
+  esac
+  process=$proc/$found
+  emit pid "$found"
+}
+
+send_process() {
+  emit cmdline <"$process/cmdline"
+  emit stat <"$process/stat"
+  emit exe "$(readlink "$process/exe")"
+  cwd=$(readlink "$process/cwd")
+  emit cwd "$cwd"
+  invocation=$(tr '\0' '\n' <"$process/environ" | sed -n 's/^INVOCATION_ID=//p')
+  emit invocation "$invocation"
+  unit_of "$process"
+  # kubeletCgroups can move the kubelet out of its unit's cgroup.
+  if [ -z "$unit" ] && [ -n "$invocation" ]; then
+    for link in "$proc"/1/root/run/systemd/units/invocation:*.service; do
+      [ "$(readlink "$link")" != "$invocation" ] || unit=${link##*/invocation:}
+    done
+  fi
+  emit unit "$unit"
+}
+
+# Sets $config, $config_dir and $binary. The plugin checks this guess, and asks again if need be.
+choose_paths() {
+  if [ -e "$IN/binary" ]; then
+    config=$(cat "$IN/config"; echo .) config_dir=$(cat "$IN/config-dir"; echo .) binary=$(cat "$IN/binary")
+    config=${config%.} config_dir=${config_dir%.}
+    return
+  fi
+  config='' config_dir='' binary='' previous=''
+  tr '\0' '\n' <"$process/cmdline" >"$IN/.words"
+  while IFS= read -r word; do
+    binary=${binary:-$word}
+    case $previous in --config | --config-dir) word=$previous=$word ;; esac
+    case $word in
+      --config=/*) config=${word#*=} ;;
+      --config-dir=/*) config_dir=${word#*=} ;;
+    esac
+    previous=$word
+  done <"$IN/.words"
+}
+
+# visit PATH PLACE: as the kubelet walks its drop-ins, which is never through a link to a folder.
+visit() {
+  if [ -d "$2" ] && [ ! -L "$2" ]; then
+    [ -r "$2" ] || fail "cannot list $1"
+    for entry in "$2"/* "$2"/.[!.]* "$2"/..?*; do
+      ! listed "$entry" || visit "$1/${entry##*/}" "$entry"
+    done
+  else
+    case $1 in *.conf)
+      drop_ins=$((drop_ins + 1))
+      [ "$drop_ins" -le 256 ] || fail "$config_dir holds more than 256 drop-ins"
+      send drop-in "$1" ;;
+    esac
+  fi
+}
+
+send_drop_ins() {
+  emit config-dir "$config_dir"
+  case $config_dir in
+    */) resolve "$config_dir" ;;
+    *) resolve "${config_dir%/*}"; resolved=$resolved/${config_dir##*/} ;;
+  esac
+  if listed "$root$resolved"; then
+    emit config-dir-exists ''
+    drop_ins=0
+    visit "${config_dir%/}" "$root$resolved"
+  else
+    must_be_absent "$config_dir"
+  fi
+}
+
+send_binary() {
+  emit binary "$binary"
+  resolve "$binary"
+  # shellcheck disable=SC3013
+  if [ "$root$resolved" -ef "$process/exe" ]; then
+    emit binary-runs ''
+  elif [ -e "$IN/binary" ]; then
+    emit version "$(timeout 10 chroot "$root" "$binary" --version 2>&1)"
+  fi
+}
+
+send_unit_file() {
+  send "$1" "$2"
+  [ -f "$root$resolved" ] || return 0
+  sed -n 's/^[[:space:]]*EnvironmentFile[[:space:]]*=[[:space:]]*-\{0,1\}//p' "$root$resolved" >"$IN/.names"
+  while read -r name; do
+    [ -z "$name" ] || send environment-file "$name"
+  done <"$IN/.names"
+}
+
+# In systemd's order of precedence.
+send_unit() {
+  for units in /etc/systemd/system.control /run/systemd/system.control /run/systemd/transient \
+    /run/systemd/generator.early /etc/systemd/system /run/systemd/system /run/systemd/generator \
+    /usr/local/lib/systemd/system /usr/lib/systemd/system /lib/systemd/system /run/systemd/generator.late; do
+    resolve "$units"
+    place=$root$resolved
+    ! listed "$place/$unit" || send_unit_file unit-file "$units/$unit"
+    for extras in "$unit.d" service.d; do
+      ! listed "$place/$extras" || each_conf "$units/$extras" send_unit_file unit-drop-in
+    done
+  done
+}
+
+send_facts() {
+  emit clock "$(date +%s)"
+  emit boot "$(sed -n 's/^btime //p' "$proc/stat")"
+  emit hostname <"$proc/sys/kernel/hostname"
+  [ ! -e "$proc/swaps" ] || emit swaps <"$proc/swaps"
+  [ ! -e "$root/sys/fs/cgroup/cgroup.controllers" ] || emit cgroup-v2 ''
+  [ ! -d "$root/run/systemd/system" ] || emit systemd ''
+  resolve /bin/sh
+  [ ! -x "$root$resolved" ] || emit shell ''
+  send os-release /etc/os-release
+  for sysctls in /etc /run /usr/local/lib /usr/lib; do each_conf "$sysctls/sysctl.d" send sysctl; done
+  send sysctl-conf /etc/sysctl.conf
+}
+
+find_kubelet
+send_process
+choose_paths
+
+# The kubelet may have a root of its own, as on Talos.
+root=$process/root
+[ -z "$config" ] || send config "$config"
+[ -z "$config_dir" ] || send_drop_ins
+send_binary
+# Had it ended meanwhile, every file would have seemed absent.
+[ -d "$root/." ] || fail 'the kubelet ended while it was being read'
+
+root=$proc/1/root
+[ -z "$unit" ] || send_unit
+send_facts
