@@ -1,0 +1,120 @@
+//! A borrowed node, as an operator with SSH sees it. Break what you like: it is replaced afterwards.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::process::{feed, stdout_of};
+use super::{Run, admin, eventually, lab_script};
+
+/// It displays as its name.
+pub struct Node {
+    pub name: String,
+}
+
+impl Node {
+    pub const CONFIG: &str = "/var/lib/kubelet/config.yaml";
+
+    pub(super) fn named(name: &str) -> Self {
+        Self { name: name.to_owned() }
+    }
+
+    /// Runs a script under `sh -e`, which must succeed. Returns its output.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        stdout_of(self.exec(&["sh", "-ec", script], b""))
+    }
+
+    /// Runs a program with this standard input, and accepts any result.
+    pub fn exec(&self, argv: &[&str], input: &[u8]) -> Run {
+        let mut command = lab_script();
+        command.args(["sh", &self.name]).args(argv);
+        feed(command, input)
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: &str) -> String {
+        stdout_of(self.exec(&["cat", path], b""))
+    }
+
+    #[track_caller]
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
+        let script = r#"mkdir -p "$(dirname "$0")"; cat >"$0""#;
+        stdout_of(self.exec(&["sh", "-ec", script, path], content.as_ref()));
+        self
+    }
+
+    /// Replaces or adds these top-level fields in the kubelet's file, given as YAML. Restarts nothing.
+    #[track_caller]
+    pub fn set(&self, fields: &str) -> &Self {
+        let mut config: serde_yaml::Mapping = serde_yaml::from_str(&self.read(Self::CONFIG)).unwrap();
+        config.extend(serde_yaml::from_str::<serde_yaml::Mapping>(fields).unwrap());
+        self.write(Self::CONFIG, serde_yaml::to_string(&config).unwrap())
+    }
+
+    /// Restarts the kubelet and waits until it answers.
+    #[track_caller]
+    pub fn restart(&self) -> &Self {
+        self.sh("systemctl daemon-reload; systemctl restart kubelet");
+        self.await_kubelet()
+    }
+
+    /// Kills every process at once and boots from the disk. Returns when systemd has started.
+    #[track_caller]
+    pub fn power_cycle(&self) -> &Self {
+        stdout_of(Run::of(lab_script().args(["power-cycle", &self.name])));
+        eventually(&format!("{self} to boot"), || self.exec(&["systemctl", "show"], b"").code == 0);
+        self
+    }
+
+    #[track_caller]
+    pub fn await_kubelet(&self) -> &Self {
+        eventually(&format!("the kubelet of {self} to answer"), || self.answers());
+        self
+    }
+
+    /// Whether the API server reaches the kubelet's debugging handlers, which include exec.
+    pub fn answers(&self) -> bool {
+        self.raw("/proxy/configz").code == 0
+    }
+
+    /// The object inside `kubeletconfig`.
+    #[track_caller]
+    pub fn configz(&self) -> Value {
+        self.raw("/proxy/configz").json()["kubeletconfig"].take()
+    }
+
+    /// The Node object.
+    #[track_caller]
+    pub fn object(&self) -> Value {
+        self.raw("").json()
+    }
+
+    /// Changes each time that systemd starts the kubelet.
+    #[track_caller]
+    pub fn invocation(&self) -> String {
+        self.sh("systemctl show kubelet --property InvocationID --value").trim().to_owned()
+    }
+
+    /// `KEY=VALUE` sets a label and `KEY-` removes it.
+    #[track_caller]
+    pub fn label(&self, change: &str) -> &Self {
+        stdout_of(Run::of(admin().args(["label", "--overwrite", "node", &self.name, change])));
+        self
+    }
+
+    fn raw(&self, path: &str) -> Run {
+        Run::of(admin().args([
+            "get",
+            "--request-timeout=10s",
+            "--raw",
+            &format!("/api/v1/nodes/{self}{path}"),
+        ]))
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.name)
+    }
+}

@@ -1,0 +1,46 @@
+# shellcheck shell=bash disable=SC2034 # the other parts read these settings
+# Settings, and the lab's background processes.
+
+DIR=${LAB_DIR:-/var/tmp/kubelet-lab}
+PORT=${LAB_PORT:-16443}
+RUN=$DIR/run
+BIN=$RUN/bin
+NET=10.213.0          # exists only inside the lab's namespaces, which have no route out
+HUB=kubelet-lab-$PORT # network namespace of the control plane and the bridge
+export KUBECONFIG=$RUN/kubeconfig
+
+die() { echo "lab: $*" >&2; exit 1; }
+hub() { ip netns exec "$HUB" "$@"; }
+kubectl() { "$BIN/kubectl" --cache-dir "$RUN/kubectl-cache" "$@"; }
+put() { mkdir -p "$(dirname "$1")"; cat >"$1"; }
+
+born() { # PID: its start time, which tells a process from a later one with its id
+  sed 's/.*) //' "/proc/$1/stat" 2>/dev/null | awk '$1 != "Z" {print $20}'
+}
+
+daemon() { # NAME CMD...
+  setsid "${@:2}" </dev/null >>"$RUN/$1.log" 2>&1 &
+  echo "$! $(born $!)" >"$RUN/$1.pid"
+  disown
+}
+
+running() { # NAME
+  local pid since
+  [[ -f $RUN/$1.pid ]] && read -r pid since <"$RUN/$1.pid" && [[ -n $since && $(born "$pid") == "$since" ]]
+}
+
+stop() { # NAME: ends the process group that `daemon` started
+  if running "$1"; then kill -KILL -- "-$(cut -d' ' -f1 "$RUN/$1.pid")" 2>/dev/null || true; fi
+  rm -f "$RUN/$1.pid"
+}
+
+await() { # WHAT CMD...
+  local deadline=$((SECONDS + 180)) said
+  until said=$("${@:2}" 2>&1); do
+    if ((SECONDS > deadline)); then
+      tail -n 5 "$RUN"/*.log >&2
+      die "gave up waiting for $1: $said"
+    fi
+    sleep 0.4
+  done
+}

@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# Stand-ins for the two public images, made from Debian's busybox.
+
+archive_image() { # FILE NAME: a docker-archive of $RUN/image, whose default command sleeps
+  local work layer
+  work=$(mktemp -d)
+  tar -C "$RUN/image" -cf "$work/layer.tar" .
+  layer=$(sha256sum "$work/layer.tar" | cut -d' ' -f1)
+  cat >"$work/config.json" <<JSON
+{"architecture": "$(dpkg --print-architecture)", "os": "linux",
+ "config": {"Env": ["PATH=/usr/sbin:/usr/bin:/sbin:/bin"], "Cmd": ["/sleep", "2147483647"]},
+ "rootfs": {"type": "layers", "diff_ids": ["sha256:$layer"]}}
+JSON
+  printf '[{"Config":"config.json","RepoTags":["%s"],"Layers":["layer.tar"]}]' "$2" >"$work/manifest.json"
+  tar -C "$work" -cf "$1" .
+  rm -rf "$work"
+}
+
+make_images() {
+  local busybox=$DIR/rootfs/bin/busybox applet
+  mkdir -p "$RUN/image" "$RUN/shared/images"
+  cp "$busybox" "$RUN/image/sleep"
+  archive_image "$RUN/shared/images/pause.tar" registry.k8s.io/pause:3.10 # no shell, like the real one
+  mkdir "$RUN/image/bin" "$RUN/image/tmp"
+  for applet in $("$busybox" --list); do ln "$RUN/image/sleep" "$RUN/image/bin/$applet"; done
+  archive_image "$RUN/shared/images/busybox.tar" docker.io/library/busybox:1.37
+}

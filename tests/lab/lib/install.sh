@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# What the lab downloads. All of it stays cached in $DIR.
+
+PROGRAMS=(etcd kube-apiserver kube-controller-manager kube-scheduler kubeadm kubectl kubelet)
+
+install_packages() {
+  hash debootstrap socat ip pgrep 2>/dev/null && return
+  hash apt-get 2>/dev/null || die "install debootstrap, socat, iproute2 and procps first"
+  apt-get update -qq >&2
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq debootstrap socat iproute2 procps >&2
+}
+
+install_kubernetes() {
+  local version=${LAB_KUBERNETES:-1.34.3} folder=${LAB_BINARIES:-} program
+  if [[ -z $folder ]]; then
+    folder=$DIR/kubernetes-$version/bin
+    [[ -x $folder/kubelet ]] || download_kubernetes "$version" "${folder%/bin}"
+  fi
+  mkdir -p "$BIN"
+  for program in "${PROGRAMS[@]}"; do
+    [[ -x $folder/$program ]] || die "$folder has no $program; it must hold: ${PROGRAMS[*]}"
+    ln -s "$(realpath "$folder/$program")" "$BIN/$program"
+  done
+}
+
+download_kubernetes() { # VERSION PREFIX
+  hash micromamba 2>/dev/null || die "micromamba is not on PATH, and Kubernetes comes from conda-forge.
+Install micromamba, or set LAB_BINARIES to a folder that holds: ${PROGRAMS[*]}"
+  micromamba create -y -q -p "$2" -c conda-forge \
+    "kubernetes-server=$1" "kubernetes-node=$1" "kubernetes-client=$1" etcd >&2
+}
+
+install_rootfs() {
+  [[ ! -f $DIR/rootfs/.complete ]] || return 0
+  rm -rf "$DIR/rootfs"
+  debootstrap --variant=minbase \
+    --include=systemd,systemd-sysv,dbus,containerd,runc,procps,iproute2,containernetworking-plugins,busybox-static \
+    bookworm "$DIR/rootfs" >"$DIR/debootstrap.log" || die "debootstrap failed; see $DIR/debootstrap.log"
+  touch "$DIR/rootfs/.complete"
+}
