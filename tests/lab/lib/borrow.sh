@@ -1,8 +1,7 @@
 # shellcheck shell=bash
 # Lends nodes, so that many tests and people can share one lab.
 
-HELD=()     # open lock files; a node is lent for as long as its file is open
-BORROWED=()
+BORROWED=() # each is lent for as long as its lock file is open
 
 # Only the head of the queue collects nodes, and keeps each until it has enough. So two borrowers
 # cannot wait for each other, and small ones cannot starve a large one.
@@ -13,19 +12,13 @@ lock_nodes() { # COUNT
   while :; do
     for node in $(nodes); do
       exec {lock}>"$RUN/locks/$node"
-      if flock --nonblock "$lock"; then HELD+=("$lock") BORROWED+=("$node"); else exec {lock}>&-; fi
-      ((${#HELD[@]} < $1)) || break 2
+      if flock --nonblock "$lock"; then BORROWED+=("$node"); else exec {lock}>&-; fi
+      ((${#BORROWED[@]} < $1)) || break 2
     done
     sleep 0.5
   done
   exec {queue}>&-
   mapfile -t BORROWED < <(printf '%s\n' "${BORROWED[@]}" | sort -V)
-}
-
-without_locks() { # CMD...: for a subshell. Whatever CMD leaves running must not keep the nodes lent
-  local lock
-  for lock in "${HELD[@]}"; do exec {lock}>&-; done
-  "$@"
 }
 
 borrow() { # COUNT [CMD...]
@@ -35,12 +28,12 @@ borrow() { # COUNT [CMD...]
   lock_nodes "$1"
   for node in "${BORROWED[@]}"; do
     if [[ -e $RUN/locks/$node.used ]]; then
-      without_locks reset_node "$node" &
+      reset_node "$node" &
       jobs+=($!)
     fi
     touch "$RUN/locks/$node.used"
   done
   for job in "${jobs[@]}"; do wait "$job"; done
   ((${#command[@]})) || command=("${SHELL:-sh}")
-  (without_locks env LAB_NODES="${BORROWED[*]}" PATH="$BIN:$PATH" "${command[@]}")
+  (detached env LAB_NODES="${BORROWED[*]}" PATH="$BIN:$PATH" "${command[@]}")
 }

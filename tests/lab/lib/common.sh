@@ -18,8 +18,17 @@ born() { # PID: its start time, which tells a process from a later one with its 
   sed 's/.*) //' "/proc/$1/stat" 2>/dev/null | awk '$1 != "Z" {print $20}'
 }
 
+detached() { # CMD...: for a subshell. An inherited file would keep a caller's pipe or lock open
+  local file descriptor
+  for file in "/proc/$BASHPID/fd/"*; do
+    descriptor=${file##*/}
+    ((descriptor < 3)) || exec {descriptor}>&-
+  done
+  exec "$@"
+}
+
 daemon() { # NAME CMD...
-  setsid "${@:2}" </dev/null >>"$RUN/$1.log" 2>&1 &
+  detached setsid "${@:2}" </dev/null >>"$RUN/$1.log" 2>&1 &
   echo "$! $(born $!)" >"$RUN/$1.pid"
   disown
 }
