@@ -17,7 +17,7 @@ pub fn merge(config: &mut Config, files: &[File], gates: &Gates, faults: &mut Ve
     let mut files: Vec<_> = files.iter().filter(|file| is_drop_in(file.path)).collect();
     if files.len() > limits::DROP_INS {
         let message = format!("there are more than the limit of {} drop-ins", limits::DROP_INS);
-        return faults.push(Fault::new(Effect::TooLarge, Source::Default, message));
+        return faults.push(Fault::new(Effect::Unread, Source::Default, message));
     }
     // Folder by folder, so `a/z.conf` comes before `a.conf`.
     files.sort_by(|left, right| left.path.split('/').cmp(right.path.split('/')));
@@ -42,7 +42,8 @@ pub fn merge(config: &mut Config, files: &[File], gates: &Gates, faults: &mut Ve
     } else {
         match_internal_names(&mut merged, &texts, faults);
     }
-    Decoder { dialect: Dialect::DropIns, version, files: &texts, faults }.decode(&merged, config);
+    Decoder { dialect: Dialect::DropIns, version, files: &texts.iter().collect::<Vec<_>>(), faults }
+        .decode(&merged, config);
     if afresh {
         defaults::apply(config, gates);
     }
@@ -65,7 +66,7 @@ fn open(file: File, version: Version, faults: &mut Vec<Fault>) -> Option<(Text, 
 /// A JSON merge patch (RFC 7386).
 fn apply_patch(target: &mut Node, mut patch: Node, layer: usize) {
     let Data::Map(changes) = patch.data else {
-        set_layer(&mut patch, layer);
+        patch.set_layer(layer);
         *target = patch;
         return;
     };
@@ -83,15 +84,6 @@ fn apply_patch(target: &mut Node, mut patch: Node, layer: usize) {
         }
     }
     *target = Node { data: Data::Map(entries), layer: Some(layer), ..patch };
-}
-
-fn set_layer(node: &mut Node, layer: usize) {
-    node.layer = Some(layer);
-    match &mut node.data {
-        Data::List(items) => items.iter_mut().for_each(|item| set_layer(item, layer)),
-        Data::Map(entries) => entries.iter_mut().for_each(|entry| set_layer(&mut entry.node, layer)),
-        _ => {}
-    }
 }
 
 /// A `null` leaves nothing in the merged tree, yet it has the last word on its field.

@@ -28,10 +28,12 @@ pub enum Source {
 pub enum Effect {
     /// The kubelet would exit.
     Exits,
-    /// One of our limits: what the kubelet would do is not known.
-    TooLarge,
+    /// We could not read it, or it is beyond our limits: what the kubelet would do is not known.
+    Unread,
     /// The kubelet would start and pay it no heed.
     Ignored,
+    /// A field that we do not know, for a kubelet newer than we know.
+    Unclassified,
     /// Legal, and rarely meant.
     Suspect,
 }

@@ -1,5 +1,7 @@
 //! The kubelet's start, from its files and flags to the configuration that it runs with.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::compare::{self, Difference};
@@ -8,7 +10,7 @@ use super::decode::{Decoder, Dialect};
 use super::file::{File, Header};
 use super::gates::Gates;
 use super::schema::{API_VERSION, KIND};
-use super::syntax::{Document, Text};
+use super::syntax::{Node, Text};
 use super::{CpuSet, Effect, Fault, FieldPath, Flags, NodeFacts, Source, Version, defaults, drop_ins};
 
 #[derive(Clone, Debug)]
@@ -22,6 +24,13 @@ pub struct Inputs<'a> {
     pub args: &'a [String],
     /// The kubelet's working directory, for a relative `--config`.
     pub cwd: &'a str,
+}
+
+/// A map of fields, and the text that its positions refer to.
+#[derive(Clone, Debug)]
+pub struct Layer {
+    pub text: Arc<Text>,
+    pub root: Arc<Node>,
 }
 
 /// What a kubelet would run with, if it runs: see [`Effective::exits`].
@@ -46,14 +55,18 @@ pub fn load_file_alone(inputs: &Inputs) -> Result<Effective, Vec<Fault>> {
 }
 
 /// Leaves out what cannot be read, and returns that as faults.
-pub(super) fn load_leniently(inputs: &Inputs) -> (Effective, Vec<Fault>) {
+pub fn load_leniently(inputs: &Inputs) -> (Effective, Vec<Fault>) {
     Loader::new(inputs.version, Flags::parse(inputs.args)).run(inputs)
 }
 
-/// As [`load_leniently`], for a main file that is parsed already and needs no header.
-pub(super) fn load_document(version: Version, text: &Text, document: &Document) -> (Effective, Vec<Fault>) {
+/// As [`load_leniently`], with references in place of the main file. Later layers override earlier ones.
+pub fn load_layers(version: Version, layers: &[Layer], drop_ins: Option<&[File]>) -> (Effective, Vec<Fault>) {
     let mut loader = Loader::new(version, Flags::default());
-    loader.read_document(text, document);
+    let texts: Vec<_> = layers.iter().map(|layer| &*layer.text).collect();
+    let mut roots: Vec<_> = layers.iter().map(|layer| Node::clone(&layer.root)).collect();
+    roots.iter_mut().enumerate().for_each(|(position, root)| root.set_layer(position));
+    loader.read_roots(Dialect::Reference, &texts, &roots);
+    loader.override_with(drop_ins);
     loader.finish()
 }
 
@@ -86,22 +99,28 @@ impl Loader {
         if let Some(file) = inputs.config {
             self.read_main_file(file, inputs.cwd);
         }
-        if let Some(files) = &inputs.drop_ins {
-            drop_ins::merge(&mut self.config, files, &self.flag_gates, &mut self.decoded);
-        }
         if inputs.config.is_some() || inputs.drop_ins.is_some() {
-            self.reset_split_streams();
-            // The first pass has reported the same faults.
-            self.flags.apply(&mut self.config);
+            self.override_with(inputs.drop_ins.as_deref());
         }
         self.finish()
+    }
+
+    /// The drop-ins, then the second pass over the command line.
+    fn override_with(&mut self, drop_ins: Option<&[File]>) {
+        if let Some(files) = drop_ins {
+            drop_ins::merge(&mut self.config, files, &self.flag_gates, &mut self.decoded);
+        }
+        self.reset_split_streams();
+        // The first pass has reported the same faults.
+        self.flags.apply(&mut self.config);
     }
 
     fn read_main_file(&mut self, file: File, cwd: &str) {
         match file.open(Source::File) {
             Ok((text, document)) => {
                 self.decoded.extend(Header::MainFile.faults(&text, &document.root));
-                self.read_document(&text, &document);
+                let dialect = if document.is_json { Dialect::Json } else { Dialect::Yaml };
+                self.read_roots(dialect, &[&text], &[document.root]);
             }
             Err(fault) => self.decoded.push(*fault),
         }
@@ -109,12 +128,12 @@ impl Loader {
         defaults::resolve_paths(&mut self.config, &format!("{folder}/{}", file.path));
     }
 
-    fn read_document(&mut self, text: &Text, document: &Document) {
+    fn read_roots(&mut self, dialect: Dialect, files: &[&Text], roots: &[Node]) {
         let version = self.config.version;
-        let dialect = if document.is_json { Dialect::Json } else { Dialect::Yaml };
         self.config = Config::new(version);
-        Decoder { dialect, version, files: std::slice::from_ref(text), faults: &mut self.decoded }
-            .decode(&document.root, &mut self.config);
+        for root in roots {
+            Decoder { dialect, version, files, faults: &mut self.decoded }.decode(root, &mut self.config);
+        }
         defaults::apply(&mut self.config, &self.flag_gates);
         defaults::apply_hard_thresholds(&mut self.config);
     }
@@ -138,7 +157,7 @@ impl Loader {
         let (unreadable, mut faults): (Vec<_>, Vec<_>) = self
             .decoded
             .into_iter()
-            .partition(|fault| matches!(fault.effect, Effect::Exits | Effect::TooLarge));
+            .partition(|fault| matches!(fault.effect, Effect::Exits | Effect::Unread));
         faults.extend(self.misuse);
         let configz = configz(self.config.clone(), &self.flags);
         (Effective { config: self.config, flags: self.flags, faults, configz }, unreadable)

@@ -12,6 +12,9 @@ impl Version {
     pub const OLDEST: Self = Self::minor(30);
     pub const NEWEST: Self = Self::minor(36);
 
+    /// Newer than any, so it may have fields that we do not know.
+    pub const FUTURE: Self = Self::minor(u16::MAX);
+
     pub const fn minor(minor: u16) -> Self {
         Self { minor }
     }

@@ -19,13 +19,15 @@ pub enum Dialect {
     Json,
     /// Merged drop-ins: case does not matter.
     DropIns,
+    /// A reference over its base: a map replaces the one below it, and `null` unsets.
+    Reference,
 }
 
 pub struct Decoder<'a> {
     pub dialect: Dialect,
     pub version: Version,
     /// By a node's `layer`.
-    pub files: &'a [Text],
+    pub files: &'a [&'a Text],
     pub faults: &'a mut Vec<Fault>,
 }
 
@@ -38,8 +40,7 @@ impl Decoder<'_> {
     fn members(&mut self, parent: &str, node: &Node, config: &mut Config) {
         let parent_path = (!parent.is_empty()).then(|| FieldPath::new(parent.to_owned()));
         for entry in self.heeded(parent_path.as_ref(), node) {
-            let is_header = ["apiVersion", "kind"].iter().any(|key| key.eq_ignore_ascii_case(&entry.key));
-            if parent.is_empty() && is_header {
+            if parent.is_empty() && schema::is_header(&entry.key) {
                 continue;
             }
             let name = if parent.is_empty() { entry.key.clone() } else { format!("{parent}.{}", entry.key) };
@@ -63,16 +64,19 @@ impl Decoder<'_> {
     }
 
     fn unknown(&mut self, parent: &str, name: String, entry: &Entry, config: &mut Config) {
-        let path = FieldPath::new(name.clone());
-        if self.version > Version::NEWEST && !entry.key.contains('.') {
-            config.unknown.insert(name.clone(), entry.node.to_value());
-            self.record(path.clone(), entry, config);
+        let (path, mend) = (FieldPath::new(name.clone()), schema::suggest(parent, &entry.key));
+        let could_be_new =
+            !entry.key.is_empty() && entry.key.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        if self.version <= Version::NEWEST || !could_be_new {
+            return self.ignored(path, entry, format!("the kubelet ignores the unknown field {name}"), mend);
         }
-        let message = match self.version > Version::NEWEST {
-            true => format!("{name} is not a field up to kubelet {}", Version::NEWEST),
-            false => format!("the kubelet ignores the unknown field {name}"),
-        };
-        self.ignored(path, entry, message, schema::suggest(parent, &entry.key));
+        if entry.node.layer.is_some() {
+            let message = format!("{name} is not a field up to kubelet {}", Version::NEWEST);
+            let fault = Fault::new(Effect::Unclassified, self.source(&entry.node, &entry.key_span), message);
+            self.faults.push(fault.about(path.clone()).mend(mend));
+        }
+        config.unknown.insert(name, entry.node.to_value());
+        self.record(path, entry, config);
     }
 
     /// The entries that count, in the order in which they are applied.
@@ -102,6 +106,15 @@ impl Decoder<'_> {
         let (path, node) = (field.path(), &entry.node);
         let is_nullable = field.keeps_zero || matches!(field.kind, Kind::List(_) | Kind::Map(_));
         match (field.kind, &node.data) {
+            (_, Data::Null)
+                if self.unsets(node)
+                    || self.dialect == Dialect::Reference && field.kind != Kind::Duration =>
+            {
+                FIELDS
+                    .iter()
+                    .filter(|within| path.contains(&within.path()))
+                    .for_each(|within| config.set(within.name, None));
+            }
             (_, Data::Null) if is_nullable => config.set(field.name, None),
             (kind, Data::Null) if kind != Kind::Duration => {}
             (Kind::Struct, Data::Map(_)) => {
@@ -109,10 +122,16 @@ impl Decoder<'_> {
                 self.members(field.name, node, config);
             }
             (Kind::Map(kind), Data::Map(_)) => {
+                if self.dialect == Dialect::Reference {
+                    config.set(field.name, None);
+                    config.sources.retain(|other, _| !path.contains(other));
+                }
                 let mut map = config.get(field.name).cloned().unwrap_or_else(|| Kind::Struct.zero());
                 self.record(path.clone(), entry, config);
                 for item in self.heeded(Some(&path), node) {
-                    if let Some(value) = self.value(&path.entry(&item.key), *kind, &item.node) {
+                    if !self.unsets(&item.node)
+                        && let Some(value) = self.value(&path.entry(&item.key), *kind, &item.node)
+                    {
                         map[&item.key] = value;
                         self.record(path.entry(&item.key), item, config);
                     }
@@ -126,6 +145,11 @@ impl Decoder<'_> {
                 }
             }
         }
+    }
+
+    /// A value that was merely left out is more often a slip, and gets the kubelet's own verdict.
+    fn unsets(&self, node: &Node) -> bool {
+        self.dialect == Dialect::Reference && node.data == Data::Null && !node.span.is_empty()
     }
 
     fn record(&self, path: FieldPath, entry: &Entry, config: &mut Config) {

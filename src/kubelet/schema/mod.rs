@@ -85,6 +85,11 @@ pub fn field(name: &str) -> Option<&'static Field> {
     position(name).map(|position| &FIELDS[position])
 }
 
+/// Whether this key at the top of a file is `apiVersion` or `kind`, which the kubelet finds in any case.
+pub fn is_header(key: &str) -> bool {
+    ["apiVersion", "kind"].iter().any(|header| header.eq_ignore_ascii_case(key))
+}
+
 pub(super) fn position(name: &str) -> Option<usize> {
     POSITIONS.get(name).copied()
 }

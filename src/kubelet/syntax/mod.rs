@@ -167,6 +167,15 @@ impl Node {
         }
     }
 
+    pub(super) fn set_layer(&mut self, layer: usize) {
+        self.layer = Some(layer);
+        match &mut self.data {
+            Data::List(items) => items.iter_mut().for_each(|item| item.set_layer(layer)),
+            Data::Map(entries) => entries.iter_mut().for_each(|entry| entry.node.set_layer(layer)),
+            _ => {}
+        }
+    }
+
     /// This node and every node within it.
     pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Self)) {
         visitor(self);
@@ -184,7 +193,7 @@ impl SyntaxError {
     }
 
     fn too_large(span: Span, message: String) -> Self {
-        Self { effect: Effect::TooLarge, ..Self::new(span, message) }
+        Self { effect: Effect::Unread, ..Self::new(span, message) }
     }
 
     fn mend(self, mend: &'static str) -> Self {

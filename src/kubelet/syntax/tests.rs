@@ -79,7 +79,7 @@ fn limits_refuse_bombs_depth_and_size() {
         "#".repeat(limits::FILE_BYTES + 1),
     ];
     for file in files {
-        assert_eq!(read(&file).unwrap_err().effect, Effect::TooLarge, "{}", &file[..20]);
+        assert_eq!(read(&file).unwrap_err().effect, Effect::Unread, "{}", &file[..20]);
     }
     assert!(read(format!("a: {}1{}", "[".repeat(31), "]".repeat(31))).is_ok());
 }

@@ -1,0 +1,163 @@
+//! Finds the smallest change of text that brings a document closer to the tree that is wanted.
+
+use serde_json::{Map, Value};
+
+use super::meaning;
+use super::write::Writer;
+use crate::kubelet::syntax::{Data, Document, Entry, Form, Node, Span, Text};
+
+struct Splice {
+    span: Span,
+    text: String,
+    /// The part of the tree that changes its meaning.
+    touches: Span,
+}
+
+struct Splicer<'a> {
+    text: &'a Text,
+    writer: Writer,
+    is_json: bool,
+}
+
+pub(super) fn next_step(text: &Text, document: &Document, wanted: &Value) -> Option<String> {
+    let splicer = Splicer { text, writer: Writer::like(text, document), is_json: document.is_json };
+    let splice = splicer.in_map(&document.root, wanted.as_object()?, true)?;
+    // An alias of what is about to change must first get a copy of its own.
+    let shares = |target: &Span| target.start <= splice.touches.end && splice.touches.start <= target.end;
+    let outside = |alias: &Span| alias.start >= splice.span.end || alias.end <= splice.span.start;
+    let (span, replacement) =
+        match document.aliases.iter().find(|alias| shares(&alias.target.span) && outside(&alias.span)) {
+            Some(alias) => (alias.span.clone(), splicer.writer.inline(&alias.target.to_value(), true)),
+            None => (splice.span, splice.text),
+        };
+    Some([text.as_str().get(..span.start)?, &replacement, text.as_str().get(span.end..)?].concat())
+}
+
+impl Splicer<'_> {
+    /// `None` where only writing the whole map again will do.
+    fn in_map(&self, map: &Node, wanted: &Map<String, Value>, is_root: bool) -> Option<Splice> {
+        let entries = map.entries();
+        let has_merges = entries.iter().any(|entry| entry.merged);
+        if map.form == Form::Alias
+            || entries.is_empty()
+            || wanted.is_empty()
+            || has_merges && map.form == Form::Flow
+        {
+            return None;
+        }
+        let found = meaning(map, self.is_json);
+        // Additions come first, so that no step leaves a block with nothing in it.
+        let mut keys = wanted.keys().chain(entries.iter().map(|entry| &entry.key));
+        let key = keys.find(|key| found.get(key) != wanted.get(*key))?;
+        let positions: Vec<_> =
+            (0..entries.len()).filter(|position| entries[*position].key == *key).collect();
+        let own = positions.iter().copied().find(|position| !entries[*position].merged);
+        match (wanted.get(key), own, positions.last()) {
+            (Some(value), _, None) => self.insert(map, key, value),
+            (Some(value), _, Some(last)) if entries[*last].merged && own.is_none() && is_root => {
+                self.insert(map, key, value)
+            }
+            (Some(value), Some(own), Some(last)) if own == *last => self.change(map, &entries[own], value),
+            (_, Some(own), _) => self.remove(map, own),
+            (_, None, _) => None,
+        }
+    }
+
+    fn change(&self, map: &Node, entry: &Entry, wanted: &Value) -> Option<Splice> {
+        let within = wanted.as_object().and_then(|wanted| self.in_map(&entry.node, wanted, false));
+        within.or_else(|| self.replace(map, entry, wanted))
+    }
+
+    fn replace(&self, map: &Node, entry: &Entry, wanted: &Value) -> Option<Splice> {
+        let (text, old) = (self.text.as_str(), &entry.node);
+        let after_colon = text.len() - text[entry.key_span.end..].trim_start().strip_prefix(':')?.len();
+        let end = self.end_of(old).max(after_colon);
+        let start = self.skip_blanks(after_colon).min(end);
+        let indent = self.indent_at(entry.key_span.start);
+        let is_inline = map.form == Form::Flow
+            || old.form == Form::Flow && !old.to_value().is_null()
+            || !Writer::needs_block(wanted);
+        let (start, new) = if is_inline {
+            let is_spread = text[start..end].contains('\n')
+                || text[map.span.clone()].contains('\n') && !matches!(old.data, Data::List(_));
+            let new = match (old.form, wanted) {
+                _ if self.is_json && is_spread => self.writer.spread(wanted, indent),
+                (Form::Quoted, Value::String(new)) => Writer::quoted(new),
+                _ => self.writer.inline(wanted, map.form == Form::Flow),
+            };
+            let stays_put =
+                start < end && (map.form == Form::Flow || !text[after_colon..start].contains('\n'));
+            let needs_space = !self.is_json && start == after_colon;
+            if stays_put && !needs_space { (start, new) } else { (after_colon, format!(" {new}")) }
+        } else if old.form == Form::Block && wanted.is_array() && text[start..].starts_with('-') {
+            (start, self.writer.block(wanted, self.indent_at(start)).trim_start().to_owned())
+        } else {
+            (after_colon, self.writer.after_key(wanted, indent))
+        };
+        Some(Splice { span: start..end, text: new, touches: start..end })
+    }
+
+    fn insert(&self, map: &Node, key: &str, value: &Value) -> Option<Splice> {
+        let text = self.text.as_str();
+        let (at, new) = if map.form == Form::Flow {
+            let last = map.entries().last()?;
+            let before = &text[..last.key_span.start];
+            let gap = &before[before.trim_end().len()..];
+            let is_tight = self.is_json && text[..last.node.span.start].ends_with(':');
+            let space = if is_tight { "" } else { " " };
+            let (gap, value) = match gap.contains('\n') {
+                true if self.is_json => (gap, self.writer.spread(value, self.indent_at(last.key_span.start))),
+                true => (gap, self.writer.inline(value, true)),
+                false => (space, self.writer.inline(value, true)),
+            };
+            // A value that was left out ends at its colon, which needs a space behind it.
+            let pad = if last.node.span.is_empty() { " " } else { "" };
+            (
+                last.node.span.end,
+                format!("{pad},{gap}{}:{space}{value}", self.writer.inline(&key.into(), true)),
+            )
+        } else {
+            let entry = Value::from_iter([(key, value.clone())]);
+            let line = self.text.line_span(self.end_of(map));
+            let at = line.start + text[line].trim_end_matches(['\r', '\n']).len();
+            (at, self.writer.block(&entry, self.indent_at(map.span.start)))
+        };
+        Some(Splice { span: at..at, text: new, touches: map.span.start..map.span.start })
+    }
+
+    fn remove(&self, map: &Node, position: usize) -> Option<Splice> {
+        let entries = map.entries();
+        let Entry { key_span, node, .. } = &entries[position];
+        let span = match (map.form, entries.get(position + 1)) {
+            (Form::Flow, Some(next)) => key_span.start..next.key_span.start,
+            (Form::Flow, None) => entries.get(position.checked_sub(1)?)?.node.span.end..node.span.end,
+            _ => self.text.line_span(key_span.start).start..self.text.line_span(self.end_of(node)).end,
+        };
+        (span.start < span.end).then(|| Splice {
+            span,
+            text: String::new(),
+            touches: key_span.start..node.span.end,
+        })
+    }
+
+    /// A block scalar's span runs on over the line ends behind it.
+    fn end_of(&self, node: &Node) -> usize {
+        self.text.as_str()[..node.span.end].trim_end_matches([' ', '\t', '\r', '\n']).len()
+    }
+
+    /// Skips space and comments.
+    fn skip_blanks(&self, mut at: usize) -> usize {
+        let text = self.text.as_str();
+        loop {
+            at = text.len() - text[at..].trim_start().len();
+            if !text[at..].starts_with('#') {
+                return at;
+            }
+            at = self.text.line_span(at).end;
+        }
+    }
+
+    fn indent_at(&self, offset: usize) -> &str {
+        Writer::indent_of(&self.text.as_str()[self.text.line_span(offset)])
+    }
+}
