@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::cluster::client::{Cluster, Overrides};
 use crate::error::Result;
+use crate::reference::folder::{Settings, parse_duration};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -95,6 +96,15 @@ impl ConnectionArgs {
         Cluster::connect(&self.overrides(), self.namespace.as_deref().or(namespace_setting)).await
     }
 
+    /// As [`Self::connect`], and refuses any cluster but the one in the settings.
+    pub async fn connect_with(&self, settings: &Settings) -> Result<Cluster> {
+        let cluster = self.connect(settings.namespace.as_deref()).await?;
+        if settings.cluster.is_some() {
+            settings.check_cluster(cluster.context(), &cluster.names().await)?;
+        }
+        Ok(cluster)
+    }
+
     fn overrides(&self) -> Overrides {
         // As in kubectl, an empty value is no value: scripts pass `--context="$CONTEXT"`.
         let given = |value: &Option<String>| value.clone().filter(|value| !value.is_empty());
@@ -128,6 +138,6 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 fn timeout(text: &str) -> Result<Duration, String> {
     match text.parse::<u32>() {
         Ok(seconds) => Ok(Duration::from_secs(seconds.into())),
-        Err(_) => crate::reference::folder::parse_duration(text),
+        Err(_) => parse_duration(text),
     }
 }

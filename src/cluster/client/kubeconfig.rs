@@ -36,14 +36,17 @@ pub struct Overrides {
     pub disable_compression: Option<bool>,
 }
 
-/// Which cluster this is, by the kubeconfig's names. Without a context, its name is the server's URL.
 #[derive(Clone, Debug)]
 pub struct Identity {
+    /// Without a context, the server's URL.
     pub context: String,
     pub server: String,
+    /// What the kubeconfig calls this server. A flag that points elsewhere voids a name.
+    pub(super) aliases: Vec<String>,
 }
 
 pub(super) async fn resolve(overrides: &Overrides) -> Result<(kube::Config, Identity)> {
+    let mut aliases = Vec::new();
     let (mut config, context) = match read(overrides)? {
         None if overrides.server.is_none() && overrides.context.is_none() => {
             (in_cluster(overrides)?, Some("in-cluster".to_owned()))
@@ -51,6 +54,7 @@ pub(super) async fn resolve(overrides: &Overrides) -> Result<(kube::Config, Iden
         kubeconfig => {
             let kubeconfig = kubeconfig.unwrap_or_default();
             let context = overrides.context.clone().or_else(|| kubeconfig.current_context.clone());
+            aliases = server_aliases(&kubeconfig, context.as_deref(), overrides);
             let narrowed = narrow(&kubeconfig, context.as_deref(), overrides)?;
             let config = kube::Config::from_custom_kubeconfig(narrowed, &KubeConfigOptions::default()).await;
             let config = config.map_err(|cause| {
@@ -65,7 +69,18 @@ pub(super) async fn resolve(overrides: &Overrides) -> Result<(kube::Config, Iden
     let agent = concat!("kubectl-kubeletcfg/", env!("CARGO_PKG_VERSION"));
     config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
     let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-    Ok((config, Identity { context: context.unwrap_or_else(|| server.clone()), server }))
+    Ok((config, Identity { context: context.unwrap_or_else(|| server.clone()), server, aliases }))
+}
+
+fn server_aliases(kubeconfig: &Kubeconfig, context: Option<&str>, overrides: &Overrides) -> Vec<String> {
+    let chosen = kubeconfig.contexts.iter().find(|named| Some(named.name.as_str()) == context);
+    match (&overrides.server, &overrides.cluster, chosen) {
+        (None, Some(cluster), _) => vec![cluster.clone()],
+        (None, None, Some(NamedContext { name, context: Some(context), .. })) => {
+            vec![name.clone(), context.cluster.clone()]
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// `None` when there is no kubeconfig file at all.

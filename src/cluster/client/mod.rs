@@ -86,6 +86,16 @@ impl Cluster {
         &self.shared.identity.context
     }
 
+    /// Every name of this cluster: the kubeconfig's, its URL, and the UID of `kube-system` if that
+    /// may be read.
+    pub async fn names(&self) -> Vec<String> {
+        let Identity { server, aliases, .. } = self.identity();
+        let system =
+            self.get::<serde_json::Value>("/api/v1/namespaces/kube-system").await.unwrap_or_default();
+        let uid = system["metadata"]["uid"].as_str().map(str::to_owned);
+        aliases.iter().chain([server]).cloned().chain(uid).collect()
+    }
+
     /// Where debug Pods and records go.
     pub fn namespace(&self) -> &str {
         &self.namespace

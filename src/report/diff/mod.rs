@@ -1,1 +1,5 @@
 //! Reports of drift.
+
+mod unified;
+
+pub use unified::unified;

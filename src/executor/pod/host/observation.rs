@@ -6,12 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::systemd::{self, Start, UnitFiles};
 use crate::executor::pod::Reply;
+use crate::kubelet::{Flags, limits};
 use crate::record::node::{
     CommandLine, Content, DropIns, HostFacts, HostFile, HostState, NextStart, Process, Unit,
 };
 use crate::record::reading::Reading;
 
-const FILE_LIMIT: usize = 1024 * 1024;
 /// Linux counts a process's start in hundredths of a second on every architecture.
 const MILLISECONDS_PER_TICK: i64 = 10;
 
@@ -88,15 +88,16 @@ impl Observation {
     /// What the script must be told to look at, if it guessed wrong or left the version unasked.
     pub fn still_to_read(&self) -> Option<Paths> {
         let command = self.next.as_ref().map_or(&self.running.command, |next| &next.command);
-        let path = |flag| match flag_value(&command.args, flag) {
+        let flags = Flags::parse(&command.args);
+        let path = |value: Option<&str>| match value {
             Some(path) if !path.is_empty() && !path.starts_with('/') => {
                 format!("{}/{path}", command.cwd.trim_end_matches('/'))
             }
             path => path.unwrap_or_default().to_owned(),
         };
         let wanted = Paths {
-            config: path("--config"),
-            config_dir: path("--config-dir"),
+            config: path(flags.config()),
+            config_dir: path(flags.config_dir()),
             binary: command.binary.clone(),
         };
         let files_read =
@@ -126,13 +127,6 @@ impl Observation {
         let Self { running, unit, config, drop_ins, facts, clock, .. } = self;
         Ok(HostState { running, unit, next: next.into(), config, drop_ins, facts, clock })
     }
-}
-
-fn flag_value<'a>(args: &'a [String], flag: &str) -> Option<&'a str> {
-    args.iter().enumerate().rev().find_map(|(index, word)| {
-        let (name, value) = word.split_once('=').map_or((&**word, None), |(name, value)| (name, Some(value)));
-        (name.replace('_', "-") == flag).then(|| value.or_else(|| args.get(index + 1).map(String::as_str)))?
-    })
 }
 
 fn seconds(reply: &Reply, name: &str) -> Option<Timestamp> {
@@ -166,7 +160,9 @@ fn files(reply: &Reply, kind: &str) -> Result<Vec<HostFile>, String> {
         };
         let resolved = part(1, "resolved").map(|resolved| String::from_utf8_lossy(resolved).into_owned());
         let content = match part(2, "content") {
-            Some(bytes) if bytes.len() > FILE_LIMIT => return Err(format!("{path} is larger than 1 MiB")),
+            Some(bytes) if bytes.len() > limits::FILE_BYTES => {
+                return Err(format!("{path} is larger than 1 MiB"));
+            }
             Some(bytes) => Content::of(bytes),
             None => Content::Absent,
         };

@@ -1,0 +1,78 @@
+//! What a node's kubelet would run with after a restart.
+
+use crate::kubelet::{self, Effect, Effective, Fault, File, Inputs, NodeFacts, Quantity, Source, Version};
+use crate::record::node::{Content, HostFile, HostState, NodeInfo};
+
+/// The kubelet's answer to a set of files: what it would run with, or why it could not load them.
+pub type Loaded = Result<Effective, Vec<Fault>>;
+
+/// The disk state: the files as they are, under the next command line and binary.
+pub fn disk(info: &NodeInfo, host: &HostState) -> Loaded {
+    Kubelet::next(info, host).load(host.config.as_ref().map(|file| &file.content))
+}
+
+/// The version of the kubelet that runs. One that we cannot make out is taken for a future one.
+pub fn running_version(info: &NodeInfo) -> Version {
+    info.kubelet_version.parse().unwrap_or(Version::FUTURE)
+}
+
+pub fn node_facts(info: &NodeInfo, host: &HostState) -> NodeFacts {
+    let capacity = |name: &str| Some(info.capacity.get(name)?.parse::<Quantity>().ok()?.units());
+    NodeFacts {
+        cpus: capacity("cpu").and_then(|cpus| cpus.try_into().ok()),
+        memory_bytes: capacity("memory"),
+        ephemeral_storage_bytes: capacity("ephemeral-storage"),
+        cgroup_version: Some(host.facts.cgroup_version),
+        has_swap: Some(host.facts.swap_on),
+    }
+}
+
+/// The kubelet that a restart would start, with all that it reads but the content of its main file.
+pub(super) struct Kubelet<'a> {
+    pub version: Version,
+    host: &'a HostState,
+}
+
+impl<'a> Kubelet<'a> {
+    pub fn next(info: &NodeInfo, host: &'a HostState) -> Self {
+        let next = host.next.seen().and_then(|next| next.version.seen()?.parse().ok());
+        Self { version: next.unwrap_or_else(|| running_version(info)), host }
+    }
+
+    pub fn load(&self, main: Option<&Content>) -> Loaded {
+        let mut inputs = self.inputs(main)?;
+        if let Some(drop_ins) = &self.host.drop_ins {
+            if !drop_ins.exists {
+                return Err(missing(&drop_ins.dir));
+            }
+            let files = drop_ins.files.iter().map(|HostFile { path, content, .. }| file(path, content));
+            inputs.drop_ins = Some(files.collect::<Result<_, _>>()?);
+        }
+        kubelet::load(&inputs)
+    }
+
+    /// What the main file asks for, whatever overrides it.
+    pub fn load_alone(&self, main: &Content) -> Loaded {
+        kubelet::load_file_alone(&self.inputs(Some(main))?)
+    }
+
+    fn inputs(&self, main: Option<&'a Content>) -> Result<Inputs<'a>, Vec<Fault>> {
+        let command = self.host.command();
+        let config = self.host.config.as_ref().zip(main).map(|(found, content)| file(&found.path, content));
+        let config = config.transpose()?;
+        Ok(Inputs { version: self.version, config, drop_ins: None, args: &command.args, cwd: &command.cwd })
+    }
+}
+
+fn file<'a>(path: &'a str, content: &'a Content) -> Result<File<'a>, Vec<Fault>> {
+    content.bytes().map(|bytes| File { path, bytes }).ok_or_else(|| missing(path))
+}
+
+fn missing(path: &str) -> Vec<Fault> {
+    vec![Fault::new(Effect::Exits, Source::Default, format!("{path} does not exist"))]
+}
+
+/// One line for all of them.
+pub(super) fn summary(faults: &[Fault]) -> String {
+    faults.iter().map(Fault::to_string).collect::<Vec<_>>().join("; ")
+}

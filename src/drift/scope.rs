@@ -1,0 +1,46 @@
+//! Which fields of a node its reference governs.
+
+use crate::kubelet::FieldPath;
+use crate::reference::folder::{Desired, Exception, Match};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope<'a> {
+    Managed,
+    Excepted(&'a Exception),
+    /// The reference has no opinion.
+    Free,
+    /// Left out by `--field`.
+    Hidden,
+}
+
+pub fn scope<'a>(desired: &'a Desired, path: &FieldPath) -> Scope<'a> {
+    if !desired.fields.is_empty() && !desired.fields.iter().any(|field| field.contains(path)) {
+        return Scope::Hidden;
+    }
+    if let Some(exception) = desired.exceptions.iter().find(|exception| exception.field.contains(path)) {
+        return Scope::Excepted(exception);
+    }
+    let is_implied = desired.mode != Match::Named && !is_per_node(path);
+    if is_implied || is_named(desired, path) { Scope::Managed } else { Scope::Free }
+}
+
+pub fn is_managed(desired: &Desired, path: &FieldPath) -> bool {
+    scope(desired, path) == Scope::Managed
+}
+
+pub fn is_named(desired: &Desired, path: &FieldPath) -> bool {
+    desired.reference.fields().iter().any(|named| overlaps(&named.path, path))
+}
+
+pub fn overlaps(a: &FieldPath, b: &FieldPath) -> bool {
+    a.contains(b) || b.contains(a)
+}
+
+pub fn is_per_node(path: &FieldPath) -> bool {
+    path.field().is_some_and(|field| field.per_node)
+}
+
+/// A file cannot be the reference byte for byte while some of its fields are left alone.
+pub fn wants_bytes(desired: &Desired) -> bool {
+    desired.mode == Match::Bytes && desired.fields.is_empty() && desired.exceptions.is_empty()
+}

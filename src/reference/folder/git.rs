@@ -1,0 +1,43 @@
+//! Which commit the references are.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+/// The last commit that touched the references.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Git {
+    pub commit: String,
+    pub subject: String,
+    /// Whether they have changes that are not committed.
+    pub dirty: bool,
+}
+
+impl Git {
+    /// `None` without git, or if nothing at `path` was ever committed. `base` is relative to a folder.
+    pub(super) fn of(path: &Path, base: Option<&Path>) -> Option<Self> {
+        let path = path.canonicalize().ok()?;
+        let (folder, own) = if path.is_dir() {
+            (path.as_path(), OsStr::new("."))
+        } else {
+            (path.parent()?, path.file_name()?)
+        };
+        let git = |args: &[&str]| {
+            let mut command = Command::new("git");
+            command.args(["--no-optional-locks", "--literal-pathspecs", "-C"]).arg(folder).args(args);
+            command.arg("--").arg(own).args(base).stdin(Stdio::null());
+            let output = command.output().ok().filter(|output| output.status.success())?;
+            Some(String::from_utf8_lossy(&output.stdout).into_owned())
+        };
+        let log = git(&["log", "-1", "--no-show-signature", "--format=%H %s"])?;
+        let (commit, subject) = log.split_once(' ')?;
+        let dirty = !git(&["status", "--porcelain", "--untracked-files=normal"])?.is_empty();
+        Some(Self { commit: commit.to_owned(), subject: subject.trim().to_owned(), dirty })
+    }
+
+    pub fn short_commit(&self) -> &str {
+        self.commit.get(..10).unwrap_or(&self.commit)
+    }
+}

@@ -1,0 +1,33 @@
+//! A change to a file, as `diff -u` shows it.
+
+use owo_colors::OwoColorize;
+use similar::TextDiff;
+
+use crate::kubelet::mask_file;
+use crate::record::node::Content;
+use crate::report::text::escape;
+
+/// Coloured, masked and escaped; empty if the two are the same. `name` is for the two header lines.
+pub fn unified(name: &str, before: &Content, after: &Content) -> String {
+    if before == after {
+        return String::new();
+    }
+    let text = |content: &Content| content.bytes().map(|bytes| mask_file(bytes)).unwrap_or_default();
+    let (old, new, name) = (text(before), text(after), escape(name));
+    let mut out =
+        format!("{}\n{}\n", format!("--- live/{name}").bold(), format!("+++ desired/{name}").bold());
+    if old == new {
+        return out + "# only a masked value or the encoding differs\n";
+    }
+    for line in TextDiff::from_lines(&old, &new).unified_diff().to_string().split_terminator('\n') {
+        let safe = escape(line);
+        out += &match line.chars().next() {
+            Some('-') => safe.red().to_string(),
+            Some('+') => safe.green().to_string(),
+            Some('@') => safe.cyan().to_string(),
+            _ => safe,
+        };
+        out.push('\n');
+    }
+    out
+}
