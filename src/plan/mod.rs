@@ -1,1 +1,5 @@
-//! What a change would do, and whether it may go ahead. No I/O.
+//! What a change would do to a node, what stops it, and the order of a rollout. Nothing here does I/O.
+
+mod gate;
+
+pub use gate::{Finding, Gate};

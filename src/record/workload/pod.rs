@@ -1,0 +1,166 @@
+//! A Pod, without anything that could be a secret: no commands, environment, labels or annotations.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// It displays as `NAMESPACE/NAME`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub created: Timestamp,
+    pub phase: Phase,
+    /// Set when the kubelet rejects or evicts the Pod: `OutOfpods`, `NodeAffinity`, `Evicted`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub message: String,
+    /// When it is due to be gone, once it has been deleted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deleted: Option<Timestamp>,
+    pub owner: Owner,
+    #[serde(skip_serializing_if = "is_default")]
+    pub requests: Requests,
+    /// The kubelet kills other Pods to make room for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub critical: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_empty_dir: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_devices: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub placement: Placement,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Owner {
+    /// Nothing would make it again.
+    #[default]
+    None,
+    Controller,
+    DaemonSet,
+    /// The mirror of a static Pod.
+    Node,
+    /// One of our debug Pods.
+    Plugin,
+}
+
+/// As the kubelet counts them: with init containers, sidecars, overhead and Pod-level resources.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Requests {
+    pub cpu_millis: i64,
+    pub memory: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ephemeral_storage: i64,
+}
+
+/// What the Pod asks of its node, resources aside.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Placement {
+    /// Labels and their values.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node_selector: Vec<(String, String)>,
+    /// Required node affinity: one of these must match.
+    #[serde(skip_serializing_if = "is_default")]
+    pub affinity: Option<Vec<Term>>,
+    /// Only those that bear on `NoExecute` taints, without [`Toleration::UNIVERSAL`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub tolerations: Vec<Toleration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sysctls: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Term {
+    pub match_expressions: Vec<Requirement>,
+    pub match_fields: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Requirement {
+    pub key: String,
+    pub operator: String,
+    pub values: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    pub key: String,
+    pub operator: String,
+    pub value: String,
+    pub effect: String,
+}
+
+impl Toleration {
+    /// The API server lets every Pod tolerate these taints.
+    pub const UNIVERSAL: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+}
+
+/// The flags of `kubectl drain` that decide which Pods may go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DrainRules {
+    pub ignore_daemonsets: bool,
+    pub delete_emptydir_data: bool,
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DrainFate {
+    Stays,
+    Goes,
+    /// Why, and the flag that would allow it.
+    Blocks(&'static str),
+}
+
+impl Pod {
+    pub fn finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    pub fn under_drain(&self, rules: DrainRules) -> DrainFate {
+        match self.owner {
+            Owner::Node | Owner::Plugin => DrainFate::Stays,
+            _ if self.finished() => DrainFate::Goes,
+            Owner::DaemonSet if rules.ignore_daemonsets => DrainFate::Stays,
+            Owner::DaemonSet => DrainFate::Blocks("belongs to a DaemonSet (--ignore-daemonsets leaves it)"),
+            _ if self.has_empty_dir && !rules.delete_emptydir_data => {
+                DrainFate::Blocks("has local data (--delete-emptydir-data gives it up)")
+            }
+            Owner::None if !rules.force => {
+                DrainFate::Blocks("has no controller (--force evicts it for good)")
+            }
+            Owner::None | Owner::Controller => DrainFate::Goes,
+        }
+    }
+}
+
+impl fmt::Display for Pod {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.namespace, self.name)
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
