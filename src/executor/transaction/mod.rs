@@ -1,1 +1,189 @@
 //! The node side of a change: staging, the guard and recovery.
+//!
+//! Each function makes a [`Call`]: a script, its inputs and the way to read its reply. Only
+//! [`Call::send`] does I/O, so the same calls run in a scratch root.
+
+mod reply;
+#[cfg(all(test, target_os = "linux"))]
+pub mod scratch;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+
+use std::time::Duration;
+
+use super::pod::{DebugPod, ExecError, Reply, Script};
+use crate::record::change::{
+    FileHash, HostView, JOURNAL_FORMAT, Journal, Request, STATE_DIR, Terms, Verdict,
+};
+pub use reply::{History, Refusal};
+
+const COMMON: &str = include_str!("scripts/common.sh");
+const GUARD: &str = include_str!("scripts/guard.sh");
+const RECOVER: &str = include_str!("scripts/recover.sh");
+const STAGE: &str = include_str!("scripts/stage.sh");
+const REQUEST: &str = include_str!("scripts/request.sh");
+const VIEW: &str = include_str!("scripts/view.sh");
+const HISTORY: &str = include_str!("scripts/history.sh");
+const CLOSE: &str = include_str!("scripts/close.sh");
+
+/// Where things go on a node. Neither path has a space or a quote.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout<'a> {
+    state: &'a str,
+    units: &'a str,
+}
+
+pub const NODE: Layout = Layout { state: STATE_DIR, units: "/etc/systemd/system" };
+
+/// The file and the unit that a look is about, and the operation that a request is for.
+#[derive(Clone, Copy, Debug)]
+pub struct Subject<'a> {
+    pub path: &'a str,
+    pub unit: &'a str,
+    pub operation: &'a str,
+}
+
+/// All that an operation needs on the node. A file that is `None` is absent.
+#[derive(Clone, Copy, Debug)]
+pub struct Staging<'a> {
+    pub terms: &'a Terms,
+    /// With this operation in it.
+    pub journal: &'a Journal,
+    /// The last operation at the time of the plan. If there has been another, the node refuses.
+    pub previous: Option<&'a str>,
+    pub found: Option<&'a [u8]>,
+    pub restore_point: Option<&'a [u8]>,
+    pub candidate: Option<&'a [u8]>,
+}
+
+pub struct Call<T> {
+    script: String,
+    inputs: Vec<(&'static str, Vec<u8>)>,
+    read: fn(&Reply) -> Result<T, String>,
+}
+
+impl<T> Call<T> {
+    pub async fn send(&self, pod: &DebugPod, deadline: Duration) -> Result<T, ExecError> {
+        let inputs: Vec<_> = self.inputs.iter().map(|(name, bytes)| (*name, bytes.as_slice())).collect();
+        self.answer(&pod.exec(Script::on_host(&self.script), &inputs, deadline).await?)
+    }
+
+    fn answer(&self, reply: &Reply) -> Result<T, ExecError> {
+        if reply.status != 0 {
+            return Err(ExecError::Runtime(format!("our script ended with {}: {}", reply.status, reply.log)));
+        }
+        (self.read)(reply)
+            .map_err(|cause| ExecError::Runtime(format!("the node's reply makes no sense: {cause}")))
+    }
+}
+
+impl<'a> From<&'a Terms> for Subject<'a> {
+    fn from(terms: &'a Terms) -> Self {
+        Self { path: &terms.path, unit: &terms.unit, operation: &terms.operation }
+    }
+}
+
+impl Layout<'_> {
+    pub fn stage(self, staging: Staging<'_>) -> Call<Result<(), Refusal>> {
+        let terms = staging.terms;
+        let file = |bytes: Option<&[u8]>| bytes.unwrap_or_default().to_vec();
+        let inputs = vec![
+            ("format", line(JOURNAL_FORMAT)),
+            ("id", line(&terms.operation)),
+            ("previous", line(staging.previous.unwrap_or_default())),
+            ("terms", line(self.terms_line(terms))),
+            ("path", terms.path.clone().into()),
+            ("journal.json", json(staging.journal)),
+            ("guard", installed(GUARD)),
+            ("guard.service", self.guard_unit(terms).into()),
+            ("recover", installed(RECOVER)),
+            ("found", file(staging.found)),
+            ("restore-point", file(staging.restore_point)),
+            ("candidate", file(staging.candidate)),
+        ];
+        Call { script: self.script(&[STAGE]), inputs, read: reply::staged }
+    }
+
+    pub fn request(self, subject: Subject<'_>, request: &Request) -> Call<HostView> {
+        let words = match request {
+            Request::Look => "look".to_owned(),
+            Request::CheckIn => "check-in".to_owned(),
+            Request::HandOver => "hand-over".to_owned(),
+            Request::Void => "void".to_owned(),
+            Request::Confirm { invocation } => format!("confirm {invocation}"),
+            Request::Keep => "keep".to_owned(),
+            Request::Restore(reason) => format!("restore {}", Verdict::Restore(*reason).word()),
+            Request::StopForDrill => "stop".to_owned(),
+        };
+        let inputs = vec![
+            ("request", line(format!("{words}\n{}", subject.operation))),
+            ("path", subject.path.into()),
+            ("unit", line(subject.unit)),
+        ];
+        Call { script: self.script(&[REQUEST, VIEW]), inputs, read: reply::view }
+    }
+
+    /// The journal, and those of `files` that the node has a whole copy of.
+    pub fn history(self, files: &[&FileHash]) -> Call<History> {
+        let inputs = vec![("files", files.iter().flat_map(line).collect())];
+        Call { script: self.script(&[HISTORY]), inputs, read: reply::history }
+    }
+
+    /// Only with `amend` does it replace the ending of an operation that is closed already.
+    pub fn close(self, operation: &str, journal: &Journal, amend: bool) -> Call<()> {
+        let inputs =
+            vec![("request", line(format!("{operation} {}", yes(amend)))), ("journal.json", json(journal))];
+        Call { script: self.script(&[CLOSE]), inputs, read: |_| Ok(()) }
+    }
+
+    fn script(self, parts: &[&str]) -> String {
+        format!("state={}\n{COMMON}{}", self.state, parts.concat())
+    }
+
+    fn terms_line(self, terms: &Terms) -> String {
+        let Terms { unit, found, candidate, restore_point, timings, .. } = terms;
+        let (restarts, restores) = (yes(terms.restarts), yes(terms.guard_restores));
+        let (patience, lifetime) = (timings.confirm_timeout.as_secs(), timings.guard_lifetime().as_secs());
+        format!(
+            "{unit} {found} {candidate} {restore_point} {restarts} {restores} {patience} {lifetime} {}",
+            self.units
+        )
+    }
+
+    fn guard_unit(self, Terms { operation, unit, .. }: &Terms) -> String {
+        let state = self.state;
+        format!(
+            "[Unit]\n\
+             Description=kubeletcfg guard of operation {operation}\n\
+             Before={unit}\n\
+             RequiresMountsFor={state}\n\
+             StartLimitIntervalSec=0\n\
+             [Service]\n\
+             ExecStartPre=/bin/sh {state}/operations/{operation}/guard boot {operation}\n\
+             ExecStart=/bin/sh {state}/operations/{operation}/guard watch {operation}\n\
+             Restart=on-failure\n\
+             RestartForceExitStatus=SIGHUP SIGINT SIGTERM SIGPIPE\n\
+             RestartSec=1\n\
+             OOMScoreAdjust=-999\n"
+        )
+    }
+}
+
+/// A script that stays on the node, with its description first.
+fn installed(script: &str) -> Vec<u8> {
+    let (description, code) = script.split_once("\n\n").unwrap_or(("", script));
+    format!("{description}\n\n{COMMON}\n{code}").into()
+}
+
+fn line(text: impl std::fmt::Display) -> Vec<u8> {
+    format!("{text}\n").into()
+}
+
+fn yes(flag: bool) -> &'static str {
+    if flag { "yes" } else { "no" }
+}
+
+fn json(journal: &Journal) -> Vec<u8> {
+    // Plain data with string keys always serializes.
+    serde_json::to_vec_pretty(journal).unwrap_or_default()
+}

@@ -1,0 +1,141 @@
+//! Reads what the scripts answer.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::executor::pod::Reply;
+use crate::record::change::{
+    FileHash, HostView, Invocation, JOURNAL_FORMAT, Journal, Obstacle, Progress, Unreadable, Verdict,
+};
+use crate::record::reading::Reading;
+
+/// A process's start time counts in hundredths of a second.
+const MILLIS_PER_TICK: u64 = 10;
+
+/// Why a node did not take on an operation. Nothing of it is left there.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the file has been edited since the plan was made")]
+    Edited,
+    #[error("operation {0} has taken the node since the plan was made")]
+    Taken(String),
+    #[error("the change could not be staged: {0}")]
+    Unwritable(String),
+    #[error("the node has no {0}, which the guard needs")]
+    Missing(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct History {
+    pub journal: Result<Journal, Unreadable>,
+    /// The operation that the node last took on.
+    pub current: Option<String>,
+    /// Whether that operation still holds the node's lock.
+    pub open: bool,
+    /// By the hash that they really have, so a damaged copy is simply not found.
+    files: BTreeMap<FileHash, Vec<u8>>,
+}
+
+impl History {
+    /// `Some(None)` is a file that is absent; `None` one that the node has no whole copy of.
+    pub fn file(&self, hash: &FileHash) -> Option<Option<&[u8]>> {
+        if hash.is_absent() { Some(None) } else { self.files.get(hash).map(|bytes| Some(bytes.as_slice())) }
+    }
+}
+
+pub fn staged(reply: &Reply) -> Result<Result<(), Refusal>, String> {
+    let Some(refusal) = reply.text("refusal") else { return Ok(Ok(())) };
+    let (word, detail) = refusal.split_once(' ').unwrap_or((&refusal, ""));
+    let detail = detail.lines().next().unwrap_or("a copy did not read back as it was written").to_owned();
+    Ok(Err(match word {
+        "edited" => Refusal::Edited,
+        "taken" => Refusal::Taken(detail),
+        "unwritable" => Refusal::Unwritable(detail),
+        "missing" => Refusal::Missing(detail),
+        _ => return Err(refusal),
+    }))
+}
+
+pub fn history(reply: &Reply) -> Result<History, String> {
+    let current = reply.text("current");
+    let format = reply.text("format").and_then(|format| format.parse().ok());
+    let journal = match (format, &current, reply.section("journal")) {
+        (Some(newer), ..) if newer > JOURNAL_FORMAT => Err(Unreadable::Newer(newer)),
+        (_, None, _) => Ok(Journal::default()),
+        (_, Some(_), Some(json)) => Journal::open(json),
+        (_, Some(current), None) => {
+            Err(Unreadable::Damaged(format!("operation {current} has no journal.json")))
+        }
+    };
+    let copies = reply.sections.iter().filter(|(name, _)| name == "file");
+    Ok(History {
+        journal,
+        open: current.is_some() && reply.section("closed").is_none(),
+        current,
+        files: copies.map(|(_, bytes)| (FileHash::of(Some(bytes)), bytes.clone())).collect(),
+    })
+}
+
+pub fn view(reply: &Reply) -> Result<HostView, String> {
+    let text = reply.text("view").ok_or("it has no view")?;
+    let facts: HashMap<&str, &str> = text.lines().filter_map(|line| line.split_once(' ')).collect();
+    let uptime = facts.get("uptime").and_then(|text| seconds(text)).ok_or("it has no uptime")?;
+    let now = facts.get("now").and_then(|text| moment(text)).ok_or("it has no time")?;
+    let hash = facts.get("file").and_then(|&hash| FileHash::try_from(hash.to_owned()).ok());
+    let started = facts.get("start-ticks").and_then(|ticks| ticks.parse::<u64>().ok());
+    let kubelet = facts.get("invocation").zip(started).map(|(&id, ticks)| Invocation {
+        id: id.to_owned(),
+        age: uptime.saturating_sub(Duration::from_millis(ticks.saturating_mul(MILLIS_PER_TICK))),
+    });
+    let log = reply.text("log").unwrap_or_default();
+    Ok(HostView {
+        now,
+        file: hash.map_or_else(|| Reading::Unknown("the file could not be read".to_owned()), Reading::Seen),
+        kubelet,
+        operation: facts.get("operation").map(|id| progress(id, &facts, uptime, &log)).transpose()?,
+    })
+}
+
+fn progress(id: &str, facts: &HashMap<&str, &str>, uptime: Duration, log: &str) -> Result<Progress, String> {
+    let mark = |name: &str| facts.get(format!("mark:{name}").as_str()).copied();
+    let has = |name| mark(name).is_some();
+    let verdict =
+        mark("verdict").map(|word| Verdict::from_word(word).ok_or(format!("no verdict is called {word}")));
+    let checked_in = facts.get("check-in").and_then(|text| text.parse().ok()).unwrap_or_default();
+    let lasted = |span: &str| {
+        let (began, ended) = span.split_once('-')?;
+        Some(seconds(ended)?.saturating_sub(seconds(began)?))
+    };
+    // The kubelet logs its flags at start, this one with its value.
+    let shown = |line: &&str| !line.contains("manifest-url-header") && !line.contains("staticPodURLHeader");
+    Ok(Progress {
+        id: id.to_owned(),
+        checked_in,
+        quiet_for: facts.get("same-boot").map(|_| uptime.saturating_sub(Duration::from_secs(checked_in))),
+        guard_running: facts.contains_key("guard"),
+        started: has("started"),
+        trial_since: mark("trial-stopped").and_then(moment),
+        trial_invocation: mark("trial-invocation").map(str::to_owned),
+        exited_after: mark("trial-exited").map(|span| lasted(span).unwrap_or_default()),
+        drill_stopped: has("drill-stopped"),
+        verdict: verdict.transpose()?,
+        obstacle: mark("obstacle").and_then(Obstacle::from_word),
+        put_back: has("return-replaced"),
+        return_since: mark("return-stopped").and_then(moment),
+        guard_done: has("guard-done"),
+        closed: has("closed"),
+        kubelet_log: log.lines().filter(shown).map(|line| line.chars().take(1000).collect()).collect(),
+    })
+}
+
+/// `12.34`. A `date` without `%N` leaves something else behind the dot.
+fn seconds(text: &str) -> Option<Duration> {
+    let exact = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    exact.or_else(|| text.split('.').next()?.parse().ok().map(Duration::from_secs))
+}
+
+fn moment(text: &str) -> Option<Timestamp> {
+    Timestamp::UNIX_EPOCH.checked_add(seconds(text)?).ok()
+}

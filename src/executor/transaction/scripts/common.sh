@@ -1,0 +1,157 @@
+# shellcheck shell=sh
+# What every script that touches an operation shares. The caller sets $state.
+#
+# An operation's progress is a set of marks. A mark is a symlink whose target is its value: making one
+# is atomic, fails if it exists, and needs no free block. The verdict is the mark that decides.
+# shellcheck disable=SC2034,SC2154 # variables pass between the parts of a script
+
+PATH=${PATH:-}${PATH:+:}/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+LC_ALL=C
+export PATH LC_ALL
+umask 077
+
+lock() { exec 9<"$state" && flock 9; }
+unlock() { exec 9<&-; }
+nap() { sleep 0.1 2>/dev/null || sleep 1; }
+tick() { read -r uptime _ </proc/uptime && uptime_seconds=${uptime%.*}; }
+
+hash_of() { # FILE
+  if [ ! -e "$1" ]; then
+    echo absent
+  elif sum=$(sha256sum <"$1"); then
+    echo "${sum%% *}"
+  else
+    echo unreadable
+  fi
+}
+
+read_current() {
+  current=
+  [ ! -f "$state/current" ] || read -r current <"$state/current"
+}
+
+load() { # ID
+  id=$1 op=$state/operations/$1 guard_unit=kubeletcfg-guard-$1.service
+  read -r unit found candidate restore_point restarts guard_restores patience lifetime units <"$op/terms" &&
+    read -r staged_boot <"$op/boot" &&
+    read -r boot </proc/sys/kernel/random/boot_id &&
+    file=$(cat "$op/path")
+}
+
+has() { [ -L "$op/marks/$1" ]; }
+value() { ! has "$1" || readlink "$op/marks/$1"; }
+
+mark() { # NAME [VALUE]: the first value stays
+  has "$1" || ln -s "${2:-yes}" "$op/marks/$1" || has "$1" || return 1
+  sync "$op/marks"
+}
+
+# A kubelet must not stay down because a note could not be written.
+note() { mark "$@" || true; }
+
+claim() { # VERDICT: $verdict then holds whichever won
+  mark verdict "$1" && verdict=$(value verdict)
+}
+
+# Whether the operation has done nothing to the node so far.
+untouched() {
+  ! has started || { ! has trial-replaced && [ "$(hash_of "$file")" = "$found" ]; }
+}
+
+copy_is_whole() { # HASH
+  [ "$1" = absent ] || [ "$(hash_of "$state/files/$1")" = "$1" ]
+}
+
+# Spares lie beside the file, so that a rename puts them in place even on a full disk.
+locate() { # ROLE
+  target=$(readlink -f "$file") || target=$file
+  spare=${target%/*}/.kubeletcfg-$id-$1
+}
+
+make_spare() { # ROLE HASH
+  locate "$1"
+  if [ "$2" = absent ] || [ "$(hash_of "$spare")" = "$2" ]; then return 0; fi
+  rm -f "$spare.part" || return 1
+  if [ -e "$target" ]; then
+    cp -a "$target" "$spare.part" || return 1 # for its owner, mode and label
+  else
+    touch "$spare.part" && chmod 644 "$spare.part" || return 1
+  fi
+  cat "$state/files/$2" >"$spare.part" &&
+    [ "$(hash_of "$spare.part")" = "$2" ] &&
+    mv -f "$spare.part" "$spare"
+}
+
+drop_spares() {
+  locate any
+  rm -f "${target%/*}"/.kubeletcfg-*
+}
+
+put() { # ROLE HASH
+  make_spare "$1" "$2" || return 1
+  if [ "$2" = absent ]; then
+    rm -f "$target" || return 1
+  else
+    sync "$spare" && mv -f "$spare" "$target" || return 1
+  fi
+  sync "${target%/*}/"
+}
+
+# Brings back the restore point: only from a whole copy, and only over the file that we wrote.
+put_back() {
+  obstacle=
+  on_disk=$(hash_of "$file")
+  if [ "$on_disk" = "$restore_point" ]; then
+    locate restore
+    sync "${target%/*}/" # whoever renamed it may have died before this
+  elif [ "$on_disk" != "$candidate" ]; then
+    obstacle=foreign-edit
+  elif ! copy_is_whole "$restore_point"; then
+    obstacle=damaged-copy
+  elif ! put restore "$restore_point"; then
+    obstacle=unwritable
+  fi
+  if [ -n "$obstacle" ]; then
+    note obstacle "$obstacle"
+    return 1
+  fi
+  note return-replaced
+}
+
+read_unit() { # UNIT
+  invocation='' main_pid=0 unit_state='' sub_state='' job='' needs_reload=''
+  properties=$(systemctl show -p InvocationID -p MainPID -p ActiveState -p SubState -p Job -p NeedDaemonReload "$1") ||
+    return 1
+  # Split in the shell: a here-document would need room in /tmp.
+  set -f
+  for property in $properties; do
+    case $property in
+      InvocationID=*) invocation=${property#*=} ;;
+      MainPID=*) main_pid=${property#*=} ;;
+      ActiveState=*) unit_state=${property#*=} ;;
+      SubState=*) sub_state=${property#*=} ;;
+      Job=[1-9]*) job=${property#*=} ;;
+      NeedDaemonReload=*) needs_reload=${property#*=} ;;
+    esac
+  done
+  set +f
+}
+
+# Heartbeats count whole seconds. Letting one turn tells the next kubelet's from the last one's.
+stop_kubelet() { # MARK
+  read_unit "$unit"
+  [ "$needs_reload" != yes ] || systemctl daemon-reload # the plan was made from the unit's files
+  systemctl stop "$unit"
+  stopped_at=$(date +%s)
+  while [ "$(date +%s)" = "$stopped_at" ]; do nap; done
+  note "$1" "$(date +%s)"
+}
+
+start_kubelet() {
+  systemctl reset-failed "$unit" 2>/dev/null
+  systemctl start --no-block "$unit"
+}
+
+remove_guard_unit() {
+  rm -f "$units/multi-user.target.wants/$guard_unit" "$units/$guard_unit"
+}

@@ -1,0 +1,42 @@
+# shellcheck shell=sh
+# Tells of the file, the kubelet and the last operation. It changes nothing.
+# shellcheck disable=SC2034,SC2154 # variables pass between the parts of a script
+
+view_operation() {
+  echo "operation $current"
+  load "$current" || return 0
+  [ "$boot" != "$staged_boot" ] || echo "same-boot yes"
+  read -r checked_in <"$op/check-in" && echo "check-in $checked_in"
+  for link in "$op"/marks/*; do
+    [ ! -L "$link" ] || echo "mark:${link##*/} $(readlink "$link")"
+  done
+  if ! has closed && ! has guard-done && read_unit "$guard_unit"; then
+    case $unit_state:$job in active:* | activating:* | *:[1-9]*) echo "guard running" ;; esac
+  fi
+}
+
+view_kubelet() {
+  read -r kubelet_unit <"$IN/unit"
+  echo "file $(hash_of "$(cat "$IN/path")")"
+  read_unit "$kubelet_unit" || return 1
+  if [ "$main_pid" != 0 ] && read -r stat <"/proc/$main_pid/stat"; then
+    # shellcheck disable=SC2086 # split into fields
+    set -- ${stat##*) }
+    echo "invocation $invocation"
+    echo "start-ticks ${20}"
+  fi
+  echo "now $(date +%s.%N)"
+  tick && echo "uptime $uptime"
+}
+
+read_current
+view=$(
+  [ -z "$current" ] || view_operation
+  view_kubelet
+) || exit 1
+printf '%s\n' "$view" | emit view
+if [ -n "$current" ]; then
+  # A verdict is told only once it would survive a power cut.
+  [ ! -L "$state/operations/$current/marks/verdict" ] || sync "$state/operations/$current/marks"
+  [ ! -f "$state/operations/$current/kubelet.log" ] || emit log <"$state/operations/$current/kubelet.log"
+fi

@@ -1,0 +1,44 @@
+//! Drives the real state machine against a model of a node, through seeded schedules of faults.
+
+#[cfg(target_os = "linux")]
+mod beside_the_scripts;
+mod node;
+mod schedule;
+
+use std::collections::BTreeMap;
+
+use node::Safeguard;
+
+const SCHEDULES: u64 = 100_000;
+
+#[test]
+fn the_invariants_hold_in_every_schedule() {
+    let workers = std::thread::available_parallelism().map_or(1, usize::from);
+    let run_share = |worker: usize| {
+        let mut outcomes = BTreeMap::<String, u32>::new();
+        for seed in (worker as u64..SCHEDULES).step_by(workers) {
+            let seen = schedule::run(seed, None).unwrap_or_else(|broken| panic!("seed {seed}: {broken}"));
+            for outcome in seen {
+                *outcomes.entry(outcome.to_string()).or_default() += 1;
+            }
+        }
+        outcomes
+    };
+    let shares: Vec<_> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..workers).map(|worker| scope.spawn(move || run_share(worker))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    // Schedules that never got far would prove nothing.
+    for outcome in ["applied", "restored", "not_started", "rolled_back", "failed", "unknown"] {
+        let reached: u32 = shares.iter().filter_map(|share| share.get(outcome)).sum();
+        assert!(reached > 1000, "only {reached} runs ended as {outcome}");
+    }
+}
+
+#[test]
+fn the_loss_of_any_safeguard_is_noticed() {
+    for safeguard in Safeguard::ALL {
+        let noticed = (0..SCHEDULES).any(|seed| schedule::run(seed, Some(safeguard)).is_err());
+        assert!(noticed, "no schedule needs {safeguard:?}");
+    }
+}

@@ -1,0 +1,148 @@
+//! A node's history. It is the truth; the records in the cluster only point to it.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Ending, FileHash, Kind, Outcome, Revision, Surroundings, Unreadable, open_versioned};
+
+/// The version of `journal.json` and of the folder around it.
+pub const JOURNAL_FORMAT: u32 = 1;
+
+const REVISIONS_KEPT: usize = 10;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Journal {
+    format: u32,
+    last_known_good: Option<u32>,
+    /// Oldest first.
+    revisions: Vec<Revision>,
+}
+
+impl Default for Journal {
+    fn default() -> Self {
+        Self { format: JOURNAL_FORMAT, last_known_good: None, revisions: Vec::new() }
+    }
+}
+
+impl Journal {
+    pub fn open(json: &[u8]) -> Result<Self, Unreadable> {
+        open_versioned(json, JOURNAL_FORMAT)
+    }
+
+    pub fn revisions(&self) -> &[Revision] {
+        &self.revisions
+    }
+
+    pub fn revision(&self, number: u32) -> Option<&Revision> {
+        self.revisions.iter().find(|revision| revision.number == number)
+    }
+
+    pub fn last_known_good(&self) -> Option<&Revision> {
+        self.revision(self.last_known_good?)
+    }
+
+    /// Our own changes, newest first.
+    pub fn changes(&self) -> impl Iterator<Item = (&Revision, &Change)> {
+        self.revisions.iter().rev().filter_map(|revision| Some((revision, revision.change.as_ref()?)))
+    }
+
+    pub fn change(&self, operation: &str) -> Option<(&Revision, &Change)> {
+        self.changes().find(|(_, change)| change.terms.operation == operation)
+    }
+
+    /// The newest apply that touched the node.
+    pub fn last_apply(&self) -> Option<(&Revision, &Change)> {
+        self.changes()
+            .find(|(_, change)| change.kind == Kind::Apply && change.outcome() != Some(Outcome::NotStarted))
+    }
+
+    /// The revision that the node was left on, as far as the journal knows.
+    pub fn left_on(&self) -> Option<&Revision> {
+        let newest = self.revisions.last()?;
+        match newest.change.as_ref().map(|change| (change, change.outcome())) {
+            Some((change, Some(Outcome::RolledBack))) => self.revision(change.before()),
+            Some((change, Some(Outcome::NotStarted))) => self.revision(change.found_revision),
+            _ => Some(newest),
+        }
+    }
+
+    /// Notes the file as it was found, and gives its revision: a new one unless we left it so.
+    pub fn note_found(&mut self, found: Revision) -> u32 {
+        let known = self.left_on().filter(|left| (&left.path, &left.sha256) == (&found.path, &found.sha256));
+        let (verified, surroundings) = (found.verified, found.surroundings.clone());
+        let number = match known {
+            Some(known) => known.number,
+            None => self.push(found),
+        };
+        if verified {
+            self.mark_verified(number, surroundings);
+        }
+        number
+    }
+
+    /// Adds a revision under the next number, whatever number it came with.
+    pub fn push(&mut self, revision: Revision) -> u32 {
+        let number = self.revisions.last().map_or(1, |newest| newest.number.saturating_add(1));
+        self.revisions.push(Revision { number, ..revision });
+        number
+    }
+
+    /// Writes down how an operation ended. `surroundings` are those that its checks ran under.
+    pub fn end(
+        &mut self,
+        operation: &str,
+        ending: &Ending,
+        surroundings: Option<Surroundings>,
+        at: Timestamp,
+    ) {
+        let own = |revision: &&mut Revision| {
+            revision.change.as_ref().is_some_and(|change| change.terms.operation == operation)
+        };
+        let Some(Revision { number, change: Some(change), surroundings: planned, .. }) =
+            self.revisions.iter_mut().find(own)
+        else {
+            return;
+        };
+        change.ending = Some(Ending { recorded_at: Some(at), ..ending.clone() });
+        let verified = match ending.outcome {
+            Outcome::Applied | Outcome::Restored => Some(*number),
+            Outcome::RolledBack => Some(change.before()),
+            _ => None,
+        };
+        let surroundings = surroundings.unwrap_or_else(|| planned.clone());
+        if let Some(number) = verified {
+            self.mark_verified(number, surroundings);
+        }
+        self.prune();
+    }
+
+    /// The files that the node has to keep.
+    pub fn contents(&self) -> BTreeSet<&FileHash> {
+        self.revisions.iter().map(|revision| &revision.sha256).collect()
+    }
+
+    fn mark_verified(&mut self, number: u32, surroundings: Surroundings) {
+        if let Some(revision) = self.revisions.iter_mut().find(|revision| revision.number == number) {
+            revision.verified = true;
+            revision.surroundings = surroundings;
+            self.last_known_good = Some(number);
+        }
+    }
+
+    /// Beyond the newest, keeps the last-known-good and what a `rollback` or a runbook would go back to.
+    fn prune(&mut self) {
+        let mut needed: BTreeSet<u32> = self.last_known_good.into_iter().collect();
+        needed.extend(self.revisions.iter().rev().take(REVISIONS_KEPT).map(|revision| revision.number));
+        for (revision, change) in self.last_apply().into_iter().chain(self.changes().next()) {
+            needed.extend([revision.number, change.before()]);
+        }
+        self.revisions.retain(|revision| needed.contains(&revision.number));
+    }
+}
+
+#[cfg(test)]
+#[path = "journal_tests.rs"]
+mod tests;

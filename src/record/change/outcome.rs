@@ -1,0 +1,72 @@
+//! How an operation ended on one node.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Checks;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Applied,
+    Restored,
+    Unchanged,
+    Planned,
+    Refused,
+    NotStarted,
+    RolledBack,
+    Failed,
+    Unknown,
+}
+
+impl Outcome {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Applied | Self::Restored | Self::Unchanged | Self::Planned => 0,
+            Self::Refused | Self::NotStarted => 1,
+            Self::RolledBack => 3,
+            Self::Failed => 4,
+            Self::Unknown => 5,
+        }
+    }
+
+    /// Whether the node is not known to be in a good state.
+    pub fn needs_attention(self) -> bool {
+        matches!(self, Self::Failed | Self::Unknown)
+    }
+}
+
+/// An outcome with its evidence.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub reason: String,
+    /// The checks of the change that was tried.
+    pub apply: Option<Checks>,
+    /// The checks of the return to the restore point.
+    pub rollback: Option<Checks>,
+    /// Whether what happened speaks against the changed values.
+    pub blames_values: bool,
+    pub lost_pods: Vec<String>,
+    pub notes: Vec<String>,
+    pub kubelet_log: Vec<String>,
+    /// Set when the ending is written to the journal.
+    pub recorded_at: Option<Timestamp>,
+}
+
+impl Ending {
+    pub fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
+        Self {
+            outcome,
+            reason: reason.into(),
+            apply: None,
+            rollback: None,
+            blames_values: false,
+            lost_pods: Vec::new(),
+            notes: Vec::new(),
+            kubelet_log: Vec::new(),
+            recorded_at: None,
+        }
+    }
+}

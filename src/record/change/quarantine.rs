@@ -1,0 +1,90 @@
+//! Values that are refused because they failed, or were taken back.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Class, Summary, Unreadable, open_versioned};
+use crate::record::digest::sha256;
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Quarantined {
+    format: u32,
+    pub path: String,
+    /// In its canonical spelling.
+    pub value: Value,
+    pub scope: Scope,
+    /// Where it failed.
+    pub node: String,
+    pub operation: String,
+    pub at: Timestamp,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Scope {
+    /// The reference was one file, for nodes of any class.
+    Cluster,
+    Class(Class),
+    Node(String),
+}
+
+impl Quarantined {
+    pub fn new(path: &str, value: &Value, scope: Scope, by: &Summary, reason: &str) -> Self {
+        Self {
+            format: FORMAT,
+            path: path.to_owned(),
+            value: value.clone(),
+            scope,
+            node: by.node.clone(),
+            operation: by.terms.operation.clone(),
+            at: by.at,
+            reason: reason.to_owned(),
+        }
+    }
+
+    pub fn open(json: &[u8]) -> Result<Self, Unreadable> {
+        open_versioned(json, FORMAT)
+    }
+
+    /// The same for the same value in the same scope, so that recording it twice adds nothing.
+    pub fn key(&self) -> String {
+        let identity = format!("{}\n{}\n{}", self.scope, self.path, self.value);
+        sha256(identity.as_bytes()).chars().take(16).collect()
+    }
+}
+
+impl Scope {
+    /// The widest scope for a change that was made for this class.
+    pub fn of(class: Option<&Class>) -> Self {
+        class.cloned().map_or(Self::Cluster, Self::Class)
+    }
+
+    /// `class` is the node's class by today's references, if they give it one.
+    pub fn covers(&self, node: &str, labels: &BTreeMap<String, String>, class: Option<&str>) -> bool {
+        match self {
+            Self::Cluster => true,
+            Self::Node(name) => name == node,
+            Self::Class(Class { name, label }) => {
+                class == Some(name) || label.as_ref().and_then(|label| labels.get(label)) == Some(name)
+            }
+        }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cluster => write!(out, "all nodes"),
+            Self::Class(class) => write!(out, "class {}", class.name),
+            Self::Node(name) => write!(out, "node {name}"),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! One state of a node's file, and the change that led to it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Ending, FileHash, Outcome, Terms};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    pub number: u32,
+    pub at: Timestamp,
+    pub path: String,
+    pub sha256: FileHash,
+    /// Whether every check has passed on this file.
+    pub verified: bool,
+    /// What it was last verified under, or else written under.
+    pub surroundings: Surroundings,
+    /// `None` for a file that we found on the node.
+    pub change: Option<Change>,
+}
+
+/// Everything beside our file that decides how a kubelet starts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Surroundings {
+    pub kubelet_version: String,
+    pub flags_sha256: String,
+    pub drop_ins_sha256: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Apply,
+    Rollback,
+    Drill,
+}
+
+/// Who started an operation, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Author {
+    pub by: String,
+    pub change_cause: Option<String>,
+    /// The references' Git commit, with `-dirty` if they had uncommitted changes.
+    pub commit: Option<String>,
+    /// Where the operation's records in the cluster are.
+    pub namespace: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Class {
+    pub name: String,
+    pub label: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Change {
+    pub kind: Kind,
+    #[serde(flatten)]
+    pub author: Author,
+    pub class: Option<Class>,
+    pub allowed_gates: Vec<String>,
+    /// The active values that it changes.
+    pub fields: Vec<FieldChange>,
+    pub found_revision: u32,
+    /// `None` if nothing verified existed to go back to.
+    pub restore_revision: Option<u32>,
+    /// The values that a rollback takes back.
+    pub withdraws: Vec<FieldChange>,
+    pub has_verify_command: bool,
+    pub tolerated: Tolerated,
+    pub terms: Terms,
+    /// `None` while the change is unfinished.
+    pub ending: Option<Ending>,
+}
+
+/// Values are in their canonical spelling, with secrets masked; `null` is unset.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FieldChange {
+    pub path: String,
+    pub from: Value,
+    pub to: Value,
+}
+
+/// What the `workloads` check does not hold against a change.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tolerated {
+    /// UIDs of the Pods that had failed already.
+    pub failed_pods: Vec<String>,
+    /// `NAMESPACE/NAME` of the Pods whose loss was forecast and allowed.
+    pub doomed_pods: Vec<String>,
+    /// Conditions that were true already.
+    pub pressures: Vec<String>,
+    /// New pressure was forecast and allowed, and with it evictions.
+    pub new_pressure: bool,
+}
+
+impl Surroundings {
+    /// What differs in `now`, if anything does.
+    pub fn changed_in(&self, now: &Self) -> Option<String> {
+        if self.kubelet_version != now.kubelet_version {
+            Some(format!("the kubelet was {} and is {}", self.kubelet_version, now.kubelet_version))
+        } else if self.flags_sha256 != now.flags_sha256 {
+            Some("the kubelet's flags have changed".to_owned())
+        } else if self.drop_ins_sha256 != now.drop_ins_sha256 {
+            Some("the kubelet's drop-ins have changed".to_owned())
+        } else {
+            None
+        }
+    }
+}
+
+impl Change {
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.ending.as_ref().map(|ending| ending.outcome)
+    }
+
+    /// The revision that stands for the state before this change.
+    pub fn before(&self) -> u32 {
+        self.restore_revision.unwrap_or(self.found_revision)
+    }
+}

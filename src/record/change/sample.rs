@@ -1,0 +1,65 @@
+//! A change and its revisions, for unit tests.
+
+use jiff::Timestamp;
+
+use super::*;
+use crate::record::node::sample::CONFIG_PATH;
+
+pub fn surroundings() -> Surroundings {
+    Surroundings { kubelet_version: "v1.34.3".into(), flags_sha256: "f".into(), drop_ins_sha256: "d".into() }
+}
+
+/// A file that was found and passed its checks.
+pub fn found(file: &[u8]) -> Revision {
+    Revision {
+        number: 0,
+        at: Timestamp::UNIX_EPOCH,
+        path: CONFIG_PATH.into(),
+        sha256: FileHash::of(Some(file)),
+        verified: true,
+        surroundings: surroundings(),
+        change: None,
+    }
+}
+
+/// An unfinished apply from revision 1.
+pub fn change(operation: &str, old: &[u8], new: &[u8]) -> Change {
+    Change {
+        kind: Kind::Apply,
+        author: Author { by: "admin".into(), change_cause: None, commit: None, namespace: "default".into() },
+        class: None,
+        allowed_gates: Vec::new(),
+        fields: Vec::new(),
+        found_revision: 1,
+        restore_revision: Some(1),
+        withdraws: Vec::new(),
+        has_verify_command: false,
+        tolerated: Tolerated::default(),
+        terms: Terms {
+            operation: operation.into(),
+            path: CONFIG_PATH.into(),
+            unit: "kubelet.service".into(),
+            found: FileHash::of(Some(old)),
+            candidate: FileHash::of(Some(new)),
+            restore_point: FileHash::of(Some(old)),
+            restarts: true,
+            guard_restores: true,
+            timings: Timings::default(),
+        },
+        ending: None,
+    }
+}
+
+/// Adds a whole change from `old` to `new`, which ended so.
+pub fn record(journal: &mut Journal, kind: Kind, old: &[u8], new: &[u8], outcome: Outcome) {
+    let before = journal.note_found(found(old));
+    let operation = format!("op{}", journal.revisions().last().unwrap().number + 1);
+    let change = Change {
+        kind,
+        found_revision: before,
+        restore_revision: Some(before),
+        ..change(&operation, old, new)
+    };
+    journal.push(Revision { verified: false, change: Some(change), ..found(new) });
+    journal.end(&operation, &Ending::new(outcome, ""), None, Timestamp::UNIX_EPOCH);
+}

@@ -1,0 +1,91 @@
+//! What the cluster knows of a change, so that anybody can find it without a Pod.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Author, Change, Class, FieldChange, Kind, Outcome, Revision, Terms, Unreadable, open_versioned};
+
+const FORMAT: u32 = 1;
+
+/// A node's last change: its annotation, and the copy that the operator's machine keeps.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    format: u32,
+    pub node: String,
+    pub addresses: Vec<String>,
+    pub revision: u32,
+    pub at: Timestamp,
+    pub kind: Kind,
+    #[serde(flatten)]
+    pub author: Author,
+    pub class: Option<Class>,
+    pub fields: Vec<FieldChange>,
+    pub restore_revision: Option<u32>,
+    pub terms: Terms,
+    /// `None` while the change is unfinished.
+    pub outcome: Option<Outcome>,
+    pub reason: Option<String>,
+    /// Whether the node's journal has the outcome, so that the node is no longer locked.
+    pub closed: bool,
+}
+
+impl Summary {
+    pub fn new(node: &str, addresses: Vec<String>, revision: &Revision, change: &Change) -> Self {
+        Self {
+            format: FORMAT,
+            node: node.to_owned(),
+            addresses,
+            revision: revision.number,
+            at: revision.at,
+            kind: change.kind,
+            author: change.author.clone(),
+            class: change.class.clone(),
+            fields: change.fields.clone(),
+            restore_revision: change.restore_revision,
+            terms: change.terms.clone(),
+            outcome: change.outcome(),
+            reason: change.ending.as_ref().map(|ending| ending.reason.clone()),
+            closed: change.ending.is_some(),
+        }
+    }
+
+    pub fn open(json: &[u8]) -> Result<Self, Unreadable> {
+        open_versioned(json, FORMAT)
+    }
+}
+
+/// One run of `apply`, `rollback` or `drill`. It outlives the nodes that it changed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OperationRecord {
+    format: u32,
+    pub id: String,
+    pub at: Timestamp,
+    pub kind: Kind,
+    #[serde(flatten)]
+    pub author: Author,
+    /// `None` for a node whose change is unfinished.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub nodes: BTreeMap<String, Option<Outcome>>,
+}
+
+impl OperationRecord {
+    /// What all nodes of the operation share.
+    pub fn header(summary: &Summary) -> Self {
+        Self {
+            format: FORMAT,
+            id: summary.terms.operation.clone(),
+            at: summary.at,
+            kind: summary.kind,
+            author: summary.author.clone(),
+            nodes: BTreeMap::new(),
+        }
+    }
+
+    pub fn open(json: &[u8]) -> Result<Self, Unreadable> {
+        open_versioned(json, FORMAT)
+    }
+}

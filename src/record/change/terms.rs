@@ -1,0 +1,147 @@
+//! What the guard is told: which file, which contents, and how long to wait.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::STATE_DIR;
+use crate::record::digest::sha256;
+
+/// A file's SHA-256, or the word `absent`. Either is safe in a path and in a shell.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct FileHash(String);
+
+impl FileHash {
+    const ABSENT: &str = "absent";
+
+    pub fn of(bytes: Option<&[u8]>) -> Self {
+        Self(bytes.map_or_else(|| Self::ABSENT.to_owned(), sha256))
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.0 == Self::ABSENT
+    }
+
+    pub fn short(&self) -> &str {
+        self.0.get(..12).unwrap_or(&self.0)
+    }
+
+    /// Where a node keeps its copy.
+    pub fn stored_at(&self) -> String {
+        format!("{STATE_DIR}/files/{self}")
+    }
+}
+
+impl TryFrom<String> for FileHash {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_hash = text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+        if is_hash || text == Self::ABSENT {
+            Ok(Self(text))
+        } else {
+            Err(format!("{text:?} is not a SHA-256"))
+        }
+    }
+}
+
+impl fmt::Display for FileHash {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Timings {
+    #[serde(with = "seconds")]
+    pub soak: Duration,
+    #[serde(with = "seconds")]
+    pub start_timeout: Duration,
+    #[serde(with = "seconds")]
+    pub confirm_timeout: Duration,
+    /// How long the channel may be gone when no guard will bring it back.
+    #[serde(with = "seconds")]
+    pub unguarded_timeout: Duration,
+}
+
+impl Default for Timings {
+    fn default() -> Self {
+        Self {
+            soak: Duration::from_secs(30),
+            start_timeout: Duration::from_secs(60),
+            confirm_timeout: Duration::from_secs(90),
+            unguarded_timeout: Duration::from_secs(20),
+        }
+    }
+}
+
+impl Timings {
+    /// Every check has to pass within this time.
+    pub fn trial(&self) -> Duration {
+        self.start_timeout + self.soak
+    }
+
+    /// When the guard restores even though the plugin still checks in.
+    pub fn guard_lifetime(&self) -> Duration {
+        self.trial() + self.confirm_timeout
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Terms {
+    #[serde(deserialize_with = "word")]
+    pub operation: String,
+    pub path: String,
+    #[serde(deserialize_with = "word")]
+    pub unit: String,
+    pub found: FileHash,
+    pub candidate: FileHash,
+    /// The file as found, where nothing better exists.
+    pub restore_point: FileHash,
+    pub restarts: bool,
+    pub guard_restores: bool,
+    pub timings: Timings,
+}
+
+impl Terms {
+    /// Whether an operation's or a unit's name can stand in a path, a unit file and a line of words.
+    pub fn is_word(text: &str) -> bool {
+        text.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && text.chars().all(|next| next.is_ascii_alphanumeric() || "-_.@:\\".contains(next))
+    }
+
+    pub fn guard_unit(&self) -> String {
+        format!("kubeletcfg-guard-{}.service", self.operation)
+    }
+
+    pub fn folder(&self) -> String {
+        format!("{STATE_DIR}/operations/{}", self.operation)
+    }
+}
+
+fn word<'de, D: serde::Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    let text = String::deserialize(input)?;
+    if Terms::is_word(&text) {
+        Ok(text)
+    } else {
+        Err(serde::de::Error::custom(format!("{text:?} is no name")))
+    }
+}
+
+mod seconds {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(duration: &Duration, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_u64(duration.as_secs())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+        u32::deserialize(input).map(|seconds| Duration::from_secs(seconds.into()))
+    }
+}
