@@ -1,6 +1,8 @@
 //! What a node's kubelet would run with after a restart.
 
-use crate::kubelet::{self, Effect, Effective, Fault, File, Inputs, NodeFacts, Quantity, Source, Version};
+use crate::kubelet::{
+    self, Effect, Effective, Fault, File, Inputs, NodeFacts, Quantity, Source, Version, schema,
+};
 use crate::record::node::{Content, HostFile, HostState, NodeInfo};
 
 /// The kubelet's answer to a set of files: what it would run with, or why it could not load them.
@@ -70,6 +72,17 @@ fn file<'a>(path: &'a str, content: &'a Content) -> Result<File<'a>, Vec<Fault>>
 
 fn missing(path: &str) -> Vec<Fault> {
     vec![Fault::new(Effect::Exits, Source::Default, format!("{path} does not exist"))]
+}
+
+/// A file that asks for nothing.
+pub(super) fn blank_file() -> Content {
+    Content::of(&format!("apiVersion: {}\nkind: {}\n", schema::API_VERSION, schema::KIND))
+}
+
+pub(super) fn defaults(version: Version) -> Option<Effective> {
+    let blank = blank_file();
+    let config = Some(file("/config.yaml", &blank).ok()?);
+    kubelet::load(&Inputs { version, config, drop_ins: None, args: &[], cwd: "/" }).ok()
 }
 
 /// One line for all of them.

@@ -1,8 +1,16 @@
 //! A node's four states, compared. No I/O.
 
+mod compare;
 mod disk;
+mod fleet;
+mod row;
 mod scope;
+mod states;
 mod target;
 
+pub use compare::{Asked, Excepted};
 pub use disk::{Loaded, disk, node_facts, running_version};
+pub use fleet::{Fleet, NodeDiff, Status};
+pub use row::{Cause, Cell, Row};
+pub use states::{KnownGood, States};
 pub use target::{NoTarget, Target};

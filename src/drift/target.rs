@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::disk::{Kubelet, Loaded, summary};
+use super::disk::{Kubelet, Loaded, blank_file, summary};
 use super::scope::{is_managed, is_named, is_per_node, overlaps, wants_bytes};
 use crate::kubelet::{self, Change, Difference, Effective, Fault, FieldPath, File, Source, schema};
 use crate::record::node::{Content, HostFile, HostState, NodeInfo};
@@ -74,10 +74,6 @@ impl Target {
 
 fn between(left: &Effective, right: &Effective) -> Vec<Difference> {
     kubelet::differences(left.configz(), right.configz())
-}
-
-fn blank_file() -> Content {
-    Content::of(&format!("apiVersion: {}\nkind: {}\n", schema::API_VERSION, schema::KIND))
 }
 
 pub(super) fn wanted_content(

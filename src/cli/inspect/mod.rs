@@ -1,7 +1,11 @@
 //! Commands that read a cluster and change no node.
 
 mod arguments;
+mod diff;
 mod interrupt;
+mod recorded;
+mod snapshot;
+mod survey;
 
 use super::ConnectionArgs;
 use crate::error::Result;
@@ -9,10 +13,16 @@ pub use arguments::{ClassArgs, NodeArgs, PodArgs, ReferenceArgs};
 pub use interrupt::{stop_signal, tidily};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Diff(diff::Args),
+    Snapshot(snapshot::Args),
+}
 
 impl Command {
-    pub async fn run(self, _connection: &ConnectionArgs) -> Result<u8> {
-        match self {}
+    pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
+        match self {
+            Self::Diff(args) => args.run(connection).await,
+            Self::Snapshot(args) => args.run(connection).await,
+        }
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{ApiError, Cluster, Failure, decode, url_encode};
 use crate::error::{Error, Result};
 use crate::record::node::{
-    ANNOTATION_PREFIX, Address, Condition, Configz, NodeInfo, SCALE_DOWN_DISABLED, Taint,
+    ANNOTATION_PREFIX, Address, Condition, Configz, KUBELET_SILENT, NodeInfo, SCALE_DOWN_DISABLED, Taint,
 };
 
 const PAGE_SIZE: usize = 500;
@@ -88,28 +88,29 @@ impl Cluster {
 
     /// What a node's kubelet serves at `path` (`stats/summary`), through the API server.
     pub async fn kubelet(&self, node: &str, path: &str) -> Result<Vec<u8>, ApiError> {
-        let unreachable = |message| ApiError::new(Failure::KubeletUnreachable, message);
-        let proxied = format!("/api/v1/nodes/{}/proxy/{path}", url_encode(node));
-        match self.get_bytes(&proxied).await {
-            Err(error) if error.failure == Failure::TimedOut => Err(ApiError::new(
-                error.failure,
-                format!("no answer to /{path} within {:?}", self.shared.timeout),
-            )),
+        let error = match self.get_bytes(&format!("/api/v1/nodes/{}/proxy/{path}", url_encode(node))).await {
+            Ok(body) => return Ok(body),
+            Err(error) => error,
+        };
+        let silent = |failure, cause: &str| ApiError::new(failure, format!("{KUBELET_SILENT}: {cause}"));
+        Err(match error.failure {
+            Failure::TimedOut => {
+                silent(Failure::TimedOut, &format!("no reply to /{path} within {:?}", self.shared.timeout))
+            }
+            Failure::KubeletUnreachable => {
+                silent(error.failure, error.message.trim_start_matches("error trying to reach service: "))
+            }
             // The kubelet's own refusal of the API server passes through with its status.
-            Err(error)
-                if error.failure == Failure::Forbidden && error.message.starts_with("Forbidden (user=") =>
-            {
-                Err(unreachable(format!("the kubelet refuses the API server: {error}")))
+            Failure::Forbidden if error.message.starts_with("Forbidden (user=") => {
+                silent(Failure::KubeletUnreachable, &error.message)
             }
-            Err(error) if error.failure == Failure::Unauthorized && self.node(node).await.is_ok() => {
-                Err(unreachable("the kubelet does not accept the API server's certificate".to_owned()))
+            Failure::Unauthorized if self.node(node).await.is_ok() => {
+                silent(Failure::KubeletUnreachable, "it does not accept the API server's certificate")
             }
-            Err(error) if error.failure == Failure::KubeletUnreachable => {
-                let cause = error.message.trim_start_matches("error trying to reach service: ");
-                Err(unreachable(format!("the kubelet does not answer: {cause}")))
-            }
-            answer => answer,
-        }
+            // Without the node's name, every node has the same reason.
+            Failure::Forbidden => ApiError::new(error.failure, "you may not get nodes/proxy"),
+            _ => error,
+        })
     }
 
     pub async fn configz(&self, node: &str) -> Result<Configz, ApiError> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::cluster::client::{ApiError, Failure};
+use crate::record::node::KUBELET_SILENT;
 
 /// After any of these but `Refused`, `ImagePull` and `Unsupported`, the script may have run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -15,7 +16,7 @@ pub enum ExecError {
     /// Deleted, ended, rejected by the kubelet, or not running.
     #[error("the debug Pod is not running: {0}")]
     PodGone(String),
-    #[error("the kubelet does not answer: {0}")]
+    #[error("{KUBELET_SILENT}: {0}")]
     KubeletUnreachable(String),
     #[error("the debug Pod's image cannot be pulled: {0}")]
     ImagePull(String),

@@ -115,6 +115,11 @@ impl HostState {
         self.next.seen().map_or(&self.running.command, |next| &next.command)
     }
 
+    /// Whether a restart would give the kubelet other arguments than it has.
+    pub fn has_new_flags(&self) -> bool {
+        self.command().args != self.running.command.args
+    }
+
     /// The file that sets this flag (`--max-pods`), if that is known.
     pub fn flag_file(&self, flag: &str) -> Option<&str> {
         self.next.seen()?.flag_files.get(flag).map(String::as_str)
@@ -132,6 +137,11 @@ impl Content {
             Self::Present { bytes, .. } => Some(bytes),
             Self::Absent => None,
         }
+    }
+
+    /// Whether a snapshot has replaced a secret in the bytes.
+    pub fn is_masked(&self) -> bool {
+        matches!(self, Self::Present { sha256: original, bytes } if *original != sha256(bytes))
     }
 
     pub fn sha256(&self) -> Option<&str> {

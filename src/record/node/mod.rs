@@ -5,6 +5,7 @@ mod host;
 mod info;
 #[cfg(test)]
 pub mod sample;
+mod snapshot;
 
 use std::sync::Arc;
 
@@ -14,8 +15,12 @@ use super::reading::Reading;
 pub use bytes::Bytes;
 pub use host::{CommandLine, Content, DropIns, HostFacts, HostFile, HostState, NextStart, Process, Unit};
 pub use info::{ANNOTATION_PREFIX, Address, Condition, NodeInfo, SCALE_DOWN_DISABLED, Taint};
+pub use snapshot::{Recorded, Snapshot};
 
-/// The object inside `kubeletconfig` of a node's `/configz`. Nodes that agree may share one.
+/// Begins the reason for whatever a silent kubelet leaves unknown.
+pub const KUBELET_SILENT: &str = "the kubelet does not answer";
+
+/// The object inside `kubeletconfig` of a node's `/configz`.
 pub type Configz = Arc<serde_json::Value>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

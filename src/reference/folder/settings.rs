@@ -32,6 +32,16 @@ pub enum Match {
     Bytes,
 }
 
+impl Display for Match {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(match self {
+            Self::Named => "named",
+            Self::All => "all",
+            Self::Bytes => "bytes",
+        })
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Settings {

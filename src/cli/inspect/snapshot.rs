@@ -1,0 +1,65 @@
+use jiff::Timestamp;
+
+use super::survey::{StateArgs, Survey};
+use super::{NodeArgs, PodArgs};
+use crate::cli::{ConnectionArgs, ui};
+use crate::error::Result;
+use crate::record::node::{NodeState, Recorded, Snapshot};
+use crate::report::diff::grouped;
+use crate::report::document::Format;
+use crate::report::text::some_names;
+
+const INCOMPLETE: u8 = 2;
+
+/// Print the state of the nodes, to compare later without a cluster
+///
+/// Secrets in staticPodURLHeader are masked. Exits 2 if a node could not be read; the snapshot is
+/// still printed, and holds the reason.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The snapshot's format
+    #[arg(short, long, value_name = "FORMAT", default_value = "json")]
+    output: Format,
+
+    #[command(flatten)]
+    states: StateArgs,
+
+    #[command(flatten)]
+    nodes: NodeArgs,
+
+    #[command(flatten)]
+    pods: PodArgs,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
+        let settings = self.nodes.class.settings()?;
+        let cluster = connection.connect_with(&settings).await?;
+        let chosen = self.nodes.select(&cluster, &settings).await?;
+        let taken_at = Timestamp::now();
+
+        let survey = Survey::new(&cluster, &settings, &self.pods, self.states);
+        let (mut nodes, mut unread) = (Vec::new(), Vec::new());
+        let take = |state: NodeState| {
+            unread.extend(self.gaps(&state).into_iter().map(|reason| (state.info.name.clone(), reason)));
+            nodes.push(Recorded::new(state));
+        };
+        survey.each(chosen, |info| survey.read(info), take).await?;
+        nodes.sort_by(|a, b| a.info.name.cmp(&b.info.name));
+        unread.sort();
+
+        let snapshot = Snapshot::new(cluster.context(), cluster.names().await, taken_at, nodes);
+        ui::result(&self.output.value(&snapshot)?);
+        for (reason, names) in grouped(unread.iter().map(|(name, reason)| (reason, name.as_str()))) {
+            ui::warning(&format!("{}: {reason}", some_names(&names)));
+        }
+        Ok(if unread.is_empty() { 0 } else { INCOMPLETE })
+    }
+
+    /// Why a state that was asked for is missing.
+    fn gaps(&self, state: &NodeState) -> Vec<String> {
+        let host = state.host.as_result().err().filter(|_| !self.states.active_only);
+        let active = state.active.as_result().err().filter(|&it| !self.states.files_only && Some(it) != host);
+        host.into_iter().chain(active).map(str::to_owned).collect()
+    }
+}

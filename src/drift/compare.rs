@@ -1,0 +1,201 @@
+//! One node's files and `/configz` against its reference.
+
+use std::collections::BTreeMap;
+
+use jiff::civil::Date;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::disk::{Kubelet, running_version, summary};
+use super::row::{Cell, Row, Seen, pending_upgrade};
+use super::scope::{Scope, is_managed, is_named, is_per_node, scope, wants_bytes};
+use super::target::{NoTarget, wanted_content};
+use crate::kubelet::{self, Effect, Effective, FieldPath, Version, schema};
+use crate::record::node::{Content, HostFile, HostState, NodeInfo};
+use crate::reference::folder::{Desired, Match};
+
+/// The states that must agree for a node to be in sync.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Asked {
+    pub disk: bool,
+    pub active: bool,
+    /// Whether the states come from a snapshot, which masks secrets.
+    pub masked: bool,
+}
+
+/// What follows from the configuration alone, so that equal nodes can share it.
+#[derive(Debug, Default)]
+pub struct Comparison {
+    pub fields: Vec<Row>,
+    pub excepted: Vec<Excepted>,
+    /// Drift that is not in any one field.
+    pub problems: Vec<String>,
+    /// Why agreement of the fields would not prove that the node is in sync.
+    pub doubts: Vec<String>,
+    pub notes: Vec<String>,
+    pub file: Option<HostFile>,
+    /// What `apply` would write.
+    pub wanted_file: Option<Content>,
+    /// Whether that was made from a masked file, and so has another checksum.
+    pub wanted_is_masked: bool,
+    /// The disk state, unless the running kubelet proves that it starts.
+    pub(super) unproven: Option<Effective>,
+    /// The fields without a desired value that are not at their default: by meaning, and as shown.
+    /// `None` if no state was seen.
+    pub(super) free: Option<BTreeMap<FieldPath, (Value, Cell)>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Excepted {
+    #[serde(flatten)]
+    pub row: Row,
+    pub reason: String,
+    pub expires: Option<Date>,
+}
+
+pub(super) fn compare(
+    info: &NodeInfo,
+    host: Option<&HostState>,
+    active: Option<&Value>,
+    desired: &Desired,
+    asked: Asked,
+) -> Comparison {
+    let mut found = Comparison { file: host.and_then(|host| host.config.clone()), ..Comparison::default() };
+    let kubelet = host.map(|host| Kubelet::next(info, host));
+    let version = kubelet.as_ref().map_or_else(|| running_version(info), |kubelet| kubelet.version);
+    let disk = kubelet.as_ref().and_then(|kubelet| found.load_disk(kubelet));
+    let seen = Seen::new(disk.as_ref().zip(host), active);
+
+    let alone = desired.reference.effective(version);
+    let edited = kubelet.as_ref().and_then(|kubelet| found.edit(kubelet, desired));
+    found.compare_managed(&seen, edited.as_ref().unwrap_or(&alone), desired, asked);
+    found.compare_unmanaged(&seen, &alone, desired);
+    found.judge_version(&seen, version, desired);
+
+    let upgrade = host.and_then(|host| pending_upgrade(&info.kubelet_version, host));
+    if !seen.pending.is_empty() || upgrade.is_some() || host.is_some_and(HostState::has_new_flags) {
+        found.unproven.clone_from(&disk);
+    }
+    found.fields.extend(upgrade.filter(|_| desired.fields.is_empty()));
+    found
+}
+
+impl Comparison {
+    fn load_disk(&mut self, kubelet: &Kubelet<'_>) -> Option<Effective> {
+        match kubelet.load(self.file.as_ref().map(|file| &file.content)) {
+            Ok(disk) => {
+                self.notes.extend(disk.ignored().map(ToString::to_string));
+                return Some(disk);
+            }
+            Err(faults)
+                if kubelet.version.is_known() && faults.iter().any(|it| it.effect == Effect::Exits) =>
+            {
+                self.problems.push(would_exit(&faults));
+            }
+            Err(faults) => self.doubts.push(format!("its files cannot be judged: {}", summary(&faults))),
+        }
+        None
+    }
+
+    /// What the node's file would ask for once it agreed with the reference.
+    fn edit(&mut self, kubelet: &Kubelet<'_>, desired: &Desired) -> Option<Effective> {
+        let file = self.file.as_ref().ok_or(NoTarget::NoConfigFlag);
+        match file.and_then(|file| Ok((file, wanted_content(kubelet, file, desired)?))) {
+            Ok((file, content)) => {
+                let differs = content.sha256() != file.content.sha256();
+                if differs && wants_bytes(desired) {
+                    self.problems.push(format!("{} is not the reference byte for byte", file.path));
+                }
+                self.wanted_is_masked = differs && !wants_bytes(desired) && file.content.is_masked();
+                kubelet.load_alone(self.wanted_file.insert(content)).ok()
+            }
+            Err(reason) => {
+                if wants_bytes(desired) {
+                    self.doubts.push(reason.to_string());
+                } else if self.problems.is_empty() && self.doubts.is_empty() {
+                    self.notes.push(reason.to_string());
+                }
+                None
+            }
+        }
+    }
+
+    fn compare_managed(&mut self, seen: &Seen<'_>, wanted: &Effective, desired: &Desired, asked: Asked) {
+        for path in seen.departures(wanted).iter().filter(|path| is_managed(desired, path)) {
+            let row = seen.row(path, Some(wanted));
+            let looks_right = |cell: &Cell| cell.is_unseen() || *cell == row.desired;
+            if asked.masked && kubelet::is_secret(path) && looks_right(&row.disk) && looks_right(&row.active)
+            {
+                self.doubts.push(format!("{path} is masked in the snapshot"));
+            } else {
+                self.fields.push(row);
+            }
+        }
+        if !asked.disk && wants_bytes(desired) {
+            self.notes.push("the file's bytes were not compared".to_owned());
+        }
+    }
+
+    fn compare_unmanaged(&mut self, seen: &Seen<'_>, alone: &Effective, desired: &Desired) {
+        let config = seen.active.or(seen.disk.map(|(disk, _)| disk.configz()));
+        let mut free = BTreeMap::new();
+        for path in seen.departures(alone) {
+            match scope(desired, &path) {
+                Scope::Excepted(exception) if desired.mode != Match::Named || is_named(desired, &path) => {
+                    let (reason, expires) = (exception.reason.clone(), exception.expires);
+                    self.excepted.push(Excepted { row: seen.row(&path, Some(alone)), reason, expires });
+                }
+                Scope::Free if !is_per_node(&path) => {
+                    let value = config.and_then(|config| path.get(config));
+                    // It may depart on disk alone, which has a note of its own.
+                    if !kubelet::same(&path, value, path.get(alone.configz())) {
+                        free.insert(
+                            path.clone(),
+                            (kubelet::canonical(&path, value), Cell::of(&path, config)),
+                        );
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.free = config.map(|_| free);
+        for path in seen.pending.iter().filter(|path| scope(desired, path) == Scope::Free) {
+            let Row { disk, active, .. } = seen.row(path, None);
+            self.notes.push(format!("pending restart: {path} is {disk} on disk and {active} in the kubelet"));
+        }
+    }
+
+    fn judge_version(&mut self, seen: &Seen<'_>, version: Version, desired: &Desired) {
+        for fault in desired.reference.ignored_by(version) {
+            if fault.path.as_ref().is_none_or(|path| scope(desired, path) != Scope::Hidden) {
+                self.doubts.push(format!("kubelet {version} cannot follow the reference: {fault}"));
+            }
+        }
+        if version.is_known() {
+            return;
+        }
+        let range = format!("{} to {}", Version::OLDEST, Version::NEWEST);
+        let beyond = format!("this release knows kubelets {range}, and this is another");
+        let fields = seen.active.and_then(Value::as_object).into_iter().flat_map(|fields| fields.keys());
+        let novel: Vec<&str> = fields
+            .map(String::as_str)
+            .filter(|&key| !schema::is_header(key) && schema::field(key).is_none())
+            .filter(|&key| {
+                let path = FieldPath::new(key.to_owned());
+                is_managed(desired, &path) && !is_named(desired, &path)
+            })
+            .collect();
+        if seen.active.is_none() {
+            self.doubts.push(format!("{beyond}: only /configz can tell what it makes of its files"));
+        } else if seen.disk.is_none() && !novel.is_empty() {
+            self.doubts.push(format!("{beyond}: the defaults of {} are not known", novel.join(", ")));
+        } else {
+            self.notes
+                .push(format!("{beyond}: fields that are new to us count only where a file names them"));
+        }
+    }
+}
+
+pub(super) fn would_exit(faults: &[kubelet::Fault]) -> String {
+    format!("the kubelet would exit at its next start: {}", summary(faults))
+}

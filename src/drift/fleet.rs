@@ -1,0 +1,206 @@
+//! The diff of many nodes: each one's status, and how it stands among its class.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::compare::{Asked, Comparison, compare, would_exit};
+use super::disk::node_facts;
+use super::row::Cell;
+use crate::kubelet::{FieldPath, mask_args};
+use crate::record::node::{HostState, NodeInfo, NodeState};
+use crate::record::reading::Reading;
+use crate::reference::folder::Desired;
+
+/// Flags that differ on every node and set no field.
+const IDENTITY_FLAGS: [&str; 3] = ["--node-ip=", "--hostname-override=", "--node-labels="];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    InSync,
+    DriftDetected,
+    Unknown,
+    Skipped,
+}
+
+#[derive(Debug)]
+pub struct NodeDiff {
+    pub name: String,
+    pub class: Option<String>,
+    pub ready: bool,
+    pub kubelet_version: String,
+    pub status: Status,
+    /// Why it was skipped, or what could not be read or judged.
+    pub reasons: Vec<String>,
+    /// Drift that is not in any one field.
+    pub problems: Vec<String>,
+    pub notes: Vec<String>,
+    pub comparison: Arc<Comparison>,
+}
+
+/// Takes nodes one at a time, so that their states need not be kept.
+pub struct Fleet {
+    asked: Asked,
+    nodes: Vec<NodeDiff>,
+    /// By a keyed 64-bit hash of all that a comparison reads: among 5,000 different nodes, the
+    /// odds of a collision are one in a trillion.
+    comparisons: HashMap<u64, Arc<Comparison>>,
+    hasher: RandomState,
+}
+
+impl Fleet {
+    pub fn new(asked: Asked) -> Self {
+        Self { asked, nodes: Vec::new(), comparisons: HashMap::new(), hasher: RandomState::new() }
+    }
+
+    pub fn skip(&mut self, info: &NodeInfo, class: Option<&str>, reason: String) {
+        self.nodes.push(NodeDiff { reasons: vec![reason], ..NodeDiff::new(info, class) });
+    }
+
+    pub fn add(&mut self, state: &NodeState, class: Option<&str>, desired: &Desired) {
+        let mut reasons = Vec::new();
+        let host = if_asked(self.asked.disk, &state.host, &mut reasons);
+        let active = if_asked(self.asked.active, &state.active, &mut reasons).map(Arc::as_ref);
+        let comparison = self.comparison(&state.info, host, active, desired);
+        let (mut problems, mut notes) = (comparison.problems.clone(), comparison.notes.clone());
+        reasons.extend(comparison.doubts.iter().cloned());
+
+        if let Some(host) = host {
+            notes.extend(next_start_note(host));
+            let version = host.next.seen().map(|next| next.version.as_result());
+            reasons.extend(
+                version.and_then(Result::err).map(|why| format!("the next binary is not known: {why}")),
+            );
+            let disk = comparison.unproven.as_ref().filter(|disk| disk.version().is_known());
+            let exits = disk.map(|disk| disk.exits(&node_facts(&state.info, host))).unwrap_or_default();
+            problems.extend((!exits.is_empty()).then(|| would_exit(&exits)));
+        }
+        let status = match (comparison.fields.is_empty() && problems.is_empty(), reasons.is_empty()) {
+            (false, _) => Status::DriftDetected,
+            (true, false) => Status::Unknown,
+            (true, true) => Status::InSync,
+        };
+        let node = NodeDiff::new(&state.info, class);
+        self.nodes.push(NodeDiff { status, reasons, problems, notes, comparison, ..node });
+    }
+
+    fn comparison(
+        &mut self,
+        info: &NodeInfo,
+        host: Option<&HostState>,
+        active: Option<&Value>,
+        desired: &Desired,
+    ) -> Arc<Comparison> {
+        let on_host = host.map(|host| {
+            let is_shared = |word: &&String| !IDENTITY_FLAGS.iter().any(|flag| word.starts_with(flag));
+            let args: Vec<_> = host.command().args.iter().filter(is_shared).collect();
+            let next =
+                host.next.seen().map(|next| (&next.flag_files, next.version.seen(), &next.command.binary));
+            (&host.config, &host.drop_ins, args, &host.command().cwd, host.has_new_flags(), next)
+        });
+        let wanted = (Arc::as_ptr(&desired.reference), desired.mode, &desired.fields, &desired.exceptions);
+        let key = self.hasher.hash_one((wanted, &info.kubelet_version, on_host, active));
+        let compare = || Arc::new(compare(info, host, active, desired, self.asked));
+        self.comparisons.entry(key).or_insert_with(compare).clone()
+    }
+
+    /// All nodes by name, with a note wherever one differs from most of its class.
+    pub fn finish(mut self) -> Vec<NodeDiff> {
+        self.nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut classes: BTreeMap<Option<String>, Vec<&mut NodeDiff>> = BTreeMap::new();
+        for node in self.nodes.iter_mut().filter(|node| node.comparison.free.is_some()) {
+            classes.entry(node.class.clone()).or_default().push(node);
+        }
+        classes.into_values().for_each(|mut class| note_outliers(&mut class));
+        self.nodes
+    }
+}
+
+impl NodeDiff {
+    fn new(info: &NodeInfo, class: Option<&str>) -> Self {
+        Self {
+            name: info.name.clone(),
+            class: class.map(str::to_owned),
+            ready: info.ready(),
+            kubelet_version: info.kubelet_version.clone(),
+            status: Status::Skipped,
+            reasons: Vec::new(),
+            problems: Vec::new(),
+            notes: Vec::new(),
+            comparison: Arc::default(),
+        }
+    }
+
+    pub fn desired_sha256(&self) -> Option<&str> {
+        self.comparison.wanted_file.as_ref().filter(|_| !self.comparison.wanted_is_masked)?.sha256()
+    }
+
+    pub fn actual_sha256(&self) -> Option<&str> {
+        self.comparison.file.as_ref()?.content.sha256()
+    }
+}
+
+fn if_asked<'a, T>(asked: bool, reading: &'a Reading<T>, reasons: &mut Vec<String>) -> Option<&'a T> {
+    match reading {
+        _ if !asked => None,
+        Reading::Seen(state) => Some(state),
+        Reading::Unknown(reason) => {
+            reasons.extend((!reasons.contains(reason)).then(|| reason.clone()));
+            None
+        }
+    }
+}
+
+pub(super) fn next_start_note(host: &HostState) -> Option<String> {
+    let next = match &host.next {
+        Reading::Seen(next) => host.has_new_flags().then_some(next)?,
+        Reading::Unknown(why) => return Some(format!("the files were read under the running flags: {why}")),
+    };
+    let (now, then) = (mask_args(&host.running.command.args), mask_args(&next.command.args));
+    let only = |verb: &str, these: &[String], others: &[String]| {
+        let words: Vec<_> = these.iter().filter(|word| !others.contains(word)).map(String::as_str).collect();
+        (!words.is_empty()).then(|| format!("{verb} {}", words.join(" ")))
+    };
+    let changes: Vec<_> = only("adds", &then, &now).into_iter().chain(only("drops", &now, &then)).collect();
+    let changes = if changes.is_empty() { "has other flags".to_owned() } else { changes.join(" and ") };
+    Some(format!("pending restart: the next start {changes}"))
+}
+
+/// The usual value of a field is the most common one; in a tie, the default.
+fn note_outliers(class: &mut [&mut NodeDiff]) {
+    let comparisons: Vec<Arc<Comparison>> = class.iter().map(|node| node.comparison.clone()).collect();
+    let nodes: Vec<_> = comparisons.iter().filter_map(|comparison| comparison.free.as_ref()).collect();
+    let paths: BTreeSet<&FieldPath> = nodes.iter().flat_map(|free| free.keys()).collect();
+    for path in paths {
+        let values: Vec<_> = nodes.iter().map(|free| free.get(path)).collect();
+        let mut counts: HashMap<Option<&Value>, usize> = HashMap::new();
+        for value in &values {
+            *counts.entry(meaning(*value)).or_default() += 1;
+        }
+        let count = |value: Free<'_>| counts.get(&meaning(value)).copied().unwrap_or_default();
+        let usual =
+            values.iter().rev().max_by_key(|value| (count(**value), value.is_none())).copied().flatten();
+        let show = |value: Free<'_>| value.map_or("the default".to_owned(), |(_, cell)| cell.to_string());
+        for (node, value) in
+            class.iter_mut().zip(&values).filter(|(_, value)| meaning(**value) != meaning(usual))
+        {
+            let (own, usual, share, all) = (show(*value), show(usual), count(usual), values.len());
+            node.notes
+                .push(format!("{path} is {own} here, and {usual} on {share} of the class's {all} nodes"));
+        }
+    }
+}
+
+type Free<'a> = Option<&'a (Value, Cell)>;
+
+fn meaning(value: Free<'_>) -> Option<&Value> {
+    value.map(|(meaning, _)| meaning)
+}
+
+#[cfg(test)]
+#[path = "tests.rs"]
+mod tests;

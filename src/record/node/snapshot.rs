@@ -1,0 +1,104 @@
+//! The state of a fleet, fit to keep in a file or attach to a report.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Configz, Content, HostState, NodeInfo, NodeState};
+use crate::kubelet::{mask_args, mask_config, mask_file};
+use crate::record::reading::Reading;
+
+const API_VERSION: &str = "kubeletcfg/v1";
+const KIND: &str = "Snapshot";
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    api_version: String,
+    kind: String,
+    pub context: String,
+    /// What the `cluster` setting may call this cluster.
+    pub cluster_names: Vec<String>,
+    pub taken_at: Timestamp,
+    pub nodes: Vec<Recorded>,
+}
+
+/// One node, with its secrets masked.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Recorded {
+    pub info: NodeInfo,
+    host: Reading<HostState>,
+    active: Reading<Configz>,
+}
+
+impl Snapshot {
+    pub fn new(context: &str, cluster_names: Vec<String>, taken_at: Timestamp, nodes: Vec<Recorded>) -> Self {
+        let (api_version, kind) = (API_VERSION.to_owned(), KIND.to_owned());
+        Self { api_version, kind, context: context.to_owned(), cluster_names, taken_at, nodes }
+    }
+
+    /// Reads JSON or YAML. The error completes "FILE ...".
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase", default)]
+        struct Header {
+            api_version: String,
+            kind: String,
+        }
+        let check = |api_version: &str, kind: &str| match (api_version, kind) {
+            (API_VERSION, KIND) => Ok(()),
+            (_, KIND) => Err(format!("has the format {api_version}, and this release reads {API_VERSION}")),
+            _ => Err("is not a snapshot".to_owned()),
+        };
+        match decode::<Self>(bytes) {
+            Ok(snapshot) => check(&snapshot.api_version, &snapshot.kind).map(|()| snapshot),
+            Err(cause) => {
+                // Another format or kind explains the failure better than the first key that is missing.
+                if let Ok(header) = decode::<Header>(bytes) {
+                    check(&header.api_version, &header.kind)?;
+                }
+                Err(format!("is not a whole snapshot: {cause}"))
+            }
+        }
+    }
+}
+
+fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    if bytes.trim_ascii_start().starts_with(b"{") {
+        return serde_json::from_slice(bytes).map_err(|cause| cause.to_string());
+    }
+    // Through JSON, as it was written.
+    let value = serde_yaml::from_slice(bytes).map_err(|cause| cause.to_string())?;
+    serde_json::from_value(value).map_err(|cause| cause.to_string())
+}
+
+impl Recorded {
+    pub fn new(NodeState { info, mut host, mut active }: NodeState) -> Self {
+        if let Reading::Seen(host) = &mut host {
+            mask_host(host);
+        }
+        if let Reading::Seen(config) = &mut active {
+            mask_config(Configz::make_mut(config));
+        }
+        Self { info, host, active }
+    }
+
+    pub fn into_state(self) -> NodeState {
+        NodeState { info: self.info, host: self.host, active: self.active }
+    }
+}
+
+fn mask_host(host: &mut HostState) {
+    host.running.command.args = mask_args(&host.running.command.args);
+    if let Reading::Seen(next) = &mut host.next {
+        next.command.args = mask_args(&next.command.args);
+    }
+    for file in host.config.iter_mut().chain(host.drop_ins.iter_mut().flat_map(|found| &mut found.files)) {
+        if let Content::Present { bytes, .. } = &mut file.content {
+            let masked = mask_file(bytes);
+            // A file without a secret keeps its encoding.
+            if masked.contains("***") {
+                *bytes = masked.into_bytes().into();
+            }
+        }
+    }
+}

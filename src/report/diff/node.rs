@@ -1,0 +1,93 @@
+//! One node's four states, side by side.
+
+use std::collections::BTreeMap;
+
+use owo_colors::OwoColorize;
+use serde::Serialize;
+
+use super::fields::source;
+use crate::drift::{Cause, Cell, KnownGood, States};
+use crate::reference::folder::Origin;
+use crate::report::text::{escape, table};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeReport<'a> {
+    pub context: &'a str,
+    pub name: &'a str,
+    pub class: Option<&'a str>,
+    pub ready: bool,
+    pub kubelet_version: &'a str,
+    pub references: Option<&'a Origin>,
+    pub unit: Option<&'a str>,
+    pub config_path: Option<&'a str>,
+    pub actual_sha256: Option<&'a str>,
+    pub drop_ins: Vec<&'a str>,
+    /// `None` also where no revision has passed yet.
+    pub last_known_good: Option<&'a KnownGood>,
+    /// The reason for each state that has no values: `desired`, `disk`, `active`, `lastKnownGood`.
+    pub unknown: BTreeMap<&'static str, String>,
+    pub notes: Vec<String>,
+    pub fields: Vec<States>,
+}
+
+impl NodeReport<'_> {
+    pub fn text(&self) -> String {
+        let class = self.class.map(|class| format!("class {class}, ")).unwrap_or_default();
+        let ready = if self.ready { "Ready" } else { "NotReady" };
+        let about = format!("{class}kubelet {}, {ready}, context {}", self.kubelet_version, self.context);
+        let mut text = format!("{}  {}\n", format!("node/{}", escape(self.name)).bold(), escape(&about));
+        let state = |key: &str, title: &str, seen: String| {
+            let detail = self.unknown.get(key).map_or(seen, |reason| format!("unknown: {reason}"));
+            vec![title.to_owned(), escape(&detail)]
+        };
+        let desired = self.references.map_or("no references; name them with -f".to_owned(), super::origin);
+        let states = [
+            state("desired", "desired", desired),
+            state("disk", "disk", self.disk()),
+            state("active", "active", "/configz".to_owned()),
+            state("lastKnownGood", "last-known-good", self.known_good()),
+        ];
+        text += &table("  ", &[], &states);
+        if !self.fields.is_empty() {
+            let header = ["FIELD", "DESIRED", "DISK", "ACTIVE", "LAST-KNOWN-GOOD", "SOURCE"];
+            text += "\n";
+            text += &table("", &header, &self.fields.iter().map(cells).collect::<Vec<_>>());
+        }
+        text.extend(self.notes.iter().map(|note| format!("{} {}\n", "note:".cyan(), escape(note))));
+        text
+    }
+
+    fn disk(&self) -> String {
+        let files: Vec<&str> = self.config_path.iter().chain(&self.drop_ins).copied().collect();
+        let files = if files.is_empty() { "no file".to_owned() } else { files.join(", ") };
+        files + &self.unit.map(|unit| format!(", with the flags of {unit}")).unwrap_or_default()
+    }
+
+    fn known_good(&self) -> String {
+        match self.last_known_good {
+            None => "none yet; the first apply or drill records one".to_owned(),
+            Some(KnownGood { revision, stale: None, .. }) => format!("revision {revision}"),
+            Some(KnownGood { revision, stale: Some(why), .. }) => {
+                format!("revision {revision}, stale: {why}")
+            }
+        }
+    }
+}
+
+fn cells(States { row, last_known_good, .. }: &States) -> Vec<String> {
+    let cell = |cell: &Cell| escape(&cell.to_string());
+    let source = match row.cause {
+        None => "-".to_owned(),
+        Some(Cause::PendingRestart) => format!("{} {}", escape(&source(row)), "(pending restart)".yellow()),
+        Some(_) => escape(&source(row)),
+    };
+    vec![
+        escape(&row.path),
+        cell(&row.desired),
+        cell(&row.disk),
+        cell(&row.active),
+        cell(last_known_good),
+        source,
+    ]
+}
