@@ -1,0 +1,104 @@
+//! Node Allocatable, computed as the kubelet computes it.
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use crate::kubelet::{CpuSet, Flags, Quantity, Threshold};
+use crate::plan::transition::{Transition, parsed};
+use crate::record::workload::Usage;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Allocatable {
+    pub cpu: Shift,
+    pub memory: Shift,
+    pub ephemeral_storage: Shift,
+    pub pods: Shift,
+}
+
+/// `before` is what the Node says. Either is `None` where the figures for it are missing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Shift {
+    #[serde(serialize_with = "as_text")]
+    pub before: Option<Quantity>,
+    #[serde(serialize_with = "as_text")]
+    pub after: Option<Quantity>,
+}
+
+impl Allocatable {
+    pub(super) fn new(transition: &Transition<'_>, usage: Option<&Usage>) -> Self {
+        let (info, config) = (transition.info, transition.after.configz());
+        let capacity = |name: &str| info.capacity.get(name)?.parse::<Quantity>().ok();
+        let shift = |name: &str, after: Option<Quantity>| Shift {
+            before: info.allocatable.get(name).and_then(|text| text.parse().ok()),
+            after: after.map(|after| after.max(Quantity::ZERO)),
+        };
+        let counts_eviction =
+            !Flags::parse(&transition.host.command().args).is_on("experimental-allocatable-ignore-eviction");
+        let left = |capacity: Quantity, resource: &str, signal: &str| {
+            let threshold = parsed::<Threshold>(&config["evictionHard"][signal]).filter(|_| counts_eviction);
+            capacity
+                - reserved(config, resource)
+                - Quantity::from_units(threshold.map_or(0, |it| it.of(capacity.units())))
+        };
+
+        let huge_pages = info.capacity.keys().filter(|name| name.starts_with("hugepages-"));
+        let huge_pages: Quantity = huge_pages.filter_map(|name| capacity(name)).sum();
+        let memory = capacity("memory").map(|memory| left(memory, "memory", "memory.available") - huge_pages);
+
+        let measured_disk = || Some(Quantity::from_units(usage?.get("nodefs.available")?.capacity));
+        let storage = match config["localStorageCapacityIsolation"].as_bool() {
+            Some(false) => capacity("ephemeral-storage").map(|_| Quantity::ZERO),
+            _ => (capacity("ephemeral-storage").or_else(measured_disk))
+                .map(|disk| left(disk, "ephemeral-storage", "nodefs.available")),
+        };
+
+        let per_core = config["podsPerCore"].as_i64().filter(|&pods| pods > 0);
+        let by_cores = per_core.zip(capacity("cpu")).map(|(pods, cores)| pods.saturating_mul(cores.units()));
+        let pods = config["maxPods"].as_i64().map(|most| most.min(by_cores.unwrap_or(most)));
+        Self {
+            cpu: shift("cpu", capacity("cpu").map(|cpu| cpu - reserved(config, "cpu"))),
+            memory: shift("memory", memory),
+            ephemeral_storage: shift("ephemeral-storage", storage),
+            pods: shift("pods", pods.map(Quantity::from_units)),
+        }
+    }
+
+    /// By the names that a Node gives them.
+    pub fn resources(&self) -> [(&'static str, Shift); 4] {
+        [
+            ("pods", self.pods),
+            ("cpu", self.cpu),
+            ("memory", self.memory),
+            ("ephemeral-storage", self.ephemeral_storage),
+        ]
+    }
+
+    pub(super) fn rises(&self) -> bool {
+        self.resources().iter().any(|(_, shift)| shift.after.is_some_and(|after| Some(after) > shift.before))
+    }
+}
+
+impl Shift {
+    /// A kubelet that starts admits against the Node that it has cached, which may still be the old one.
+    /// And a restore would admit against the old one again.
+    pub(super) fn least(self) -> Option<Quantity> {
+        self.before.into_iter().chain(self.after).min()
+    }
+}
+
+/// What `kubeReserved` and `systemReserved` together keep from Pods.
+pub(super) fn reserved(config: &Value, resource: &str) -> Quantity {
+    let cpus = parsed::<CpuSet>(&config["reservedSystemCPUs"]).filter(|_| resource == "cpu");
+    match cpus.and_then(|cpus| i64::try_from(cpus.count()).ok()) {
+        Some(count @ 1..) => Quantity::from_units(count),
+        _ => ["kubeReserved", "systemReserved"]
+            .iter()
+            .filter_map(|map| parsed::<Quantity>(&config[map][resource]))
+            .sum(),
+    }
+}
+
+fn as_text<S: Serializer>(quantity: &Option<Quantity>, out: S) -> Result<S::Ok, S::Error> {
+    quantity.map(|quantity| quantity.to_string()).serialize(out)
+}

@@ -1,0 +1,98 @@
+//! What restarting a kubelet with a configuration would do to the node's Pods.
+
+mod admission;
+mod allocatable;
+mod placement;
+mod pressure;
+
+use serde::Serialize;
+
+use super::Drain;
+use super::transition::Transition;
+use crate::record::workload::{DrainFate, Owner, Pod, Workloads};
+pub use admission::LostPod;
+pub use allocatable::Allocatable;
+pub use pressure::Crossing;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Forecast {
+    pub allocatable: Allocatable,
+    /// The node is cordoned for the trial, so that no Pod fills room that a restore would take away.
+    pub raises_allocatable: bool,
+    /// The Pods that a drain would evict first. `None` if there is no drain.
+    pub drained_pods: Option<Vec<String>>,
+    /// Why the drain could not begin.
+    pub drain_blockers: Vec<String>,
+    /// After the drain, if there is one.
+    pub lost_pods: Vec<LostPod>,
+    /// Our debug Pod would be rejected too, and then nothing could confirm the change.
+    pub loses_own_pod: bool,
+    pub crossed_thresholds: Vec<Crossing>,
+    /// Hard eviction signals that are on now and would be off.
+    pub disabled_signals: Vec<String>,
+    /// Images that garbage collection would now be free to remove.
+    pub collected_images: Vec<String>,
+    pub not_forecast: Vec<Blind>,
+}
+
+/// Something that could not be forecast.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Blind {
+    pub reason: String,
+    /// The harm that this very change could do there, which a gate must then stop.
+    #[serde(skip)]
+    pub hides: Option<Harm>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Harm {
+    PodLoss,
+    Pressure,
+}
+
+impl Forecast {
+    pub(super) fn new(transition: &Transition<'_>, workloads: &Workloads, drain: Option<Drain>) -> Self {
+        let allocatable = Allocatable::new(transition, workloads.usage.seen());
+        let mut forecast = Self { raises_allocatable: allocatable.rises(), allocatable, ..Self::default() };
+        match workloads.pods.as_result() {
+            Ok(pods) => forecast.readmit(transition, pods, drain),
+            Err(reason) => {
+                forecast.drained_pods = drain.map(|_| Vec::new());
+                forecast.blind(Harm::PodLoss, format!("which Pods the restart would reject: {reason}"));
+            }
+        }
+        pressure::thresholds(&mut forecast, transition, &workloads.usage);
+        pressure::images(&mut forecast, transition, workloads);
+        forecast
+    }
+
+    fn readmit(&mut self, transition: &Transition<'_>, pods: &[Pod], drain: Option<Drain>) {
+        let mut running: Vec<&Pod> = pods.iter().filter(|pod| !pod.finished()).collect();
+        let mut verdict = admission::readmit(transition, &self.allocatable, &running);
+        if let Some(drain) = drain.filter(|drain| !drain.when_needed || verdict.is_harmful()) {
+            let mut drained = Vec::new();
+            running.retain(|pod| {
+                match pod.under_drain(drain.rules) {
+                    DrainFate::Stays => return true,
+                    DrainFate::Goes => drained.push(pod.to_string()),
+                    DrainFate::Blocks(_) if drain.selective => {}
+                    DrainFate::Blocks(why) => self.drain_blockers.push(format!("{pod} {why}")),
+                }
+                false
+            });
+            self.drained_pods = Some(drained);
+            verdict = admission::readmit(transition, &self.allocatable, &running);
+        }
+        self.lost_pods = verdict.lost;
+        self.loses_own_pod = verdict.loses_own_pod;
+        self.not_forecast.extend(verdict.blind);
+        if running.iter().any(|pod| pod.has_devices && pod.owner != Owner::Plugin) {
+            self.blind(None, "whether Pods get their devices again, which is up to each device plugin");
+        }
+    }
+
+    fn blind(&mut self, hides: impl Into<Option<Harm>>, reason: impl Into<String>) {
+        self.not_forecast.push(Blind { reason: reason.into(), hides: hides.into() });
+    }
+}

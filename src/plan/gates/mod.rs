@@ -1,0 +1,141 @@
+//! The gates that a node's state, its target and its forecast decide. The others need its history.
+
+mod gate;
+mod owner;
+mod unsupported;
+
+use super::forecast::{Forecast, Harm};
+use super::transition::{Transition, describe};
+use crate::drift::{self, Target};
+use crate::kubelet::{Difference, Source, Version};
+use crate::record::node::{HostState, NodeState};
+pub use gate::{Finding, Gate};
+pub use owner::{no_target, not_ours};
+
+/// Changing one of these can lock the API server out of the kubelet.
+const CHANNEL_FIELDS: [&str; 7] = [
+    "address",
+    "port",
+    "tlsCertFile",
+    "tlsPrivateKeyFile",
+    "serverTLSBootstrap",
+    "authentication.x509.clientCAFile",
+    "authorization.mode",
+];
+
+pub(super) fn of_file(node: &NodeState, host: &HostState, target: &Target) -> Vec<Finding> {
+    let exits = match &target.expected {
+        Ok(expected) => expected.exits(&drift::node_facts(&node.info, host)),
+        Err(faults) => faults.clone(),
+    };
+    let exits =
+        exits.iter().map(|fault| Gate::Invalid.because(format!("the kubelet would not start: {fault}")));
+    let ignored = target.ignored.iter().map(|fault| Gate::Invalid.because(fault.to_string()));
+    let shadowed = target.shadowed.iter().filter_map(|difference| shadowed(difference, host, target));
+    let unclassified = target.changed.iter().filter(|change| change.path.field().is_none()).map(|change| {
+        let newest = Version::NEWEST;
+        Gate::Unclassified.because(format!(
+            "{}; fields newer than Kubernetes {newest} have no known risk",
+            describe(change)
+        ))
+    });
+    not_ours(node).into_iter().chain(exits).chain(ignored).chain(shadowed).chain(unclassified).collect()
+}
+
+fn shadowed(difference: &Difference, host: &HostState, target: &Target) -> Option<Finding> {
+    let expected = target.expected.as_ref().ok()?;
+    let (layer, step) = match expected.source(&difference.path) {
+        Source::Flag(flag) => {
+            let file = host.flag_file(flag).unwrap_or("the kubelet's unit");
+            (
+                format!("{flag} in {file}"),
+                format!("remove {flag} from {file}, restart the kubelet, and apply again"),
+            )
+        }
+        Source::DropIn(place) => {
+            (format!("the drop-in {place}"), format!("change or remove it in {}", place.file))
+        }
+        Source::Default | Source::File(_) => (
+            "a flag or a drop-in".to_owned(),
+            "see each value's source: kubectl kubeletcfg show NODE".to_owned(),
+        ),
+    };
+    Some(Gate::Shadowed.because(format!("{} would be overridden by {layer}", difference.path)).then(step))
+}
+
+pub(super) fn of_fields(transition: &Transition<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for change in transition.changes.iter().filter(|change| !is_side_effect(transition, change)) {
+        if let Some(finding) = unsupported::field(transition, change) {
+            findings.push(finding);
+            continue;
+        }
+        if CHANNEL_FIELDS.contains(&change.path.name()) {
+            findings.push(channel_risk(change));
+        }
+        if change.path.field().is_some_and(|field| field.per_node) {
+            let finding =
+                Gate::Identity.because(format!("{}, and it belongs to this one node", describe(change)));
+            findings.push(finding.then("leave it out of the reference, and use --match named or all"));
+        }
+    }
+    findings
+}
+
+/// `/configz` names the self-signed pair only while `serverTLSBootstrap` is off.
+fn is_side_effect(transition: &Transition<'_>, change: &Difference) -> bool {
+    matches!(change.path.name(), "tlsCertFile" | "tlsPrivateKeyFile")
+        && transition.changes("serverTLSBootstrap")
+        && *transition.after.source(&change.path) == Source::Default
+        && drift::disk(transition.info, transition.host)
+            .is_ok_and(|disk| *disk.source(&change.path) == Source::Default)
+}
+
+fn channel_risk(change: &Difference) -> Finding {
+    let finding =
+        Gate::ChannelRisk.because(format!("{}, which can lock out the API server", describe(change)));
+    match (change.path.name(), change.right.as_ref().and_then(|value| value.as_bool())) {
+        ("serverTLSBootstrap", Some(true)) => finding.then(
+            "approve the node's certificate request during the trial: kubectl certificate approve NAME",
+        ),
+        _ => finding,
+    }
+}
+
+pub(super) fn of_forecast(forecast: &Forecast) -> Vec<Finding> {
+    let drains = forecast.drained_pods.is_some();
+    let or_drain =
+        |finding: Finding| if drains { finding } else { finding.then("move the Pods away first: --drain") };
+    let for_good = |finding| Finding { liftable: false, ..finding };
+    let mut findings = Vec::new();
+    if !forecast.drain_blockers.is_empty() {
+        let blockers = forecast.drain_blockers.join("; ");
+        findings.push(for_good(Gate::PodLoss.because(format!("the node cannot be drained: {blockers}"))));
+    }
+    if !forecast.lost_pods.is_empty() {
+        let pods: Vec<_> =
+            forecast.lost_pods.iter().map(|lost| format!("{} ({})", lost.pod, lost.reason)).collect();
+        let finding = Gate::PodLoss.because(format!("the restart would cost {}", pods.join(", ")));
+        findings.push(Finding { liftable: !forecast.loses_own_pod, ..or_drain(finding) });
+    }
+    if forecast.loses_own_pod {
+        let finding =
+            Gate::PodLoss.because("our debug Pod would be rejected, so nothing could confirm the change");
+        findings.push(for_good(if findings.is_empty() { or_drain(finding) } else { finding }));
+    }
+    // A drain may free enough. The forecast is made again once it is done.
+    if !drains {
+        let crossed =
+            forecast.crossed_thresholds.iter().map(|crossing| Gate::Pressure.because(crossing.to_string()));
+        findings.extend(crossed);
+    }
+    for blind in &forecast.not_forecast {
+        let gate = match blind.hides {
+            Some(Harm::PodLoss) => Gate::PodLoss,
+            Some(Harm::Pressure) => Gate::Pressure,
+            None => continue,
+        };
+        findings.push(gate.because(format!("it is not known {}", blind.reason)));
+    }
+    findings
+}

@@ -1,0 +1,65 @@
+//! Nodes whose kubelet configuration is not ours to write, and where it is changed instead.
+
+use super::{Finding, Gate};
+use crate::drift::NoTarget;
+use crate::record::node::NodeState;
+
+/// Needs no debug Pod to have worked: on several of these none does.
+pub fn not_ours(node: &NodeState) -> Option<Finding> {
+    let info = &node.info;
+    let runs = |build: &str| info.kubelet_version.contains(build);
+    let labelled = |label: &str| info.labels.contains_key(label);
+    let host = node.host.seen();
+    let by_hand = "change it with whatever provisions this node";
+    let (why, instead) = if info.os_image.starts_with("Talos") {
+        (
+            "Talos writes the kubelet's file itself",
+            "set machine.kubelet.extraConfig with: talosctl patch machineconfig",
+        )
+    } else if info.os_image.starts_with("Bottlerocket") {
+        (
+            "Bottlerocket writes the kubelet's file itself",
+            "set settings.kubernetes in the user data, or with: apiclient set",
+        )
+    } else if labelled("node.openshift.io/os_id") {
+        (
+            "OpenShift marks a node Degraded when its file is edited",
+            "create a KubeletConfig for the node's MachineConfigPool",
+        )
+    } else if runs("+k3s") {
+        (
+            "k3s writes the kubelet's files at every start",
+            "set kubelet-arg in /etc/rancher/k3s/config.yaml, and restart k3s",
+        )
+    } else if runs("+rke2") {
+        (
+            "RKE2 writes the kubelet's files at every start",
+            "set kubelet-arg in /etc/rancher/rke2/config.yaml, and restart RKE2",
+        )
+    } else if runs("+k0s") {
+        ("k0s writes the kubelet's file at every start", "set a worker profile in k0s.yaml, and restart k0s")
+    } else if labelled("microk8s.io/cluster") {
+        ("MicroK8s takes only flags", "edit /var/snap/microk8s/current/args/kubelet, and restart MicroK8s")
+    } else if !matches!(info.operating_system.as_str(), "linux" | "") {
+        ("only Linux nodes can be changed", by_hand)
+    } else if host.is_some_and(|host| !host.facts.has_systemd || host.unit.is_none()) {
+        ("the kubelet is no systemd service, so no guard could undo a failure", by_hand)
+    } else if host.is_some_and(|host| !host.facts.has_shell) {
+        ("the host has no shell, so no guard could undo a failure", by_hand)
+    } else {
+        return None;
+    };
+    Some(Gate::Unsupported.because(why).then(instead))
+}
+
+pub fn no_target(cause: &NoTarget) -> Finding {
+    match cause {
+        NoTarget::NoConfigFlag => Gate::Unsupported
+            .because(cause.to_string())
+            .then("move its flags into a file and name that with --config, wherever the node is provisioned"),
+        NoTarget::Uneditable(_) => Gate::Invalid
+            .because(cause.to_string())
+            .then("mend it by hand, or replace it whole with --match bytes"),
+        NoTarget::NotAKubeletFile => Gate::Invalid.because(cause.to_string()),
+    }
+}

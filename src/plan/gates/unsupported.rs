@@ -1,0 +1,114 @@
+//! Changes that restoring the file would not undo, or that could never be verified.
+
+use super::{Finding, Gate};
+use crate::kubelet::{Difference, Flags, Risk};
+use crate::plan::transition::{Transition, describe, texts};
+
+enum Way {
+    /// Delete this checkpoint while the kubelet is stopped.
+    Checkpoint(&'static str),
+    Reboot,
+    /// Make the change by hand, after this step.
+    ByHand(&'static str),
+}
+
+pub fn field(transition: &Transition<'_>, change: &Difference) -> Option<Finding> {
+    let (why, way) = objection(transition, change)?;
+    let file = transition.host.config.as_ref().map_or("the kubelet's file", |file| &file.path);
+    let unit = transition.host.unit.as_ref().map_or("kubelet", |unit| &unit.name);
+    let finding = Gate::Unsupported.because(format!("{}: {why}", describe(change)));
+    let drained = |on_node: String| {
+        finding
+            .clone()
+            .then("kubectl drain NODE --ignore-daemonsets")
+            .then(on_node)
+            .then("kubectl uncordon NODE")
+    };
+    Some(match way {
+        Way::Checkpoint(name) => {
+            let flags = Flags::parse(&transition.host.command().args);
+            let root = flags.root_dir();
+            drained(format!(
+                "on the node: systemctl stop {unit}; edit {file}; rm {root}/{name}; systemctl start {unit}"
+            ))
+        }
+        Way::Reboot => drained(format!("on the node: edit {file}, and reboot")),
+        Way::ByHand(step) => {
+            finding.then(step).then(format!("on the node: edit {file}; systemctl restart {unit}"))
+        }
+    })
+}
+
+fn objection(transition: &Transition<'_>, change: &Difference) -> Option<(&'static str, Way)> {
+    let states = [&*transition.before, transition.after.configz()];
+    let is = |field: &str, value: &str| states.iter().any(|config| config[field] == value);
+    let (static_cpus, static_memory) =
+        (is("cpuManagerPolicy", "static"), is("memoryManagerPolicy", "Static"));
+    let enforces = |cgroup: &str| {
+        states
+            .iter()
+            .flat_map(|config| texts(&config["enforceNodeAllocatable"]))
+            .any(|it| it.starts_with(cgroup))
+    };
+    let cpu_state =
+        ("the CPU manager's checkpoint would no longer fit", Way::Checkpoint("cpu_manager_state"));
+    let memory_state =
+        ("the memory manager's checkpoint would no longer fit", Way::Checkpoint("memory_manager_state"));
+    let limits = ("the limits written to a reserved cgroup stay after a restore", Way::Reboot);
+    let switched_off = change.right.as_ref().is_some_and(|value| value == false);
+
+    Some(match (change.path.name(), change.path.key()) {
+        ("cpuManagerPolicy", _) => cpu_state,
+        ("cpuManagerPolicyOptions" | "reservedSystemCPUs", _)
+        | ("kubeReserved" | "systemReserved", Some("cpu"))
+            if static_cpus =>
+        {
+            cpu_state
+        }
+        ("memoryManagerPolicy", _) => memory_state,
+        ("reservedMemory", _)
+        | ("kubeReserved" | "systemReserved", Some("memory"))
+        | ("evictionHard", Some("memory.available"))
+            if static_memory =>
+        {
+            memory_state
+        }
+        ("kubeReserved" | "kubeReservedCgroup" | "enforceNodeAllocatable", _)
+            if enforces("kube-reserved") =>
+        {
+            limits
+        }
+        ("systemReserved" | "systemReservedCgroup" | "enforceNodeAllocatable", _)
+            if enforces("system-reserved") =>
+        {
+            limits
+        }
+        // Without the policies above, these leave nothing behind.
+        ("cpuManagerPolicyOptions" | "reservedSystemCPUs" | "reservedMemory", _)
+        | ("kubeReservedCgroup" | "systemReservedCgroup" | "enforceNodeAllocatable", _) => return None,
+        ("cgroupDriver" | "cgroupRoot" | "cgroupsPerQOS", _) => {
+            ("every container would be killed and made anew", Way::Reboot)
+        }
+        ("containerRuntimeEndpoint" | "imageServiceEndpoint", _) => {
+            ("the containers of the old runtime would be orphaned", Way::Reboot)
+        }
+        ("staticPodPath" | "staticPodURL", _) => (
+            "that decides which static Pods run, and on a control-plane node those are etcd and the API server",
+            Way::ByHand(
+                "if the reference only omits it, add it there; otherwise put the manifests in the new place",
+            ),
+        ),
+        ("podLogsDir", _) => (
+            "the kubelet deletes everything in that folder that is not a Pod's log",
+            Way::ByHand("make a new, empty folder for it, and drain the node"),
+        ),
+        ("enableDebuggingHandlers" | "enableServer", _) if switched_off => (
+            "exec and /configz would be gone, so the change could be neither verified nor rolled back",
+            Way::ByHand("make sure that you can reach the node without the kubelet"),
+        ),
+        _ if change.path.field()?.risk == Risk::Migration => {
+            ("that leaves state on the node which a restore would not undo", Way::Reboot)
+        }
+        _ => return None,
+    })
+}

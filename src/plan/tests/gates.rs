@@ -1,0 +1,100 @@
+use super::Gate::*;
+use super::*;
+
+#[test]
+fn each_field_trips_its_gate() {
+    let cases: &[(&str, &[Gate])] = &[
+        ("maxPods: many", &[Invalid]),
+        ("cpuManagerPolicy: static\nkubeReserved: {cpu: '1'}", &[Unsupported]),
+        ("cgroupDriver: systemd", &[Unsupported]),
+        ("staticPodPath: /manifests", &[Unsupported]),
+        ("podLogsDir: /var/log", &[Unsupported]),
+        ("volumePluginDir: /opt/plugins", &[Unsupported]),
+        ("containerRuntimeEndpoint: unix:///run/crio.sock", &[Unsupported]),
+        ("enableDebuggingHandlers: false", &[Unsupported]),
+        ("enforceNodeAllocatable: [pods, kube-reserved]\nkubeReservedCgroup: /kube", &[Unsupported]),
+        ("kubeReservedCgroup: /kube", &[]),
+        ("serverTLSBootstrap: true", &[ChannelRisk]),
+        ("authorization: {mode: AlwaysAllow}", &[ChannelRisk]),
+        ("address: 10.0.0.1", &[ChannelRisk, Identity]),
+        ("providerID: aws:///i-1", &[Identity]),
+        (
+            "tlsMinVersion: VersionTLS13\nreadOnlyPort: 10255\nauthentication: {anonymous: {enabled: true}}",
+            &[],
+        ),
+    ];
+    for (fields, gates) in cases {
+        assert_eq!(Case::new().gates(fields), *gates, "{fields}");
+    }
+}
+
+#[test]
+fn a_reservation_is_ordinary_except_under_a_static_policy() {
+    assert_eq!(Case::new().gates("kubeReserved: {cpu: '1'}"), []);
+    let reserving = |amounts| format!("cpuManagerPolicy: static\nkubeReserved: {{{amounts}}}");
+    let case = Case::running(&reserving("cpu: 500m"), &["--root-dir=/data"]);
+    assert_eq!(case.gates(&reserving("cpu: 500m, memory: 1Gi")), []);
+    let findings = case.assess(&reserving("cpu: 1500m")).findings;
+    assert_eq!(findings[0].gate, Unsupported);
+    assert!(findings[0].procedure[1].contains("rm /data/cpu_manager_state"), "{findings:?}");
+}
+
+#[test]
+fn a_shadowed_change_says_where_the_flag_is_set() {
+    let findings = Case::running("", &["--max-pods=30"]).assess("maxPods: 50").findings;
+    assert_eq!(findings[0].detail, "maxPods would be overridden by --max-pods in /etc/default/kubelet");
+    assert!(findings[0].stops(&[Shadowed]));
+}
+
+#[test]
+fn an_edit_that_is_pending_is_judged_with_ours_and_undoing_one_is_not() {
+    let mut case = Case::running("cgroupDriver: systemd", &[]);
+    case.node.active = Case::new().node.active;
+    assert_eq!(case.gates("cgroupDriver: systemd\nmaxPods: 50"), [Unsupported]);
+    assert_eq!(case.gates("maxPods: 50"), []);
+}
+
+#[test]
+fn a_field_that_only_a_newer_kubelet_knows_is_unclassified() {
+    let mut case = Case::new();
+    let Reading::Seen(host) = &mut case.node.host else { panic!() };
+    host.next = Reading::Unknown("no unit".into());
+    case.node.info.kubelet_version = "v1.40.0".into();
+    assert_eq!(case.gates("futureField: 1"), [Unclassified]);
+}
+
+#[test]
+fn a_node_that_is_not_ours_names_its_own_way() {
+    let mut node = Case::new().node;
+    assert_eq!(not_ours(&node), None);
+    let Reading::Seen(host) = &mut node.host else { panic!() };
+    host.unit = None;
+    assert!(not_ours(&node).unwrap().detail.contains("no systemd service"));
+    node.host = Reading::Unknown("no shell".into());
+    node.info.os_image = "Talos (v1.11.0)".into();
+    assert!(not_ours(&node).unwrap().procedure[0].contains("talosctl"));
+}
+
+#[test]
+fn notes_tell_of_readiness_and_of_the_next_boot() {
+    let mut case = Case::new();
+    let notes = case.assess("protectKernelDefaults: true").notes;
+    assert!(notes[0].contains("Before 1.35"), "{notes:?}");
+    assert!(
+        notes[1].ends_with("vm.overcommit_memory=1, kernel.panic=10, kernel.panic_on_oops=1."),
+        "{notes:?}"
+    );
+
+    let Reading::Seen(host) = &mut case.node.host else { panic!() };
+    let saved = [("vm.overcommit_memory", "1"), ("kernel.panic", "10"), ("kernel.panic_on_oops", "1")];
+    host.facts.saved_sysctls = saved.map(|(name, value)| (name.into(), value.into())).into();
+    assert_eq!(case.assess("protectKernelDefaults: true").notes.len(), 1);
+}
+
+#[test]
+fn allow_takes_only_gates_that_can_be_lifted() {
+    assert_eq!(Gate::parse_allowed("pod-loss"), Ok(PodLoss));
+    assert!(Gate::parse_allowed("invalid").unwrap_err().contains("cannot be lifted"));
+    assert!(Gate::parse_allowed("quarantined").unwrap_err().contains("release"));
+    assert!(Gate::parse_allowed("all").unwrap_err().contains("pod-loss, pressure"));
+}

@@ -1,0 +1,87 @@
+//! A node with two cores, 8Gi of memory and a disk of 100Gi, and what changing its file would do.
+
+mod forecast;
+mod gates;
+mod waves;
+
+use super::*;
+use crate::drift;
+use crate::record::node::{Content, sample};
+use crate::record::reading::Reading;
+use crate::record::workload::{Level, Owner, Phase, Pod, Requests};
+
+const HEADER: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
+const GI: i64 = 1 << 30;
+
+struct Case {
+    node: NodeState,
+    workloads: Workloads,
+    options: Options,
+}
+
+impl Case {
+    fn running(fields: &str, flags: &[&str]) -> Self {
+        let (mut info, host) = (sample::info("node-1"), sample::host(&format!("{HEADER}{fields}"), flags));
+        let amounts = |memory: &str, disk: &str| {
+            let amounts = [("cpu", "2"), ("memory", memory), ("ephemeral-storage", disk), ("pods", "110")];
+            amounts.map(|(name, amount)| (name.to_owned(), amount.to_owned())).into()
+        };
+        (info.capacity, info.allocatable) = (amounts("8Gi", "100Gi"), amounts("8092Mi", "96636764000"));
+        let active = Reading::Seen(drift::disk(&info, &host).unwrap().configz().clone().into());
+        let levels =
+            [("memory", 5, 8), ("allocatableMemory", 6, 8), ("nodefs", 40, 100), ("imagefs", 40, 100)];
+        let usage = levels.map(|(signal, available, capacity)| {
+            (format!("{signal}.available"), Level { available: available * GI, capacity: capacity * GI })
+        });
+        Self {
+            node: NodeState { info, host: Reading::Seen(host), active },
+            workloads: Workloads {
+                pods: Reading::Seen(Vec::new()),
+                usage: Reading::Seen(usage.into()),
+                unused_images: Reading::Seen(vec!["old:1".into()]),
+            },
+            options: Options { restarts: true, drain: None },
+        }
+    }
+
+    fn new() -> Self {
+        Self::running("", &[])
+    }
+
+    /// Adds a Pod that is newer than the others.
+    fn pod(&mut self, name: &str, memory: i64) -> &mut Pod {
+        let Reading::Seen(pods) = &mut self.workloads.pods else { panic!() };
+        pods.insert(
+            0,
+            Pod {
+                namespace: "shop".into(),
+                name: name.into(),
+                created: jiff::Timestamp::from_second(pods.len() as i64).unwrap(),
+                phase: Phase::Running,
+                owner: Owner::Controller,
+                requests: Requests { memory, ..Requests::default() },
+                ..Pod::default()
+            },
+        );
+        &mut pods[0]
+    }
+
+    fn assess(&self, fields: &str) -> Assessment {
+        let host = self.node.host.seen().unwrap();
+        let target =
+            Target::of_content(&self.node.info, host, Content::of(&format!("{HEADER}{fields}"))).unwrap();
+        assess(&self.node, host, &self.workloads, &target, self.options)
+    }
+
+    fn forecast(&self, fields: &str) -> Forecast {
+        self.assess(fields).forecast.unwrap()
+    }
+
+    fn gates(&self, fields: &str) -> Vec<Gate> {
+        self.assess(fields).stopping(&[])
+    }
+
+    fn lost(&self, fields: &str) -> Vec<String> {
+        self.forecast(fields).lost_pods.iter().map(|lost| format!("{} {}", lost.pod, lost.reason)).collect()
+    }
+}

@@ -1,0 +1,72 @@
+//! From what a node's kubelet runs with, to what it would run with after the change.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use crate::drift::{self, Target};
+use crate::kubelet::{self, Difference, Effective, FieldPath};
+use crate::record::node::{HostState, NodeInfo, NodeState};
+
+pub struct Transition<'a> {
+    pub info: &'a NodeInfo,
+    pub host: &'a HostState,
+    /// Shaped like `/configz`. Null if neither that nor the disk state could be read.
+    pub before: Cow<'a, Value>,
+    pub after: &'a Effective,
+    /// Before (left) and after (right). Others' pending edits count, since a restart activates them too.
+    pub changes: Vec<Difference>,
+}
+
+impl<'a> Transition<'a> {
+    pub fn new(node: &'a NodeState, host: &'a HostState, target: &Target, after: &'a Effective) -> Self {
+        let before = match node.active.seen() {
+            Some(active) => Cow::Borrowed(&**active),
+            None => {
+                Cow::Owned(drift::disk(&node.info, host).map_or(Value::Null, |disk| disk.configz().clone()))
+            }
+        };
+        let turned = |Difference { path, left, right }| Difference { path, left: right, right: left };
+        let changes = match &*before {
+            Value::Null => target.changed.clone(),
+            before => after.mismatches(before).into_iter().map(turned).collect(),
+        };
+        Self { info: &node.info, host, before, after, changes }
+    }
+
+    /// A top-level field's coming value.
+    pub fn next(&self, field: &str) -> &Value {
+        &self.after.configz()[field]
+    }
+
+    /// Whether this field, or anything within it, changes.
+    pub fn changes(&self, field: &'static str) -> bool {
+        let field = FieldPath::new(field);
+        self.changes.iter().any(|change| field.contains(&change.path))
+    }
+}
+
+/// "maxPods would change from 110 to 50".
+pub fn describe(change: &Difference) -> String {
+    let shown = |value: &Value| match kubelet::mask_value(&change.path, value) {
+        Value::String(text) if !text.is_empty() => text,
+        other => other.to_string(),
+    };
+    let path = &change.path;
+    match (change.left.as_ref().map(shown), change.right.as_ref().map(shown)) {
+        (Some(before), Some(after)) => format!("{path} would change from {before} to {after}"),
+        (None, Some(after)) => format!("{path} would be set to {after}"),
+        (Some(before), None) => format!("{path}, now {before}, would be unset"),
+        (None, None) => format!("{path} would change"),
+    }
+}
+
+/// A value that a configuration spells as text: a quantity, a threshold, a duration.
+pub fn parsed<T: std::str::FromStr>(value: &Value) -> Option<T> {
+    value.as_str()?.parse().ok()
+}
+
+/// The strings of a list.
+pub fn texts(value: &Value) -> impl Iterator<Item = &str> + Clone {
+    value.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
