@@ -9,7 +9,7 @@ use super::{Duration, FieldPath, Source, Version};
 
 /// The defaults of the v1beta1 API. `gates` are those of the command line.
 pub fn apply(config: &mut Config, gates: &Gates) {
-    let gates = gates.with(config.entries("featureGates"));
+    let gates = gates.with(config);
     let version = config.version;
     follow(config, "nodeStatusReportFrequency", "nodeStatusUpdateFrequency", |config| {
         let update = config.duration("nodeStatusUpdateFrequency");

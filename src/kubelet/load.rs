@@ -1,5 +1,6 @@
 //! The kubelet's start, from its files and flags to the configuration that it runs with.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -11,7 +12,7 @@ use super::file::{File, Header};
 use super::gates::Gates;
 use super::schema::{API_VERSION, KIND};
 use super::syntax::{Node, Text};
-use super::{CpuSet, Effect, Fault, FieldPath, Flags, NodeFacts, Source, Version, defaults, drop_ins};
+use super::{CpuSet, Effect, Fault, FieldPath, Flags, NodeFacts, Source, Version, defaults, drop_ins, rules};
 
 #[derive(Clone, Debug)]
 pub struct Inputs<'a> {
@@ -91,8 +92,17 @@ impl Loader {
         defaults::apply(&mut config, &Gates::new(version));
         defaults::apply_legacy(&mut config);
         let decoded = flags.apply(&mut config);
-        let flag_gates = Gates::new(version).with(config.entries("featureGates"));
-        Self { config, misuse: flags.misuse(version), flags, flag_gates, decoded }
+        let flag_gates = Gates::new(version).with(&config);
+        let mut loader = Self { config, misuse: flags.misuse(version), flags, flag_gates, decoded };
+        loader.check_gates();
+        loader
+    }
+
+    /// The kubelet checks the gates of each stage as it stands, so a later layer cannot mend an earlier one's.
+    fn check_gates(&mut self) {
+        let faults = self.flag_gates.with(&self.config).faults(&self.config);
+        let known: HashSet<_> = self.misuse.iter().map(|fault| fault.message.clone()).collect();
+        self.misuse.extend(faults.into_iter().filter(|fault| !known.contains(&fault.message)));
     }
 
     fn run(mut self, inputs: &Inputs) -> (Effective, Vec<Fault>) {
@@ -110,9 +120,13 @@ impl Loader {
         if let Some(files) = drop_ins {
             drop_ins::merge(&mut self.config, files, &self.flag_gates, &mut self.decoded);
         }
+        if self.config.version.at_least(32) {
+            self.check_gates();
+        }
         self.reset_split_streams();
         // The first pass has reported the same faults.
         self.flags.apply(&mut self.config);
+        self.check_gates();
     }
 
     fn read_main_file(&mut self, file: File, cwd: &str) {
@@ -136,6 +150,9 @@ impl Loader {
         }
         defaults::apply(&mut self.config, &self.flag_gates);
         defaults::apply_hard_thresholds(&mut self.config);
+        if version.at_least(32) {
+            self.check_gates();
+        }
     }
 
     /// The second pass registers these two flags with a literal `false`, which overwrites the files' values.
@@ -207,8 +224,9 @@ impl Effective {
     }
 
     /// Why the kubelet would exit. Rules that depend on the machine apply as far as `node` describes it.
-    pub fn exits(&self, _node: &NodeFacts) -> Vec<Fault> {
-        self.faults.iter().filter(|fault| fault.effect == Effect::Exits).cloned().collect()
+    pub fn exits(&self, node: &NodeFacts) -> Vec<Fault> {
+        let early = self.faults.iter().filter(|fault| fault.effect == Effect::Exits);
+        early.cloned().chain(rules::exits(self, node)).collect()
     }
 
     /// What the files say and the kubelet pays no heed to: unknown fields, and all but the last of repeated keys.

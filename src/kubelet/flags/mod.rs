@@ -47,13 +47,13 @@ pub struct Flags {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Flag {
+pub struct Flag {
     /// Without dashes, and with `-` for `_`.
     pub name: String,
     /// `None` at the end of the command line.
     pub value: Option<String>,
     /// The arguments that it takes up.
-    pub words: std::ops::Range<usize>,
+    pub(super) words: std::ops::Range<usize>,
 }
 
 impl Flags {
@@ -120,12 +120,12 @@ impl Flags {
         self.value("cert-dir").unwrap_or("/var/lib/kubelet/pki")
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Flag> {
+    pub fn iter(&self) -> impl Iterator<Item = &Flag> {
         self.flags.iter()
     }
 
     /// Only the flags that set no field.
-    pub(super) fn without_fields(mut self) -> Self {
+    pub fn without_fields(mut self) -> Self {
         self.flags.retain(|flag| field_of(&flag.name).is_none());
         self
     }

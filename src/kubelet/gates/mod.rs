@@ -1,10 +1,25 @@
 //! Feature gates: which exist in each version, their defaults, their locks and what they need.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use serde_json::Value;
+use super::config::Config;
+use super::schema::nearest;
+use super::{Effect, Fault, FieldPath, Version};
 
-use super::Version;
+/// Each gate's history, by its name.
+static TABLE: LazyLock<BTreeMap<&str, &str>> = LazyLock::new(|| {
+    let rows = include_str!("table.txt").lines().filter(|line| !line.starts_with('#'));
+    rows.filter_map(|line| line.split_once(' ')).collect()
+});
+
+/// A gate in one version.
+struct State {
+    stage: &'static str,
+    is_on: bool,
+    is_locked: bool,
+    needs: Vec<&'static str>,
+}
 
 /// The gates that somebody set, over a version's defaults.
 #[derive(Clone, Debug)]
@@ -13,18 +28,118 @@ pub struct Gates {
     explicit: BTreeMap<String, bool>,
 }
 
+fn history(name: &str) -> impl DoubleEndedIterator<Item = (Version, &'static str)> {
+    let changes = TABLE.get(name).into_iter().flat_map(|history| history.split(' '));
+    changes
+        .filter_map(|change| change.split_once('='))
+        .filter_map(|(since, state)| Some((since.parse().ok()?, state)))
+}
+
+fn state(name: &str, version: Version) -> Option<State> {
+    let mut words = history(name).rfind(|(since, _)| version.at_least(since.minor))?.1.split(',').peekable();
+    let (stage, is_on) = (words.next()?, words.next()? == "on");
+    Some(State { stage, is_on, is_locked: words.next_if_eq(&"locked").is_some(), needs: words.collect() })
+}
+
 impl Gates {
     pub fn new(version: Version) -> Self {
         Self { version, explicit: BTreeMap::new() }
     }
 
-    pub fn with<'a>(&self, entries: impl Iterator<Item = (&'a str, &'a Value)>) -> Self {
+    /// These gates, overridden by a configuration's.
+    pub fn with(&self, config: &Config) -> Self {
         let mut gates = self.clone();
-        gates.explicit.extend(entries.map(|(name, value)| (name.to_owned(), value == true)));
+        gates
+            .explicit
+            .extend(config.entries("featureGates").map(|(name, value)| (name.to_owned(), value == true)));
         gates
     }
 
+    /// A gate that is gone stays as it last was, and one that is yet to come is off.
     pub fn is_on(&self, name: &str) -> bool {
-        self.explicit.get(name).copied().unwrap_or(self.version.at_least(35))
+        let Some(state) = state(name, self.version) else {
+            let mut before =
+                history(name).filter(|(since, state)| *since <= self.version && *state != "gone");
+            return before.next_back().is_some_and(|(_, state)| state.contains(",on"));
+        };
+        let by_stage = || match state.stage {
+            "alpha" => self.explicit.get("AllAlpha"),
+            "beta" => self.explicit.get("AllBeta"),
+            _ => None,
+        };
+        self.explicit.get(name).or_else(by_stage).copied().unwrap_or(state.is_on)
+    }
+
+    /// Why the kubelet would refuse these gates. Of versions that we do not know, nothing can be said.
+    pub fn faults(&self, config: &Config) -> Vec<Fault> {
+        if self.explicit.is_empty() || !self.version.is_known() {
+            return Vec::new();
+        }
+        let fault = |name: &str, (message, mend): (String, Option<String>)| {
+            let path = FieldPath::new("featureGates").entry(name);
+            Fault::new(Effect::Exits, config.source(&path).clone(), message).about(path).mend(mend)
+        };
+        let mut faults: Vec<_> = self
+            .explicit
+            .iter()
+            .filter_map(|(name, is_on)| Some(fault(name, self.refusal(name, *is_on)?)))
+            .collect();
+        for name in TABLE.keys().filter(|name| self.is_on(name)) {
+            let needs = state(name, self.version).map(|state| state.needs).unwrap_or_default();
+            for needed in needs.into_iter().filter(|needed| !self.is_on(needed)) {
+                let message = format!("the feature gate {name} is on and needs {needed}, which is off");
+                let blamed = if self.explicit.contains_key(needed) { needed } else { name };
+                faults.push(fault(blamed, (message, Some(format!("turn {needed} on, or {name} off")))));
+            }
+        }
+        faults
+    }
+
+    fn refusal(&self, name: &str, is_on: bool) -> Option<(String, Option<String>)> {
+        let version = self.version;
+        let remove = Some("remove it".to_owned());
+        match (state(name, version), history(name).next(), history(name).next_back()) {
+            _ if matches!(name, "AllAlpha" | "AllBeta") => None,
+            (Some(state), ..) => (state.is_locked && state.is_on != is_on).then(|| {
+                (format!("the feature gate {name} is locked to {} in kubelet {version}", state.is_on), remove)
+            }),
+            (None, Some((first, _)), _) if first > version => Some((
+                format!("kubelet {version} does not know the feature gate {name}, which came in {first}"),
+                None,
+            )),
+            (None, _, Some((last, _))) => {
+                Some((format!("the feature gate {name} was removed in {last}"), remove))
+            }
+            (None, _, None) => {
+                let meant =
+                    nearest(name, TABLE.keys().copied()).map(|meant| format!("did you mean `{meant}`?"));
+                Some((format!("kubelet {version} does not know the feature gate {name}"), meant.or(remove)))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_versions_defaults_are_consistent() {
+        for version in (Version::OLDEST.minor..=Version::NEWEST.minor).map(Version::minor) {
+            let states: Vec<_> = TABLE.keys().filter_map(|name| state(name, version)).collect();
+            assert!(states.len() > 150, "{version}");
+            for gate in states {
+                assert!(["alpha", "beta", "ga", "deprecated"].contains(&gate.stage), "{}", gate.stage);
+                for needed in gate.needs {
+                    assert!(state(needed, version).unwrap().is_on || !gate.is_on, "{needed} in {version}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_removed_gate_stays_as_it_was() {
+        assert!(Gates::new(Version::minor(36)).is_on("MemoryManager"));
+        assert!(!Gates::new(Version::minor(31)).is_on("KubeletCrashLoopBackOffMax"));
     }
 }

@@ -128,7 +128,7 @@ impl Field {
 
 impl Kind {
     /// Go's zero value, as JSON.
-    pub(super) fn zero(self) -> Value {
+    pub fn zero(self) -> Value {
         match self {
             Self::Bool => false.into(),
             Self::Int32 | Self::Uint32 | Self::Int64 | Self::Float => 0.into(),

@@ -1,6 +1,8 @@
 //! What somebody meant by a name that the kubelet does not know.
 
 use super::{FIELDS, Kind};
+use crate::kubelet::flags;
+use crate::kubelet::rules::{RESERVABLE, SIGNALS};
 
 /// The candidate that `word` is most likely a slip for.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
@@ -39,13 +41,13 @@ pub fn suggest(parent: &str, key: &str) -> Option<String> {
     if let Some((flag, name)) = by_flag {
         return Some(format!("the field for `--{flag}` is `{name}`"));
     }
-    if let Some(flag) = crate::kubelet::flags::without_field().find(|flag| squashed(flag) == word) {
+    if let Some(flag) = flags::without_field().find(|flag| squashed(flag) == word) {
         return Some(format!("`--{flag}` is a flag only, and has no field"));
     }
-    if crate::kubelet::SIGNALS.contains(&key) {
+    if SIGNALS.contains(&key) {
         return Some("indent it under `evictionHard` or `evictionSoft`".to_owned());
     }
-    if crate::kubelet::RESERVABLE.contains(&key) {
+    if RESERVABLE.contains(&key) {
         return Some("indent it under `kubeReserved` or `systemReserved`".to_owned());
     }
     if let Some((outer, _)) = key.split_once('.')

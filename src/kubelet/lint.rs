@@ -1,0 +1,75 @@
+//! Every fault of a configuration in one pass, without a node.
+
+use std::collections::HashSet;
+
+use super::load::{load_layers, load_leniently};
+use super::syntax::{self, Data};
+use super::{
+    Effect, Effective, Fault, File, Inputs, Layer, NodeFacts, Place, Source, Version, is_drop_in, rules,
+};
+
+/// For references, and any drop-ins over them.
+pub fn lint_layers(version: Version, layers: &[Layer], drop_ins: Option<&[File]>) -> Vec<Fault> {
+    let (effective, mut faults) = load_layers(version, layers, drop_ins);
+    faults
+        .extend(layers.iter().flat_map(|layer| rules::octal_numbers(&layer.text, &layer.root, Source::File)));
+    gather(&effective, faults, drop_ins.unwrap_or_default())
+}
+
+/// For a kubelet's own files and flags. The configuration means something only if no fault stops the kubelet.
+pub fn lint_start(inputs: &Inputs) -> (Effective, Vec<Fault>) {
+    let (effective, mut faults) = load_leniently(inputs);
+    faults.extend(inputs.config.into_iter().flat_map(|file| spelling(file, Source::File)));
+    let faults = gather(&effective, faults, inputs.drop_ins.as_deref().unwrap_or_default());
+    (effective, faults)
+}
+
+fn gather(effective: &Effective, mut faults: Vec<Fault>, drop_ins: &[File]) -> Vec<Fault> {
+    // A field that could not be read has its default here, and what rules make of that would mislead.
+    let unread: HashSet<_> = faults
+        .iter()
+        .filter(|fault| fault.effect == Effect::Exits)
+        .flat_map(|fault| &fault.path)
+        .map(|path| path.name().to_owned())
+        .collect();
+    let is_moot = |fault: &Fault| {
+        fault.path.as_ref().is_some_and(|path| path.key().is_none() && unread.contains(path.name()))
+            || fault.message.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').any(|word| {
+                unread.contains(word) && fault.path.as_ref().is_none_or(|path| path.name() != word)
+            })
+    };
+    let judged = effective.exits(&NodeFacts::default()).into_iter().chain(rules::advice(effective));
+    faults.extend(judged.filter(|fault| !is_moot(fault)));
+    faults.extend(effective.faults.iter().filter(|fault| fault.effect != Effect::Exits).cloned());
+    for file in drop_ins {
+        match is_drop_in(file.path) {
+            true => faults.extend(spelling(*file, Source::DropIn)),
+            false => faults.push(skipped(file.path)),
+        }
+    }
+    faults.sort_by_key(|fault| fault.source.place().map(|place| (place.file.clone(), place.span.start)));
+    faults
+}
+
+/// What only the text of a file shows.
+fn spelling(file: File, source: fn(Place) -> Source) -> Vec<Fault> {
+    let Ok((text, document)) = file.open(source) else { return Vec::new() };
+    let mut faults = rules::octal_numbers(&text, &document.root, source);
+    let later = syntax::all_documents(&text).unwrap_or_default();
+    if let Some(second) = later.iter().skip(1).find(|document| document.root.data != Data::Null) {
+        let start = second.root.span.start;
+        let message = "the kubelet reads only the first document of a file";
+        faults.push(Fault::new(Effect::Ignored, source(text.place(&(start..start))), message));
+    }
+    faults
+}
+
+fn skipped(path: &str) -> Fault {
+    let place = Place { file: path.into(), line: 1, span: 0..0 };
+    Fault::new(
+        Effect::Suspect,
+        Source::DropIn(place),
+        "the kubelet skips this file: a drop-in's name must end in `.conf`",
+    )
+    .mend("rename it, or move it out of the folder".to_owned())
+}

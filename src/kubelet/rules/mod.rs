@@ -1,0 +1,138 @@
+//! Why a kubelet exits with a configuration that it could load, and what is legal but rarely meant.
+
+mod advice;
+mod eviction;
+mod features;
+mod managers;
+mod names;
+mod ranges;
+mod reserved;
+mod server;
+
+use super::config::Config;
+use super::gates::Gates;
+use super::schema::nearest;
+use super::{Effect, Effective, Fault, FieldPath, Flags, Source, Version};
+pub use advice::octal_numbers;
+pub use eviction::SIGNALS;
+pub use reserved::RESERVABLE;
+
+/// What is known of the machine. A rule whose fact is missing is not applied.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NodeFacts {
+    pub cpus: Option<u32>,
+    pub memory_bytes: Option<i64>,
+    pub ephemeral_storage_bytes: Option<i64>,
+    /// 1 or 2.
+    pub cgroup_version: Option<u8>,
+    pub has_swap: Option<bool>,
+}
+
+pub fn exits(effective: &Effective, node: &NodeFacts) -> Vec<Fault> {
+    let groups =
+        [ranges::check, features::check, server::check, reserved::check, eviction::check, managers::check];
+    Check::run(effective, node, Effect::Exits, &groups)
+}
+
+pub fn advice(effective: &Effective) -> Vec<Fault> {
+    Check::run(effective, &NodeFacts::default(), Effect::Suspect, &[advice::check])
+}
+
+struct Check<'a> {
+    config: &'a Config,
+    flags: &'a Flags,
+    gates: Gates,
+    version: Version,
+    node: &'a NodeFacts,
+    effect: Effect,
+    faults: Vec<Fault>,
+}
+
+fn path(name: &'static str) -> FieldPath {
+    FieldPath::new(name)
+}
+
+impl<'a> Check<'a> {
+    fn run(
+        effective: &'a Effective,
+        node: &'a NodeFacts,
+        effect: Effect,
+        groups: &[fn(&mut Check)],
+    ) -> Vec<Fault> {
+        let Effective { config, flags, .. } = effective;
+        let (version, gates) = (config.version, Gates::new(config.version).with(config));
+        let mut check = Self { config, flags, gates, version, node, effect, faults: Vec::new() };
+        groups.iter().for_each(|group| group(&mut check));
+        check.faults
+    }
+
+    /// Blames the first of these fields that somebody set.
+    fn report_among(
+        &mut self,
+        paths: &[FieldPath],
+        message: impl Into<String>,
+        mend: impl Into<Option<String>>,
+    ) {
+        let blamed = paths.iter().find(|path| *self.config.source(path) != Source::Default).or(paths.first());
+        if let Some(path) = blamed {
+            let fault = Fault::new(self.effect, self.config.source(path).clone(), message);
+            self.faults.push(fault.about(path.clone()).mend(mend));
+        }
+    }
+
+    fn report(&mut self, path: FieldPath, message: impl Into<String>, mend: impl Into<Option<String>>) {
+        self.report_among(&[path], message, mend);
+    }
+
+    /// A rule between two fields.
+    fn forbid(&mut self, is_broken: bool, names: [&'static str; 2], message: &str) {
+        if is_broken {
+            self.report_among(&names.map(path), message, None);
+        }
+    }
+
+    /// Whether `value` is one of `allowed`. A newer kubelet may allow more, so there only a near miss is reported.
+    fn one_of(&mut self, path: FieldPath, what: &str, value: &str, allowed: &[&str]) -> bool {
+        if allowed.contains(&value) {
+            return true;
+        }
+        let meant = nearest(value, allowed.iter().copied()).map(|meant| format!("did you mean `{meant}`?"));
+        if meant.is_some() || self.version <= Version::NEWEST {
+            let choices =
+                allowed.iter().filter(|choice| !choice.is_empty()).copied().collect::<Vec<_>>().join(", ");
+            let message = format!("{value:?} is not a valid {what} for {}", path.name());
+            self.report(path, message, meant.unwrap_or(format!("use one of: {choices}")));
+        }
+        false
+    }
+
+    fn choice(&mut self, name: &'static str, allowed: &[&str]) {
+        self.one_of(path(name), "value", self.config.text(name), allowed);
+    }
+
+    /// Reports a field that `is_used` while its gate is off.
+    fn needs_gate(&mut self, is_used: bool, field: FieldPath, gate: &str) {
+        if is_used && !self.gates.is_on(gate) {
+            let message = format!("this value of {field} needs the feature gate {gate}, which is off");
+            let mend = format!("turn the gate on under `featureGates`, or unset `{field}`");
+            self.report_among(&[field, path("featureGates").entry(gate)], message, mend);
+        }
+    }
+
+    fn texts(&self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.config.list(name).iter().filter_map(serde_json::Value::as_str)
+    }
+
+    /// Each entry of a map of strings, with its path.
+    fn pairs(&self, name: &'static str) -> Vec<(FieldPath, &'a str, &'a str)> {
+        let entries = self.config.entries(name);
+        entries.map(|(key, value)| (path(name).entry(key), key, value.as_str().unwrap_or_default())).collect()
+    }
+
+    fn entry(&self, name: &str, key: &str) -> Option<&'a str> {
+        self.config.get(name)?.get(key)?.as_str()
+    }
+}
+
+#[cfg(test)]
+mod tests;
