@@ -1,1 +1,55 @@
-//! Asks a node's own kubelet about a candidate.
+//! Asks a node's own kubelet whether it would accept a candidate file.
+//!
+//! The kubelet has no dry run, but it can be made to stop right after validation. That covers loading,
+//! feature gates, value ranges and TLS. Reservations, eviction and the managers are left to our own rules.
+
+mod answer;
+
+use std::time::Duration;
+
+use super::pod::{DebugPod, Script};
+use crate::kubelet::FieldPath;
+use crate::record::node::HostState;
+
+/// Longer than the script's own limit, so that its word is heard.
+const DEADLINE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Preflight {
+    /// `ignored` lists the fields of the file that this kubelet does not know.
+    Passed { ignored: Vec<FieldPath> },
+    /// With the kubelet's own message.
+    Rejected(String),
+    /// With the reason.
+    NotChecked(String),
+}
+
+/// Runs the next binary with the next flags and drop-ins on `candidate` in place of `path`, the file of `--config`.
+pub async fn preflight(pod: &DebugPod, host: &HostState, path: &str, candidate: &[u8]) -> Preflight {
+    let command = host.command();
+    let words = || std::iter::once(&command.binary).chain(&command.args);
+    let unsuitable = if host.config.as_ref().is_none_or(|file| file.path != path) {
+        Some("only the file of --config can be tried")
+    } else if !command.binary.rsplit('/').next().is_some_and(|program| program.starts_with("kubelet")) {
+        Some("the kubelet is part of another program")
+    } else {
+        words().any(|word| word.contains('\n')).then_some("the kubelet's command line has a line break in it")
+    };
+    if let Some(reason) = unsuitable {
+        return Preflight::NotChecked(reason.to_owned());
+    }
+    let lines: String = words().map(|word| format!("{word}\n")).collect();
+    let inputs = [
+        ("command", lines.as_bytes()),
+        ("cwd", command.cwd.as_bytes()),
+        ("target", path.as_bytes()),
+        ("candidate", candidate),
+    ];
+    match pod.exec(Script::on_host(include_str!("preflight.sh")), &inputs, DEADLINE).await {
+        Ok(reply) => match ["status", "scratch", "output"].map(|name| reply.text(name)) {
+            [Some(status), Some(scratch), Some(output)] => answer::read(&status, &scratch, &output),
+            _ => Preflight::NotChecked(format!("the kubelet could not be started: {}", reply.log)),
+        },
+        Err(error) => Preflight::NotChecked(error.to_string()),
+    }
+}

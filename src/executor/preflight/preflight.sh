@@ -1,0 +1,26 @@
+# shellcheck shell=sh
+# Lets the node's kubelet read a candidate configuration and stop before it does anything with it.
+# Inputs: command (the program, then its arguments, one a line), cwd, candidate, and target, which is
+# the file that the candidate stands in for.
+set --
+while IFS= read -r word; do set -- "$@" "$word"; done <"$IN/command"
+cd "$(cat "$IN/cwd")" || exit
+mkdir "$IN/root" "$IN/pki" "$IN/tmp" || exit
+
+# Only this namespace sees the candidate in the file's place, and relative paths resolve as they will later.
+# A file that does not exist yet has nothing to mount over.
+target=$(cat "$IN/target")
+[ -f "$target" ] || { target= && set -- "$@" "--config=$IN/candidate"; }
+
+# shellcheck disable=SC2016 # The inner shell expands these.
+stand_in='mount --make-rprivate / && { [ -z "$1" ] || mount --bind "$0" "$1"; } && shift && exec "$@"'
+
+# The last two flags contradict each other, which the kubelet notices just after it has validated everything.
+env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin TMPDIR="$IN/tmp" \
+  timeout -s KILL 20 unshare --mount --net --ipc sh -c "$stand_in" "$IN/candidate" "$target" "$@" \
+  --kubeconfig= --bootstrap-kubeconfig= --root-dir="$IN/root" --cert-dir="$IN/pki" \
+  --container-runtime-endpoint="unix://$IN/no-runtime" --image-service-endpoint="unix://$IN/no-runtime" \
+  --lock-file= --exit-on-lock-contention >"$IN/output" 2>&1
+emit status "$?"
+emit scratch "$IN"
+tail -c 1000000 "$IN/output" | emit output
