@@ -1,12 +1,49 @@
 //! Commands that need no cluster.
 
-use crate::error::Result;
+mod drop_ins;
+mod lint;
+mod render;
+
+use crate::cli::ui;
+use crate::error::{Error, Result};
+use crate::kubelet::Version;
+
+const FAULTS_FOUND: u8 = 1;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Lint(lint::Args),
+    Render(render::Args),
+}
 
 impl Command {
     pub fn run(self) -> Result<u8> {
-        match self {}
+        match self {
+            Self::Lint(args) => args.run(),
+            Self::Render(args) => args.run(),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+struct VersionArg {
+    /// The kubelet whose rules apply, such as 1.34 or v1.34.3
+    #[arg(long, value_name = "VERSION", default_value_t = Version::NEWEST)]
+    kubelet_version: Version,
+}
+
+impl VersionArg {
+    fn resolve(&self) -> Result<Version> {
+        let (version, oldest, newest) = (self.kubelet_version, Version::OLDEST, Version::NEWEST);
+        if version < oldest {
+            return Err(Error::new(format!("kubelet {version} is older than those that this release knows"))
+                .hint(format!("choose a --kubelet-version from {oldest} to {newest}")));
+        }
+        if version > newest {
+            ui::warning(&format!(
+                "kubelet {version} is newer than this release knows: the rules of {newest} apply, and feature gates are not checked"
+            ));
+        }
+        Ok(version)
     }
 }

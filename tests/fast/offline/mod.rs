@@ -1,1 +1,7 @@
 //! `lint` and `render`.
+
+mod cases;
+mod lint;
+mod render;
+
+const HEADER: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
