@@ -1,9 +1,10 @@
 //! Commands that read a cluster and change no node.
 
 mod arguments;
+mod cleanup;
 mod diff;
 mod interrupt;
-mod recorded;
+pub mod recorded;
 mod snapshot;
 mod survey;
 
@@ -16,12 +17,14 @@ pub use interrupt::{stop_signal, tidily};
 pub enum Command {
     Diff(diff::Args),
     Snapshot(snapshot::Args),
+    Cleanup(cleanup::Args),
 }
 
 impl Command {
     pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
         match self {
             Self::Diff(args) => args.run(connection).await,
+            Self::Cleanup(args) => args.run(connection).await,
             Self::Snapshot(args) => args.run(connection).await,
         }
     }

@@ -1,8 +1,9 @@
 use jiff::Timestamp;
 
 use super::survey::{StateArgs, Survey};
-use super::{NodeArgs, PodArgs};
+use super::{NodeArgs, PodArgs, tidily};
 use crate::cli::{ConnectionArgs, ui};
+use crate::cluster::client::Cluster;
 use crate::error::Result;
 use crate::record::node::{NodeState, Recorded, Snapshot};
 use crate::report::diff::grouped;
@@ -13,13 +14,17 @@ const INCOMPLETE: u8 = 2;
 
 /// Print the state of the nodes, to compare later without a cluster
 ///
-/// Secrets in staticPodURLHeader are masked. Exits 2 if a node could not be read; the snapshot is
-/// still printed, and holds the reason.
+/// Secrets in staticPodURLHeader are masked, and of a Pod only what a forecast needs is kept. Exits 2
+/// if a node's configuration could not be read; the snapshot is still printed, and holds the reason.
 #[derive(clap::Args)]
 pub struct Args {
     /// The snapshot's format
     #[arg(short, long, value_name = "FORMAT", default_value = "json")]
     output: Format,
+
+    /// Leave out the Pods and the usage, which only a forecast needs
+    #[arg(long)]
+    no_workloads: bool,
 
     #[command(flatten)]
     states: StateArgs,
@@ -46,6 +51,10 @@ impl Args {
         };
         survey.each(chosen, |info| survey.read(info), take).await?;
         nodes.sort_by(|a, b| a.info.name.cmp(&b.info.name));
+        let is_complete = unread.is_empty();
+        if !self.no_workloads {
+            unread.extend(tidily(&survey.executor, add_workloads(&cluster, &mut nodes)).await?);
+        }
         unread.sort();
 
         let snapshot = Snapshot::new(cluster.context(), cluster.names().await, taken_at, nodes);
@@ -53,7 +62,7 @@ impl Args {
         for (reason, names) in grouped(unread.iter().map(|(name, reason)| (reason, name.as_str()))) {
             ui::warning(&format!("{}: {reason}", some_names(&names)));
         }
-        Ok(if unread.is_empty() { 0 } else { INCOMPLETE })
+        Ok(if is_complete { 0 } else { INCOMPLETE })
     }
 
     /// Why a state that was asked for is missing.
@@ -62,4 +71,18 @@ impl Args {
         let active = state.active.as_result().err().filter(|&it| !self.states.files_only && Some(it) != host);
         host.into_iter().chain(active).map(str::to_owned).collect()
     }
+}
+
+/// Returns each node whose Pods could not be listed, with the reason.
+async fn add_workloads(cluster: &Cluster, nodes: &mut [Recorded]) -> Vec<(String, String)> {
+    let names: Vec<&str> = nodes.iter().map(|node| node.info.name.as_str()).collect();
+    let all = cluster.workloads_of(&names).await;
+    let mut unlisted = Vec::new();
+    for (node, workloads) in nodes.iter_mut().zip(all) {
+        if let Err(reason) = workloads.pods.as_result() {
+            unlisted.push((node.info.name.clone(), format!("its Pods could not be listed: {reason}")));
+        }
+        node.workloads = Some(workloads);
+    }
+    unlisted
 }

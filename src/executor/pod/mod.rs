@@ -9,6 +9,7 @@ mod manifest;
 mod protocol;
 mod run_lock;
 mod startup;
+mod sweep;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -27,9 +28,10 @@ use manifest::Programs;
 pub use manifest::{DEFAULT_IMAGE, PodOptions};
 pub use protocol::{Input, Reply, Request, Script};
 use run_lock::RunLock;
+pub use sweep::{Fate, Swept, sweep};
 
 /// Without these, a Pod could be made but not used, or not removed.
-const POD_ACCESS: [Access; 4] = [
+pub const POD_ACCESS: [Access; 4] = [
     Access::new("create", "pods"),
     Access::new("get", "pods"),
     Access::new("delete", "pods"),
@@ -301,7 +303,12 @@ fn creation_failure(error: ApiError) -> ExecError {
             // Without the Pod's random name, every node has the same reason.
             let cause =
                 error.message.split_once("is forbidden: ").map_or(&*error.message, |(_, cause)| cause);
-            ExecError::Refused(format!("the debug Pod was refused: {cause}"))
+            let mend = if cause.contains("PodSecurity") {
+                "; use -n with a namespace labelled pod-security.kubernetes.io/enforce=privileged"
+            } else {
+                ""
+            };
+            ExecError::Refused(format!("the debug Pod was refused: {cause}{mend}"))
         }
     }
 }

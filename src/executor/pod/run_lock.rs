@@ -3,7 +3,7 @@
 //! A run that makes Pods holds a lock on a file. The system frees the lock however the run ends,
 //! and only a run that left no Pod removes the file.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -33,8 +33,22 @@ impl RunLock {
     }
 
     pub fn release(&self) {
-        let _ = std::fs::remove_file(path(&self.id));
+        forget(&self.id);
     }
+}
+
+/// Whether a run still lives; `None` if it did not run on this machine.
+pub fn is_alive(run: &str) -> Option<bool> {
+    let file = File::open(path(run)).ok()?;
+    match file.try_lock_shared() {
+        Ok(()) => Some(false),
+        Err(TryLockError::WouldBlock) => Some(true),
+        Err(TryLockError::Error(_)) => None,
+    }
+}
+
+pub fn forget(run: &str) {
+    let _ = std::fs::remove_file(path(run));
 }
 
 fn path(run: &str) -> PathBuf {

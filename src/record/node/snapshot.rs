@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Configz, Content, HostState, NodeInfo, NodeState};
 use crate::kubelet::{mask_args, mask_config, mask_file};
 use crate::record::reading::Reading;
+use crate::record::workload::Workloads;
 
 const API_VERSION: &str = "kubeletcfg/v1";
 const KIND: &str = "Snapshot";
@@ -28,6 +29,9 @@ pub struct Recorded {
     pub info: NodeInfo,
     host: Reading<HostState>,
     active: Reading<Configz>,
+    /// For the forecast. `None` if it was not asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workloads: Option<Workloads>,
 }
 
 impl Snapshot {
@@ -79,7 +83,7 @@ impl Recorded {
         if let Reading::Seen(config) = &mut active {
             mask_config(Configz::make_mut(config));
         }
-        Self { info, host, active }
+        Self { info, host, active, workloads: None }
     }
 
     pub fn into_state(self) -> NodeState {
