@@ -1,1 +1,3 @@
-//! Plans made from a snapshot.
+//! Planning from a snapshot, and the krew package.
+
+mod krew;
