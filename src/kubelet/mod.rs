@@ -35,4 +35,4 @@ pub use scalar::{CpuSet, Duration, Quantity, Threshold};
 pub use schema::{Field, Risk};
 pub use version::Version;
 
-pub use rules::NodeFacts;
+pub use rules::{NodeFacts, SIGNALS};
