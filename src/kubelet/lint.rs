@@ -1,7 +1,5 @@
 //! Every fault of a configuration in one pass, without a node.
 
-use std::collections::HashSet;
-
 use super::load::{load_layers, load_leniently};
 use super::syntax::{self, Data};
 use super::{
@@ -11,8 +9,9 @@ use super::{
 /// For references, and any drop-ins over them.
 pub fn lint_layers(version: Version, layers: &[Layer], drop_ins: Option<&[File]>) -> Vec<Fault> {
     let (effective, mut faults) = load_layers(version, layers, drop_ins);
-    faults
-        .extend(layers.iter().flat_map(|layer| rules::octal_numbers(&layer.text, &layer.root, Source::File)));
+    faults.extend(
+        layers.iter().flat_map(|layer| rules::misleading_numbers(&layer.text, &layer.root, Source::File)),
+    );
     gather(&effective, faults, drop_ins.unwrap_or_default())
 }
 
@@ -25,21 +24,8 @@ pub fn lint_start(inputs: &Inputs) -> (Effective, Vec<Fault>) {
 }
 
 fn gather(effective: &Effective, mut faults: Vec<Fault>, drop_ins: &[File]) -> Vec<Fault> {
-    // A field that could not be read has its default here, and what rules make of that would mislead.
-    let unread: HashSet<_> = faults
-        .iter()
-        .filter(|fault| fault.effect == Effect::Exits)
-        .flat_map(|fault| &fault.path)
-        .map(|path| path.name().to_owned())
-        .collect();
-    let is_moot = |fault: &Fault| {
-        fault.path.as_ref().is_some_and(|path| path.key().is_none() && unread.contains(path.name()))
-            || fault.message.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').any(|word| {
-                unread.contains(word) && fault.path.as_ref().is_none_or(|path| path.name() != word)
-            })
-    };
-    let judged = effective.exits(&NodeFacts::default()).into_iter().chain(rules::advice(effective));
-    faults.extend(judged.filter(|fault| !is_moot(fault)));
+    faults.extend(effective.exits(&NodeFacts::default()));
+    faults.extend(rules::advice(effective));
     faults.extend(effective.faults.iter().filter(|fault| fault.effect != Effect::Exits).cloned());
     for file in drop_ins {
         match is_drop_in(file.path) {
@@ -54,7 +40,7 @@ fn gather(effective: &Effective, mut faults: Vec<Fault>, drop_ins: &[File]) -> V
 /// What only the text of a file shows.
 fn spelling(file: File, source: fn(Place) -> Source) -> Vec<Fault> {
     let Ok((text, document)) = file.open(source) else { return Vec::new() };
-    let mut faults = rules::octal_numbers(&text, &document.root, source);
+    let mut faults = rules::misleading_numbers(&text, &document.root, source);
     let later = syntax::all_documents(&text).unwrap_or_default();
     if let Some(second) = later.iter().skip(1).find(|document| document.root.data != Data::Null) {
         let start = second.root.span.start;

@@ -41,6 +41,8 @@ pub struct Effective {
     pub(super) flags: Flags,
     /// What loading found that leaves the values in no doubt.
     pub(super) faults: Vec<Fault>,
+    /// Fields whose values could not be read, which only a lenient load leaves.
+    pub(super) unread: Vec<FieldPath>,
     configz: Value,
 }
 
@@ -177,7 +179,8 @@ impl Loader {
             .partition(|fault| matches!(fault.effect, Effect::Exits | Effect::Unread));
         faults.extend(self.misuse);
         let configz = configz(self.config.clone(), &self.flags);
-        (Effective { config: self.config, flags: self.flags, faults, configz }, unreadable)
+        let unread = unreadable.iter().filter_map(|fault| fault.path.clone()).collect();
+        (Effective { config: self.config, flags: self.flags, faults, unread, configz }, unreadable)
     }
 }
 

@@ -15,6 +15,8 @@ mod lint;
 mod load;
 mod mask;
 mod path;
+#[cfg(test)]
+mod properties;
 mod rules;
 mod scalar;
 pub mod schema;

@@ -111,8 +111,8 @@ impl Gates {
                 Some((format!("the feature gate {name} was removed in {last}"), remove))
             }
             (None, _, None) => {
-                let meant =
-                    nearest(name, TABLE.keys().copied()).map(|meant| format!("did you mean `{meant}`?"));
+                let current = TABLE.keys().copied().filter(|known| state(known, version).is_some());
+                let meant = nearest(name, current).map(|meant| format!("did you mean `{meant}`?"));
                 Some((format!("kubelet {version} does not know the feature gate {name}"), meant.or(remove)))
             }
         }

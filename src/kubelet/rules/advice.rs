@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use super::{Check, path};
+use crate::kubelet::schema::{self, Kind};
 use crate::kubelet::syntax::{Data, Form, Node, Text};
 use crate::kubelet::{Effect, Fault, Place, Quantity, Source, Threshold, defaults};
 
@@ -94,8 +95,8 @@ fn soft_behind_hard(check: &mut Check) {
     }
 }
 
-/// Integers that a leading zero makes smaller than they look.
-pub fn octal_numbers(text: &Text, root: &Node, source: fn(Place) -> Source) -> Vec<Fault> {
+/// Integers that are not what they look like: octal, and a zero that stands for the default.
+pub fn misleading_numbers(text: &Text, root: &Node, source: fn(Place) -> Source) -> Vec<Fault> {
     let mut faults = Vec::new();
     root.visit(&mut |node| {
         let written = text.as_str().get(node.span.clone()).unwrap_or_default();
@@ -111,5 +112,16 @@ pub fn octal_numbers(text: &Text, root: &Node, source: fn(Place) -> Source) -> V
             faults.push(fault.mend(format!("write `{decimal}`")));
         }
     });
+    for entry in root.entries().iter().filter(|entry| entry.node.data == Data::Integer(0)) {
+        let field = schema::field(&entry.key)
+            .filter(|field| !field.keeps_zero && matches!(field.kind, Kind::Int32 | Kind::Int64));
+        if let Some((field, default)) = field.and_then(|field| Some((field, field.default?))) {
+            let message = format!("for {}, 0 means the default of {default}", field.name);
+            faults.push(
+                Fault::new(Effect::Suspect, source(text.place(&entry.node.span)), message)
+                    .about(field.path()),
+            );
+        }
+    }
     faults
 }

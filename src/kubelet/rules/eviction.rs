@@ -30,7 +30,7 @@ pub(super) fn check(check: &mut Check) {
         if is_live && check.entry("evictionSoftGracePeriod", signal).is_none() {
             let mend = format!("add `{signal}: 1m30s` under `evictionSoftGracePeriod`");
             let message = format!("the soft eviction threshold {signal} needs a grace period");
-            check.report_among(&[entry, path("evictionSoftGracePeriod")], message, mend);
+            check.report_among(&[entry, path("evictionSoftGracePeriod").entry(signal)], message, mend);
         }
     }
 }

@@ -59,7 +59,13 @@ fn cpu(check: &mut Check) {
     }
     if reserved::total(check, "cpu", None) == Some(Quantity::ZERO) {
         let mend = "set cpu in `kubeReserved` or `systemReserved`, or set `reservedSystemCPUs`".to_owned();
-        check.report(path("cpuManagerPolicy"), "the static CPU policy needs some CPU to be reserved", mend);
+        let fields = [
+            path("cpuManagerPolicy"),
+            path("reservedSystemCPUs"),
+            path("kubeReserved").entry("cpu"),
+            path("systemReserved").entry("cpu"),
+        ];
+        check.report_among(&fields, "the static CPU policy needs some CPU to be reserved", mend);
     }
     options(check, name, "CPUManagerPolicy", &CPU_OPTIONS);
     let is_on = |check: &Check, option| check.entry(name, option).and_then(go_bool) == Some(true);
@@ -149,7 +155,8 @@ fn memory(check: &mut Check) {
         return;
     }
     let limits = limits(check);
-    let blamed = [path("reservedMemory"), path("memoryManagerPolicy")];
+    let blamed =
+        ["reservedMemory", "memoryManagerPolicy", "kubeReserved", "systemReserved", "evictionHard"].map(path);
     let reserved: Quantity =
         limits.iter().filter(|(_, resource, _)| *resource == "memory").map(|(.., amount)| *amount).sum();
     let expected = reserved::total(check, "memory", check.node.memory_bytes);

@@ -13,7 +13,7 @@ use super::config::Config;
 use super::gates::Gates;
 use super::schema::nearest;
 use super::{Effect, Effective, Fault, FieldPath, Flags, Source, Version};
-pub use advice::octal_numbers;
+pub use advice::misleading_numbers;
 pub use eviction::SIGNALS;
 pub use reserved::RESERVABLE;
 
@@ -41,6 +41,7 @@ pub fn advice(effective: &Effective) -> Vec<Fault> {
 struct Check<'a> {
     config: &'a Config,
     flags: &'a Flags,
+    unread: &'a [FieldPath],
     gates: Gates,
     version: Version,
     node: &'a NodeFacts,
@@ -59,14 +60,14 @@ impl<'a> Check<'a> {
         effect: Effect,
         groups: &[fn(&mut Check)],
     ) -> Vec<Fault> {
-        let Effective { config, flags, .. } = effective;
+        let Effective { config, flags, unread, .. } = effective;
         let (version, gates) = (config.version, Gates::new(config.version).with(config));
-        let mut check = Self { config, flags, gates, version, node, effect, faults: Vec::new() };
+        let mut check = Self { config, flags, unread, gates, version, node, effect, faults: Vec::new() };
         groups.iter().for_each(|group| group(&mut check));
         check.faults
     }
 
-    /// Blames the first of these fields that somebody set.
+    /// Blames the first of these fields that somebody set. Says nothing if one of them could not be read.
     fn report_among(
         &mut self,
         paths: &[FieldPath],
@@ -74,7 +75,10 @@ impl<'a> Check<'a> {
         mend: impl Into<Option<String>>,
     ) {
         let blamed = paths.iter().find(|path| *self.config.source(path) != Source::Default).or(paths.first());
-        if let Some(path) = blamed {
+        let is_unread = |path: &FieldPath| {
+            self.unread.iter().any(|unread| path.contains(unread) || unread.contains(path))
+        };
+        if let Some(path) = blamed.filter(|_| !paths.iter().any(is_unread)) {
             let fault = Fault::new(self.effect, self.config.source(path).clone(), message);
             self.faults.push(fault.about(path.clone()).mend(mend));
         }

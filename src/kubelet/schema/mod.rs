@@ -1,5 +1,7 @@
 //! The kubelet's fields: one table, which parsing, lint, diff, gates and the docs all read.
 
+#[cfg(test)]
+mod page;
 mod suggest;
 mod table;
 

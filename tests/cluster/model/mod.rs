@@ -1,1 +1,5 @@
-//! Our model of the kubelet, beside the real one.
+//! The model of the kubelet, and the preflight, against real kubelets.
+
+mod differential;
+mod kubelet;
+mod random;

@@ -1,0 +1,100 @@
+//! Starts a real kubelet on files and flags of our choosing, and `render` on the same.
+
+use std::fmt;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::harness::plugin::Sandbox;
+use crate::harness::{Node, eventually};
+
+pub const HEADER: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
+
+/// Without these the lab's API server could not ask for `/configz`, or its runtime would disagree.
+const LAB_FLAGS: [&str; 2] = ["--client-ca-file=/etc/kubernetes/pki/ca.crt", "--cgroup-driver=systemd"];
+
+pub struct Case {
+    /// `config.yaml`, and any files under `config.d`.
+    pub files: Vec<(String, Vec<u8>)>,
+    pub has_drop_ins: bool,
+    pub flags: Vec<String>,
+}
+
+/// `/configz`, or why the kubelet exited.
+pub type Outcome = Result<Value, String>;
+
+/// A node whose own kubelet has made way for ours.
+pub struct Bench<'a> {
+    node: &'a Node,
+    pub version: String,
+}
+
+impl<'a> Bench<'a> {
+    /// `DIFFERENTIAL_KUBELET` may name another kubelet binary than the lab's.
+    pub fn on(node: &'a Node) -> Self {
+        node.sh("systemctl stop kubelet");
+        match std::env::var_os("DIFFERENTIAL_KUBELET") {
+            Some(binary) => {
+                node.write("/opt/kubelet", std::fs::read(binary).unwrap()).sh("chmod +x /opt/kubelet")
+            }
+            None => node.sh("mkdir -p /opt; ln -s /usr/bin/kubelet /opt/kubelet"),
+        };
+        Self { node, version: node.sh("/opt/kubelet --version").trim().to_owned() }
+    }
+
+    /// What the kubelet does, and what `render` says that it does.
+    pub fn compare(&self, case: &Case) -> (Outcome, Outcome) {
+        let folder = Sandbox::new();
+        std::fs::create_dir(folder.path().join("config.d")).unwrap();
+        for (path, bytes) in &case.files {
+            folder.write(path, bytes);
+        }
+        (self.start(case, folder.path()), self.render(case, &folder))
+    }
+
+    fn start(&self, case: &Case, folder: &Path) -> Outcome {
+        let archive = Command::new("tar").arg("-C").arg(folder).args(["-c", "."]).output().unwrap().stdout;
+        let mut argv =
+            vec!["sh", "-c", include_str!("start-kubelet.sh"), "start-kubelet", "--config=/case/config.yaml"];
+        argv.extend(case.has_drop_ins.then_some("--config-dir=/case/config.d"));
+        argv.extend(LAB_FLAGS.into_iter().chain(case.flags.iter().map(String::as_str)));
+        let run = self.node.exec(&argv, &archive);
+        assert!(run.code <= 1, "{case}{run}");
+        let mut is_up = run.code == 0;
+        eventually(&format!("/configz or an exit with\n{case}"), || {
+            !is_up || self.node.answers() || {
+                is_up = self.node.exec(&["systemctl", "is-active", "case"], b"").code == 0;
+                false
+            }
+        });
+        if is_up {
+            Ok(self.node.configz())
+        } else {
+            Err(self.node.sh("grep -v '^Flag' /case/log | tail -n 3 | cut -c -600"))
+        }
+    }
+
+    fn render(&self, case: &Case, folder: &Sandbox) -> Outcome {
+        let mut args = vec!["render", "--kubelet-version", &self.version, "--config=config.yaml"];
+        args.extend(case.has_drop_ins.then_some("--config-dir=config.d"));
+        args.extend(["--"].into_iter().chain(LAB_FLAGS).chain(case.flags.iter().map(String::as_str)));
+        let run = folder.run(&args);
+        assert!(run.code <= 1, "{case}{run}");
+        let as_on_node = run.stdout.replace(folder.path().canonicalize().unwrap().to_str().unwrap(), "/case");
+        serde_json::from_str(&as_on_node).map_err(|_| run.stderr)
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (path, bytes) in &self.files {
+            writeln!(
+                out,
+                "  {path}: {:?}",
+                String::from_utf8_lossy(bytes).replace('\0', "").replace(HEADER, "")
+            )?;
+        }
+        writeln!(out, "  drop-ins: {}, flags: {:?}", self.has_drop_ins, self.flags)
+    }
+}
