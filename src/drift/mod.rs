@@ -12,5 +12,6 @@ pub use compare::{Asked, Excepted};
 pub use disk::{Loaded, disk, node_facts, running_version};
 pub use fleet::{Fleet, NodeDiff, Status};
 pub use row::{Cause, Cell, Row};
+pub use scope::is_managed;
 pub use states::{KnownGood, States};
 pub use target::{NoTarget, Target};
