@@ -9,6 +9,7 @@ use crate::executor::pod::Reply;
 use crate::record::change::{
     FileHash, HostView, Invocation, JOURNAL_FORMAT, Journal, Obstacle, Progress, Unreadable, Verdict,
 };
+use crate::record::node::Content;
 use crate::record::reading::Reading;
 
 /// A process's start time counts in hundredths of a second.
@@ -35,13 +36,13 @@ pub struct History {
     /// Whether that operation still holds the node's lock.
     pub open: bool,
     /// By the hash that they really have, so a damaged copy is simply not found.
-    files: BTreeMap<FileHash, Vec<u8>>,
+    files: BTreeMap<FileHash, Content>,
 }
 
 impl History {
-    /// `Some(None)` is a file that is absent; `None` one that the node has no whole copy of.
-    pub fn file(&self, hash: &FileHash) -> Option<Option<&[u8]>> {
-        if hash.is_absent() { Some(None) } else { self.files.get(hash).map(|bytes| Some(bytes.as_slice())) }
+    /// `None` if the node has no whole copy.
+    pub fn file(&self, hash: &FileHash) -> Option<Content> {
+        if hash.is_absent() { Some(Content::Absent) } else { self.files.get(hash).cloned() }
     }
 }
 
@@ -69,12 +70,13 @@ pub fn history(reply: &Reply) -> Result<History, String> {
             Err(Unreadable::Damaged(format!("operation {current} has no journal.json")))
         }
     };
-    let copies = reply.sections.iter().filter(|(name, _)| name == "file");
+    let copies =
+        reply.sections.iter().filter(|(name, _)| name == "file").map(|(_, bytes)| Content::of(bytes));
     Ok(History {
         journal,
         open: current.is_some() && reply.section("closed").is_none(),
         current,
-        files: copies.map(|(_, bytes)| (FileHash::of(Some(bytes)), bytes.clone())).collect(),
+        files: copies.map(|copy| (FileHash::from(&copy), copy)).collect(),
     })
 }
 

@@ -271,7 +271,7 @@ fn a_newer_format_and_a_damaged_copy_are_not_used() {
     let node = after(&[Stage]);
     let hash = &node.terms.restore_point;
     let history = || node.call(&node.layout().history(&[hash])).unwrap();
-    assert_eq!(history().file(hash), Some(Some(OLD)));
+    assert_eq!(history().file(hash), Some(crate::record::node::Content::of(OLD)));
     assert!(history().open && history().journal.is_ok());
     node.damage_restore_point();
     node.write("state/format", "2\n");

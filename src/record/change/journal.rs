@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Ending, FileHash, Kind, Outcome, Revision, Surroundings, Unreadable, open_versioned};
+use super::{Change, Ending, Kind, Outcome, Revision, Surroundings, Unreadable, open_versioned};
 
 /// The version of `journal.json` and of the folder around it.
 pub const JOURNAL_FORMAT: u32 = 1;
@@ -117,11 +117,6 @@ impl Journal {
             self.mark_verified(number, surroundings);
         }
         self.prune();
-    }
-
-    /// The files that the node has to keep.
-    pub fn contents(&self) -> BTreeSet<&FileHash> {
-        self.revisions.iter().map(|revision| &revision.sha256).collect()
     }
 
     fn mark_verified(&mut self, number: u32, surroundings: Surroundings) {

@@ -1,6 +1,5 @@
 //! Values that are refused because they failed, or were taken back.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -9,6 +8,7 @@ use serde_json::Value;
 
 use super::{Class, Summary, Unreadable, open_versioned};
 use crate::record::digest::sha256;
+use crate::record::node::NodeInfo;
 
 const FORMAT: u32 = 1;
 
@@ -54,6 +54,11 @@ impl Quarantined {
         open_versioned(json, FORMAT)
     }
 
+    /// Whether it keeps a value from this node, or came from it.
+    pub fn concerns(&self, node: &NodeInfo, class: Option<&str>) -> bool {
+        self.node == node.name || self.scope.covers(node, class)
+    }
+
     /// The same for the same value in the same scope, so that recording it twice adds nothing.
     pub fn key(&self) -> String {
         let identity = format!("{}\n{}\n{}", self.scope, self.path, self.value);
@@ -68,12 +73,12 @@ impl Scope {
     }
 
     /// `class` is the node's class by today's references, if they give it one.
-    pub fn covers(&self, node: &str, labels: &BTreeMap<String, String>, class: Option<&str>) -> bool {
+    pub fn covers(&self, node: &NodeInfo, class: Option<&str>) -> bool {
         match self {
             Self::Cluster => true,
-            Self::Node(name) => name == node,
+            Self::Node(name) => *name == node.name,
             Self::Class(Class { name, label }) => {
-                class == Some(name) || label.as_ref().and_then(|label| labels.get(label)) == Some(name)
+                class == Some(name) || label.as_ref().and_then(|label| node.labels.get(label)) == Some(name)
             }
         }
     }

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Ending, FileHash, Outcome, Terms};
+use crate::record::digest::sha256;
+use crate::record::node::{HostState, NodeInfo};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -101,6 +103,19 @@ pub struct Tolerated {
 }
 
 impl Surroundings {
+    /// Those of the node's next start.
+    pub fn of(info: &NodeInfo, host: &HostState) -> Self {
+        let next_version = host.next.seen().and_then(|next| next.version.seen());
+        let drop_ins = host.drop_ins.iter().flat_map(|drop_ins| &drop_ins.files);
+        let drop_ins =
+            drop_ins.flat_map(|file| [file.path.as_str(), file.content.sha256().unwrap_or_default()]);
+        Self {
+            kubelet_version: next_version.unwrap_or(&info.kubelet_version).clone(),
+            flags_sha256: sha256(host.command().args.join("\0").as_bytes()),
+            drop_ins_sha256: sha256(drop_ins.collect::<Vec<_>>().join("\0").as_bytes()),
+        }
+    }
+
     /// What differs in `now`, if anything does.
     pub fn changed_in(&self, now: &Self) -> Option<String> {
         if self.kubelet_version != now.kubelet_version {

@@ -55,6 +55,25 @@ impl Summary {
     pub fn open(json: &[u8]) -> Result<Self, Unreadable> {
         open_versioned(json, FORMAT)
     }
+
+    #[must_use]
+    pub fn closed_if(self, closed: bool) -> Self {
+        Self { closed, ..self }
+    }
+
+    /// Whether the change is unfinished, or left the node in a state that nobody has verified.
+    pub fn is_in_doubt(&self) -> bool {
+        !self.closed || self.outcome.is_none_or(Outcome::needs_attention)
+    }
+
+    /// Whether `other` would put older knowledge in the place of this.
+    pub fn supersedes(&self, other: &Self) -> bool {
+        if self.terms.operation == other.terms.operation {
+            self.closed && !other.closed
+        } else {
+            self.revision > other.revision && self.at > other.at
+        }
+    }
 }
 
 /// One run of `apply`, `rollback` or `drill`. It outlives the nodes that it changed.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::STATE_DIR;
 use crate::record::digest::sha256;
+use crate::record::node::Content;
 
 /// A file's SHA-256, or the word `absent`. Either is safe in a path and in a shell.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,6 +32,12 @@ impl FileHash {
     /// Where a node keeps its copy.
     pub fn stored_at(&self) -> String {
         format!("{STATE_DIR}/files/{self}")
+    }
+}
+
+impl From<&Content> for FileHash {
+    fn from(content: &Content) -> Self {
+        Self(content.sha256().unwrap_or(Self::ABSENT).to_owned())
     }
 }
 

@@ -1,1 +1,47 @@
-//! Reports of what an operation did.
+//! Reports of what an operation did, and of what earlier ones left.
+
+mod document;
+mod history;
+mod node;
+mod plan;
+mod progress;
+mod runbook;
+mod status;
+
+pub use document::OperationReport;
+pub use history::{operations, revision, revisions};
+pub use node::report;
+pub use plan::plan;
+pub use progress::{left_open, progress};
+pub use runbook::Runbook;
+pub use status::{NodeStatus, StatusReport, quarantine};
+
+use jiff::Timestamp;
+
+use super::text::escape;
+use crate::record::change::Outcome;
+
+/// Text from elsewhere as a sentence of its own.
+fn sentence(text: &str) -> String {
+    let mut text = escape(text.trim());
+    // Only a plain word gets a capital: a field's name or a flag would become another.
+    let starts_with_word =
+        text.split(' ').next().is_some_and(|word| word.bytes().all(|it| it.is_ascii_lowercase()));
+    if let Some(first) = text.get_mut(..1).filter(|_| starts_with_word) {
+        first.make_ascii_uppercase();
+    }
+    text
+}
+
+fn outcome_words(outcome: Option<Outcome>) -> String {
+    outcome.map_or("unfinished".to_owned(), |outcome| outcome.to_string().replace('_', " "))
+}
+
+fn when(at: Timestamp) -> String {
+    format!("{at:.0}")
+}
+
+/// As kubectl shows a missing cell.
+fn or_none(text: Option<&str>) -> String {
+    text.map_or("<none>".to_owned(), escape)
+}

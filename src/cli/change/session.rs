@@ -1,0 +1,151 @@
+//! One run that may change nodes: its start, its signals, and its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::console::Console;
+use super::saved::Saved;
+use crate::cli::inspect::{PodArgs, stop_signal};
+use crate::cli::ui;
+use crate::cluster::client::Cluster;
+use crate::error::Result;
+use crate::executor::pod::Executor;
+use crate::operation::rollout::{Consent, Operator};
+use crate::operation::{Goal, NodeReport, Operation, Options, Reach, exit_code};
+use crate::record::change::{Author, Outcome};
+use crate::record::node::NodeInfo;
+use crate::reference::folder::{Origin, Settings};
+use crate::report::document::Format;
+use crate::report::operation::{OperationReport, left_open};
+use crate::report::text::escape;
+
+/// Beyond its trials, a Pod may have to outlast a drain. One that ends too soon is replaced.
+const POD_MARGIN: Duration = Duration::from_secs(30 * 60);
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+pub struct Purpose {
+    pub options: Options,
+    pub change_cause: Option<String>,
+    pub references: Option<Origin>,
+    pub output: Option<Format>,
+}
+
+pub struct Session {
+    pub operation: Operation,
+    pub console: Arc<Console>,
+    cluster: Cluster,
+    executor: Executor,
+    references: Option<Origin>,
+    output: Option<Format>,
+}
+
+impl Session {
+    pub async fn start(
+        cluster: Cluster,
+        settings: &Settings,
+        pods: &PodArgs,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        let Purpose { options, change_cause, references, output } = purpose;
+        if options.reach == Reach::Change {
+            cluster.require_access_to_change().await?;
+        }
+        let git = references.as_ref().and_then(|origin| origin.git.as_ref());
+        let author = Author {
+            by: cluster.user_name().await.unwrap_or_else(|_| "an unknown user".to_owned()),
+            change_cause: change_cause
+                .or(git.map(|git| git.subject.clone()))
+                .map(|cause| cause.chars().take(500).collect()),
+            commit: git.map(|git| format!("{}{}", git.short_commit(), if git.dirty { "-dirty" } else { "" })),
+            namespace: cluster.namespace().to_owned(),
+        };
+        let heading = heading(&cluster, references.as_ref());
+        let executor = pods.executor(&cluster, settings, 3 * options.timings.guard_lifetime() + POD_MARGIN);
+        let console = Arc::new(Console::new(
+            heading,
+            options.clone(),
+            output,
+            Saved::for_server(&cluster.identity().server),
+        ));
+        let operation = Operation::new(cluster.clone(), executor.clone(), author, options, console.clone());
+        Ok(Self { operation, console, cluster, executor, references, output })
+    }
+
+    /// `skipped` are chosen nodes that have no goal.
+    pub async fn roll_out(
+        &self,
+        goals: &[(NodeInfo, Goal)],
+        skipped: Vec<NodeReport>,
+        consent: Consent,
+    ) -> Result<u8> {
+        let work = async {
+            skipped.iter().for_each(|report| self.console.show_report(report));
+            let mut reports = self.operation.roll_out(goals, consent, &*self.console).await;
+            reports.extend(skipped);
+            reports
+        };
+        self.run(work).await
+    }
+
+    /// The first signal lets open trials finish. The second leaves them to their guards.
+    pub async fn run(&self, work: impl Future<Output = Vec<NodeReport>>) -> Result<u8> {
+        let second_signal = async {
+            stop_signal().await;
+            self.console.interrupt();
+            stop_signal().await;
+        };
+        let (reports, patience) = tokio::select! {
+            // The handlers must be in place before the first Pod is.
+            biased;
+            () = second_signal => (self.abandon(), LAST_WORDS),
+            reports = work => (reports, Duration::MAX),
+        };
+        match timeout(patience, self.executor.finish()).await {
+            Ok(leftovers) => leftovers.iter().for_each(|leftover| ui::warning(&leftover.to_string())),
+            Err(_) => ui::warning("debug Pods may be left; remove them with: kubectl kubeletcfg cleanup"),
+        }
+        if patience != LAST_WORDS
+            && reports.iter().any(|report| report.change.is_some() && report.outcome().exit_code() == 0)
+        {
+            // Old records are only clutter, so failing to remove them is no error.
+            let _ = self.cluster.prune_operations().await;
+        }
+        if let Some(format) = self.output {
+            let report = OperationReport::new(
+                &self.operation.id,
+                self.cluster.context(),
+                self.references.as_ref(),
+                &reports,
+            );
+            ui::result(&format.document("OperationReport", &report)?);
+        }
+        Ok(exit_code(&reports).max(u8::from(patience == LAST_WORDS)))
+    }
+
+    fn abandon(&self) -> Vec<NodeReport> {
+        let mut reports = self.console.reports_so_far();
+        for change in self.console.open_changes() {
+            let reason = left_open(&change);
+            ui::note(&reason);
+            let node = NodeInfo { name: change.node.clone(), ..NodeInfo::default() };
+            reports.push(NodeReport {
+                change: Some(change),
+                ..NodeReport::new(&node, Outcome::Unknown, reason)
+            });
+        }
+        reports
+    }
+}
+
+fn heading(cluster: &Cluster, references: Option<&Origin>) -> String {
+    let references = references.map(|origin| match &origin.git {
+        Some(git) if git.dirty => {
+            format!(", references {} at {} with uncommitted changes", origin.path, git.short_commit())
+        }
+        Some(git) => format!(", references {} at {}", origin.path, git.short_commit()),
+        None => format!(", references {} (not in Git)", origin.path),
+    });
+    escape(&format!("Context {}{}", cluster.context(), references.unwrap_or_default()))
+}

@@ -1,0 +1,149 @@
+//! The quarantine, and one record for each operation. Both live in our namespace.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, ResourceExt};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use crate::cluster::client::{ApiError, Cluster, Failure, url_encode};
+use crate::error::{Error, Result};
+use crate::record::change::{OperationRecord, Quarantined, Summary, Unreadable};
+
+const QUARANTINE: &str = "kubeletcfg-quarantine";
+const OPERATION_PREFIX: &str = "kubeletcfg-operation-";
+const KIND_LABEL: &str = "kubeletcfg.io/record";
+/// An operation's own data. No node can have this name.
+const HEADER_KEY: &str = "_operation";
+const UNFINISHED: &str = "unfinished";
+const OPERATIONS_KEPT: usize = 100;
+
+impl Cluster {
+    pub async fn quarantine(&self) -> Result<Vec<Quarantined>> {
+        let data = self.config_map(QUARANTINE).await?.and_then(|map| map.data).unwrap_or_default();
+        let entries = data.values().map(|json| Quarantined::open(json.as_bytes()));
+        let mut entries =
+            entries.collect::<Result<Vec<_>, _>>().map_err(|cause| self.unreadable(QUARANTINE, &cause))?;
+        entries.sort_by(|a, b| (a.at, &a.path).cmp(&(b.at, &b.path)));
+        Ok(entries)
+    }
+
+    pub async fn add_to_quarantine(&self, namespace: &str, entries: &[Quarantined]) -> Result<(), ApiError> {
+        let data = entries.iter().map(|entry| (entry.key(), json!(entry).to_string().into()));
+        self.merge(namespace, QUARANTINE, "quarantine", data.collect()).await
+    }
+
+    pub async fn release(&self, entries: &[Quarantined]) -> Result<(), ApiError> {
+        self.merge(
+            self.namespace(),
+            QUARANTINE,
+            "quarantine",
+            entries.iter().map(|entry| (entry.key(), Value::Null)).collect(),
+        )
+        .await
+    }
+
+    /// Adds a node to its operation's record, or gives it its outcome there.
+    pub async fn record_in_operation(&self, summary: &Summary) -> Result<(), ApiError> {
+        let outcome = summary.outcome.map_or(UNFINISHED.to_owned(), |outcome| outcome.to_string());
+        let header = json!(OperationRecord::header(summary)).to_string();
+        let data = [(HEADER_KEY.to_owned(), header.into()), (summary.node.clone(), outcome.into())];
+        let name = format!("{OPERATION_PREFIX}{}", summary.terms.operation);
+        self.merge(&summary.author.namespace, &name, "operation", data.into()).await
+    }
+
+    /// Oldest first.
+    pub async fn operations(&self) -> Result<Vec<OperationRecord>> {
+        let path = format!("{}?labelSelector={KIND_LABEL}%3Doperation", config_maps(self.namespace()));
+        let records = self.list(&path, |map: ConfigMap| self.open_operation(map)).await?;
+        let mut records = records.into_iter().collect::<Result<Vec<_>>>()?;
+        records.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(records)
+    }
+
+    pub async fn operation(&self, id: &str) -> Result<Option<OperationRecord>> {
+        let map = self.config_map(&format!("{OPERATION_PREFIX}{id}")).await?;
+        map.map(|map| self.open_operation(map)).transpose()
+    }
+
+    /// Deletes the oldest records beyond the limit, but none that has unfinished work.
+    pub async fn prune_operations(&self) -> Result<()> {
+        let operations = self.operations().await?;
+        for old in operations.iter().rev().skip(OPERATIONS_KEPT) {
+            if old.nodes.values().all(Option::is_some) {
+                self.delete(&format!(
+                    "{}/{OPERATION_PREFIX}{}",
+                    config_maps(self.namespace()),
+                    url_encode(&old.id)
+                ))
+                .await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn open_operation(&self, map: ConfigMap) -> Result<OperationRecord> {
+        let name = map.name_any();
+        open_operation(map.data.unwrap_or_default()).map_err(|cause| self.unreadable(&name, &cause))
+    }
+
+    fn unreadable(&self, name: &str, cause: &Unreadable) -> Error {
+        let error = Error::new(format!("the ConfigMap {}/{name} cannot be read: {cause}", self.namespace()));
+        error.hint(match cause {
+            Unreadable::Newer(_) => "upgrade the plugin: kubectl krew upgrade kubeletcfg".to_owned(),
+            Unreadable::Damaged(_) => {
+                format!("mend or delete it: kubectl edit configmap {name} -n {}", self.namespace())
+            }
+        })
+    }
+
+    async fn config_map(&self, name: &str) -> Result<Option<ConfigMap>, ApiError> {
+        match self.get(&format!("{}/{}", config_maps(self.namespace()), url_encode(name))).await {
+            Err(error) if error.failure == Failure::NotFound => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// Sets or removes these keys alone, so that writers never overwrite each other.
+    async fn merge(
+        &self,
+        namespace: &str,
+        name: &str,
+        kind: &str,
+        data: BTreeMap<String, Value>,
+    ) -> Result<(), ApiError> {
+        let (patch, params) = (&Patch::Merge(json!({"data": data})), &PatchParams::default());
+        let apply_patch = || {
+            self.call(|client| async move {
+                Api::<ConfigMap>::namespaced(client, namespace).patch_metadata(name, params, patch).await
+            })
+        };
+        match apply_patch().await {
+            Err(error) if error.failure == Failure::NotFound => {}
+            patched => return patched.map(drop),
+        }
+        let labels = json!({"app.kubernetes.io/managed-by": "kubeletcfg", KIND_LABEL: kind});
+        let data: BTreeMap<_, _> = data.iter().filter(|(_, value)| !value.is_null()).collect();
+        let whole = json!({"metadata": {"name": name, "labels": labels}, "data": data});
+        match self.post::<IgnoredAny>(&config_maps(namespace), &whole).await {
+            Err(error) if error.failure == Failure::AlreadyExists => apply_patch().await.map(drop),
+            created => created.map(drop),
+        }
+    }
+}
+
+fn config_maps(namespace: &str) -> String {
+    format!("/api/v1/namespaces/{}/configmaps", url_encode(namespace))
+}
+
+fn open_operation(mut data: BTreeMap<String, String>) -> Result<OperationRecord, Unreadable> {
+    let mut record = OperationRecord::open(data.remove(HEADER_KEY).unwrap_or_default().as_bytes())?;
+    for (node, outcome) in data {
+        let outcome = Some(outcome).filter(|outcome| outcome != UNFINISHED).map(Value::from);
+        let outcome = outcome.map(serde_json::from_value).transpose();
+        record.nodes.insert(node, outcome.map_err(|cause| Unreadable::Damaged(cause.to_string()))?);
+    }
+    Ok(record)
+}

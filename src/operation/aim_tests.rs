@@ -1,0 +1,95 @@
+use serde_json::json;
+
+use super::*;
+use crate::record::change::sample;
+use crate::record::node::sample::{host, info};
+
+const HEADER: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
+
+fn file(fields: &str) -> String {
+    format!("{HEADER}{fields}")
+}
+
+/// Revision 2 set `maxPods: 50` in a file that did not name it.
+fn applied(outcome: Outcome) -> Journal {
+    let mut journal = Journal::default();
+    let (old, new) = (file("# old\n"), file("# old\nmaxPods: 50\n"));
+    let surroundings = Surroundings::of(&info("n"), &host("", &[]));
+    journal.note_found(Revision { surroundings: surroundings.clone(), ..sample::found(old.as_bytes()) });
+    let fields = vec![FieldChange { path: "maxPods".into(), from: json!(110), to: json!(50) }];
+    let change = Some(Change { fields, ..sample::change("op", old.as_bytes(), new.as_bytes()) });
+    journal.push(Revision { change, surroundings, ..sample::found(new.as_bytes()) });
+    journal.end("op", &crate::record::change::Ending::new(outcome, ""), None, jiff::Timestamp::UNIX_EPOCH);
+    journal
+}
+
+/// The file that a rollback would write, less its header, and the gates that it trips.
+fn back(
+    toward: Toward,
+    journal: &Journal,
+    host: &HostState,
+    allowed: &[Gate],
+) -> Result<(String, Vec<Gate>), NoAim> {
+    let copy = |hash: &FileHash| Some(Content::of(&file("# old\n"))).filter(|old| *hash == old.into());
+    let aim = Goal::Back(toward).aim(&info("n"), host, Memory { journal, copy: &copy }, allowed)?;
+    let text = String::from_utf8(aim.target.content.bytes().unwrap().to_vec()).unwrap();
+    Ok((text.replace(HEADER, ""), aim.findings.iter().map(|finding| finding.gate).collect()))
+}
+
+fn undo(on_disk: &str, allowed: &[Gate]) -> (String, Vec<Gate>) {
+    back(Toward::BeforeLastApply, &applied(Outcome::Applied), &host(&file(on_disk), &[]), allowed).unwrap()
+}
+
+#[test]
+fn an_untouched_file_goes_back_whole() {
+    assert_eq!(undo("# old\nmaxPods: 50\n", &[]), ("# old\n".into(), vec![]));
+}
+
+#[test]
+fn an_edit_made_since_survives() {
+    assert_eq!(undo("maxPods: 50\npodPidsLimit: 9\n", &[]), ("podPidsLimit: 9\n".into(), vec![]));
+}
+
+#[test]
+fn overwriting_an_edit_is_a_gate() {
+    assert_eq!(undo("maxPods: 60\n# new\n", &[]), ("# new\n".into(), vec![Gate::ForeignChange]));
+    assert_eq!(
+        undo("maxPods: 60\n# new\n", &[Gate::ForeignChange]),
+        ("# old\n".into(), vec![Gate::ForeignChange])
+    );
+    let whole = back(Toward::Revision(1), &applied(Outcome::Applied), &host(&file("# new\n"), &[]), &[]);
+    assert_eq!(whole, Ok(("# old\n".into(), vec![Gate::ForeignChange])));
+}
+
+#[test]
+fn after_an_upgrade_only_the_fields_go_back() {
+    let mut host = host(&file("# old\nmaxPods: 50\n"), &[]);
+    if let crate::record::reading::Reading::Seen(next) = &mut host.next {
+        next.version = crate::record::reading::Reading::Seen("v1.35.0".into());
+    }
+    let copy = |_: &FileHash| Some(Content::of(&file("# old\n")));
+    let memory = Memory { journal: &applied(Outcome::Applied), copy: &copy };
+    let aim = Goal::Back(Toward::BeforeLastApply).aim(&info("n"), &host, memory, &[]).unwrap();
+    assert!(
+        aim.keeps_edits && aim.notes.iter().any(|note| note.contains("the kubelet's version has changed"))
+    );
+}
+
+#[test]
+fn a_second_rollback_does_not_undo_the_first() {
+    let mut journal = applied(Outcome::Applied);
+    let (old, new) = (file("# old\n"), file("# old\nmaxPods: 50\n"));
+    sample::record(&mut journal, Kind::Rollback, new.as_bytes(), old.as_bytes(), Outcome::Restored);
+    for journal in [journal, applied(Outcome::RolledBack)] {
+        assert!(matches!(
+            back(Toward::BeforeLastApply, &journal, &host(&old, &[]), &[]),
+            Err(NoAim::Reached(_))
+        ));
+    }
+}
+
+#[test]
+fn a_damaged_copy_is_no_destination() {
+    let refusal = back(Toward::Revision(2), &applied(Outcome::Applied), &host(&file(""), &[]), &[]);
+    assert!(matches!(refusal, Err(NoAim::Refused(reason)) if reason.contains("missing or damaged")));
+}

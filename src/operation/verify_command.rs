@@ -1,0 +1,85 @@
+//! The operator's own check. It runs here, not on the node.
+
+use std::process::Stdio;
+
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+use tokio::task::JoinHandle;
+
+use crate::record::change::{Check, CheckName};
+
+const OUTPUT_KEPT: usize = 2000;
+
+/// Dropping it ends the command and all that it started.
+pub struct VerifyCommand {
+    task: Option<JoinHandle<Check>>,
+    result: Option<Check>,
+    group: Option<u32>,
+}
+
+impl VerifyCommand {
+    pub fn start(command: &str, node: &str, operation: &str) -> Self {
+        let mut shell = Command::new("sh");
+        // Its output is ours to keep off stdout, and the first Ctrl-C is meant to let the trial finish.
+        shell.arg("-c").arg(format!("exec 2>&1\n{command}")).stdin(Stdio::null()).stdout(Stdio::piped());
+        shell.env("KUBELETCFG_NODE", node).env("NODE_NAME", node).env("KUBELETCFG_OPERATION", operation);
+        #[cfg(unix)]
+        shell.process_group(0);
+        match shell.kill_on_drop(true).spawn() {
+            Ok(child) => Self { group: child.id(), task: Some(tokio::spawn(judge(child))), result: None },
+            Err(cause) => {
+                let check =
+                    CheckName::Custom.unknown(format!("--verify-command could not be started: {cause}"));
+                Self { group: None, task: None, result: Some(check) }
+            }
+        }
+    }
+
+    pub async fn result(&mut self) -> Option<Check> {
+        if let Some(task) = self.task.take_if(|task| task.is_finished()) {
+            (self.result, self.group) = (task.await.ok(), None);
+        }
+        self.result.clone()
+    }
+}
+
+impl Drop for VerifyCommand {
+    fn drop(&mut self) {
+        if let (Some(group), Some(task)) = (self.group, self.task.as_ref().filter(|task| !task.is_finished()))
+        {
+            let kill = format!("kill -s KILL -- -{group}");
+            let _ = std::process::Command::new("sh").args(["-c", &kill]).stderr(Stdio::null()).status();
+            task.abort();
+        }
+    }
+}
+
+async fn judge(mut child: tokio::process::Child) -> Check {
+    let (mut pipe, mut output) = (child.stdout.take(), Vec::new());
+    let collect = async {
+        let mut chunk = [0; 4096];
+        while let Some(pipe) = &mut pipe
+            && let Ok(length @ 1..) = pipe.read(&mut chunk).await
+        {
+            output.extend_from_slice(&chunk[..length]);
+            output.drain(..output.len().saturating_sub(OUTPUT_KEPT));
+        }
+    };
+    // Something that it left running may hold the pipe open for ever.
+    let status = tokio::select! {
+        biased;
+        () = collect => None,
+        status = child.wait() => Some(status),
+    };
+    let status = match status {
+        Some(status) => status,
+        None => child.wait().await,
+    };
+    let output = String::from_utf8_lossy(&output);
+    let last_line = output.trim().lines().last().map(|line| format!(": {line}")).unwrap_or_default();
+    match status {
+        Ok(status) if status.success() => CheckName::Custom.passed("--verify-command exited 0"),
+        Ok(status) => CheckName::Custom.failed(format!("--verify-command ended with {status}{last_line}")),
+        Err(cause) => CheckName::Custom.unknown(format!("--verify-command was lost: {cause}")),
+    }
+}

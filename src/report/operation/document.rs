@@ -1,0 +1,136 @@
+//! An operation's report for programs.
+
+use serde::Serialize;
+
+use super::Runbook;
+use crate::operation::{NodePlan, NodeReport, RestorePoint};
+use crate::plan::{Assessment, Gate};
+use crate::record::change::{Check, Checks, FieldChange, FileHash, Outcome, Quarantined};
+use crate::reference::folder::Origin;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OperationReport<'a> {
+    id: &'a str,
+    context: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    references: Option<&'a Origin>,
+    nodes: Vec<Node<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Node<'a> {
+    name: &'a str,
+    outcome: Outcome,
+    reason: &'a str,
+    gates: Vec<Gate>,
+    record_error: Option<&'a str>,
+    apply: Direction<'a>,
+    rollback: Direction<'a>,
+    /// After a `resume`, an earlier one than the report's.
+    operation: Option<&'a str>,
+    revision: Option<u32>,
+    lost_pods: &'a [String],
+    quarantined: Vec<Quarantine<'a>>,
+    notes: &'a [String],
+    kubelet_log: &'a [String],
+    plan: Option<Plan<'a>>,
+    runbook: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Direction<'a> {
+    checks: Vec<&'a Check>,
+}
+
+#[derive(Serialize)]
+struct Quarantine<'a> {
+    path: &'a str,
+    value: &'a serde_json::Value,
+    scope: &'a crate::record::change::Scope,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Plan<'a> {
+    class: Option<&'a str>,
+    path: &'a str,
+    actual_sha256: FileHash,
+    desired_sha256: FileHash,
+    writes: bool,
+    restarts: bool,
+    fields: &'a [FieldChange],
+    restore_point: Option<Restore>,
+    preflight: Option<&'a str>,
+    #[serde(flatten)]
+    assessment: &'a Assessment,
+}
+
+#[derive(Serialize)]
+struct Restore {
+    sha256: FileHash,
+    verified: bool,
+    revision: Option<u32>,
+}
+
+impl<'a> OperationReport<'a> {
+    pub fn new(
+        id: &'a str,
+        context: &'a str,
+        references: Option<&'a Origin>,
+        reports: &'a [NodeReport],
+    ) -> Self {
+        Self { id, context, references, nodes: reports.iter().map(Node::of).collect() }
+    }
+}
+
+impl<'a> Node<'a> {
+    fn of(report: &'a NodeReport) -> Self {
+        let ending = &report.ending;
+        let direction =
+            |checks: &'a Option<Checks>| Direction { checks: checks.iter().flat_map(Checks::iter).collect() };
+        let gates: std::collections::BTreeSet<_> =
+            report.findings.iter().map(|finding| finding.gate).collect();
+        let quarantine =
+            |Quarantined { path, value, scope, .. }: &'a Quarantined| Quarantine { path, value, scope };
+        Self {
+            name: &report.node.name,
+            outcome: ending.outcome,
+            reason: &ending.reason,
+            gates: gates.into_iter().collect(),
+            record_error: report.record_error.as_deref(),
+            apply: direction(&ending.apply),
+            rollback: direction(&ending.rollback),
+            operation: report.change.as_ref().map(|change| change.terms.operation.as_str()),
+            revision: report.change.as_ref().map(|change| change.revision),
+            lost_pods: &ending.lost_pods,
+            quarantined: report.quarantined.iter().map(quarantine).collect(),
+            notes: &ending.notes,
+            kubelet_log: &ending.kubelet_log,
+            plan: report.plan.as_deref().map(Plan::of),
+            runbook: Runbook::after(report).map(|runbook| runbook.to_string()),
+        }
+    }
+}
+
+impl<'a> Plan<'a> {
+    fn of(plan: &'a NodePlan) -> Self {
+        let restore = |point: &RestorePoint| {
+            let revision = point.verified_revision();
+            Restore { sha256: point.content().into(), verified: revision.is_some(), revision }
+        };
+        Self {
+            class: plan.class.as_ref().map(|class| class.name.as_str()),
+            path: &plan.target.path,
+            actual_sha256: plan.found().into(),
+            desired_sha256: (&plan.target.content).into(),
+            writes: plan.writes,
+            restarts: plan.restarts,
+            fields: &plan.fields,
+            restore_point: plan.restore_point.as_ref().map(restore),
+            preflight: plan.preflight.as_deref(),
+            assessment: &plan.assessment,
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The cluster's operations, and a node's revisions.
+
+use std::collections::BTreeMap;
+
+use super::node::checks;
+use super::plan::fields;
+use super::{or_none, outcome_words, sentence, when};
+use crate::record::change::{Journal, OperationRecord, Revision};
+use crate::report::text::{escape, escape_lines, indented, table};
+
+pub fn operations(operations: &[OperationRecord]) -> String {
+    let row = |operation: &OperationRecord| {
+        let mut counts = BTreeMap::<String, usize>::new();
+        operation.nodes.values().for_each(|outcome| *counts.entry(outcome_words(*outcome)).or_default() += 1);
+        let counts: Vec<_> = counts.iter().map(|(outcome, count)| format!("{count} {outcome}")).collect();
+        let author = &operation.author;
+        vec![
+            escape(&operation.id),
+            operation.kind.to_string(),
+            when(operation.at),
+            escape(&author.by),
+            or_none(author.commit.as_deref()),
+            counts.join(", "),
+            or_none(author.change_cause.as_deref()),
+        ]
+    };
+    let rows: Vec<_> = operations.iter().map(row).collect();
+    table("", &["OPERATION", "KIND", "WHEN", "BY", "COMMIT", "NODES", "CHANGE-CAUSE"], &rows)
+}
+
+pub fn revisions(journal: &Journal) -> String {
+    let row = |revision: &Revision| {
+        let author = revision.change.as_ref().map(|change| &change.author);
+        vec![
+            revision.number.to_string(),
+            or_none(author.and_then(|author| author.change_cause.as_deref())),
+            revision.change.as_ref().map_or("found".to_owned(), |change| change.kind.to_string()),
+            or_none(author.map(|author| author.by.as_str())),
+            when(revision.at),
+            or_none(author.and_then(|author| author.commit.as_deref())),
+            result(journal, revision),
+        ]
+    };
+    let rows: Vec<_> = journal.revisions().iter().map(row).collect();
+    table("", &["REVISION", "CHANGE-CAUSE", "KIND", "BY", "WHEN", "COMMIT", "RESULT"], &rows)
+}
+
+/// `file` is the revision's content with its secrets masked, or why there is none.
+pub fn revision(journal: &Journal, revision: &Revision, file: Result<&str, &str>) -> String {
+    let mut facts = vec![
+        ("Revision:", revision.number.to_string()),
+        ("Result:", result(journal, revision)),
+        ("When:", when(revision.at)),
+        ("File:", revision.path.clone()),
+        ("SHA-256:", revision.sha256.to_string()),
+        ("Kubelet:", revision.surroundings.kubelet_version.clone()),
+    ];
+    let mut details = String::new();
+    if let Some(change) = &revision.change {
+        let allowed = (!change.allowed_gates.is_empty()).then(|| change.allowed_gates.join(", "));
+        facts.extend([
+            ("Operation:", format!("{} {}", change.kind, change.terms.operation)),
+            ("By:", change.author.by.clone()),
+            ("Change-cause:", or_none(change.author.change_cause.as_deref())),
+            ("Commit:", or_none(change.author.commit.as_deref())),
+            ("Allowed gates:", or_none(allowed.as_deref())),
+        ]);
+        details += &fields(&change.fields);
+        if let Some(ending) = &change.ending {
+            details += &format!("  {}\n", sentence(&ending.reason));
+            for (title, made) in [("The change", &ending.apply), ("The return", &ending.rollback)] {
+                details.extend(
+                    made.iter()
+                        .map(|made| format!("  {title}:\n{}", indented("    ", &checks(made).join("\n")))),
+                );
+            }
+            details.extend(ending.lost_pods.iter().map(|pod| format!("  Lost: {}\n", escape(pod))));
+            details.extend(ending.kubelet_log.iter().map(|line| format!("  kubelet: {}\n", escape(line))));
+        }
+    }
+    let rows: Vec<_> = facts.iter().map(|(name, value)| vec![(*name).to_owned(), escape(value)]).collect();
+    let file = match file {
+        Ok(text) => format!("Content:\n{}", indented("  ", &escape_lines(text))),
+        Err(reason) => format!("Content: {reason}\n"),
+    };
+    table("", &[], &rows) + &details + &file
+}
+
+fn result(journal: &Journal, revision: &Revision) -> String {
+    let result = match &revision.change {
+        Some(change) => outcome_words(change.outcome()),
+        None if revision.verified => "verified".to_owned(),
+        None => "not verified".to_owned(),
+    };
+    let is_good = journal.last_known_good().is_some_and(|good| good.number == revision.number);
+    if is_good { format!("{result} (last-known-good)") } else { result }
+}

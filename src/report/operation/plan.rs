@@ -1,0 +1,64 @@
+//! One node's plan as text.
+
+use owo_colors::OwoColorize;
+
+use crate::operation::{NodePlan, RestorePoint, shown};
+use crate::plan::Gate;
+use crate::record::change::{FieldChange, Kind};
+use crate::report::text::{escape, indented, table};
+use crate::report::{diff, plan as forecast};
+
+/// All that a yes would agree to, without the node's name.
+pub fn plan(plan: &NodePlan, allowed: &[Gate], auto_rollback: bool) -> String {
+    let mut text = String::new();
+    if let Some(destination) = &plan.destination {
+        text += &format!("  Goes back to {destination}.\n");
+    }
+    if plan.writes {
+        text += &indented("  ", &diff::unified(&plan.target.path, plan.found(), &plan.target.content));
+    }
+    text += &fields(&plan.fields);
+    text += match (plan.kind, plan.restarts, plan.writes) {
+        (Kind::Drill, ..) => {
+            "  Stops the kubelet on purpose. The guard must start it again; the file stays as it is.\n"
+        }
+        (_, true, true) => "  Restarts the kubelet.\n",
+        (_, true, false) => "  Restarts the kubelet. The file is right already.\n",
+        (_, false, _) => "  Restarts nothing: the kubelet already runs with these values.\n",
+    };
+    if let Some(preflight) = &plan.preflight {
+        text += &format!("  Preflight by the node's kubelet: {}\n", escape(preflight));
+    }
+    if let Some(point) = &plan.restore_point {
+        text += &format!("  Restore point: {}\n", restore_point(point, plan.kind));
+        text += match (auto_rollback, plan.kind) {
+            (false, _) => {
+                "  If it fails, nothing is restored (--no-auto-rollback): that would be up to you, on the node.\n"
+            }
+            (true, Kind::Rollback) => {
+                "  If the kubelet exits or cannot be reached, a guard on the node returns to it.\n"
+            }
+            (true, _) => "  If it fails, a guard on the node returns to it, even without this plugin.\n",
+        };
+    }
+    text + &forecast::assessment(&plan.info.name, &plan.assessment, allowed)
+}
+
+pub(super) fn fields(fields: &[FieldChange]) -> String {
+    let row = |field: &FieldChange| {
+        [field.path.clone(), shown(&field.from), shown(&field.to)].map(|it| escape(&it)).into()
+    };
+    let rows: Vec<Vec<String>> = fields.iter().map(row).collect();
+    if rows.is_empty() { String::new() } else { table("  ", &["FIELD", "FROM", "TO"], &rows) }
+}
+
+fn restore_point(point: &RestorePoint, kind: Kind) -> String {
+    match point {
+        RestorePoint::Found { revision, .. } => {
+            format!("the file as it is (revision {revision}), which has just passed every check")
+        }
+        RestorePoint::LastKnownGood { revision, .. } => format!("revision {revision}, the last-known-good"),
+        RestorePoint::Unverified { .. } if kind == Kind::Rollback => "the file as it is".to_owned(),
+        RestorePoint::Unverified { .. } => format!("the file as it is, {}", "not verified".yellow()),
+    }
+}

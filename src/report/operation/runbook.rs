@@ -1,0 +1,200 @@
+//! The out-of-band procedure: what to do on a node that the cluster no longer reaches.
+
+use std::fmt;
+
+use super::node::destination;
+use super::{outcome_words, when};
+use crate::operation::NodeReport;
+use crate::record::change::{Kind, Outcome, STATE_DIR, Summary, Terms};
+use crate::record::node::NodeInfo;
+use crate::report::text::{escape, indented};
+
+pub struct Runbook<'a> {
+    pub name: &'a str,
+    /// `None` if the API server could not be asked.
+    pub node: Option<&'a NodeInfo>,
+    /// The node's last change, and where we have that from.
+    pub change: Option<(&'a Summary, &'a str)>,
+}
+
+impl<'a> Runbook<'a> {
+    pub fn after(report: &'a NodeReport) -> Option<Self> {
+        let change = report.change.as_ref().map(|change| (change, "the record of this operation"));
+        report.needs_runbook.then_some(Self { name: &report.node.name, node: Some(&report.node), change })
+    }
+
+    /// The change, if taking it back could help: one that restarted nothing cannot have stopped a kubelet.
+    fn suspect(&self) -> Option<&'a Summary> {
+        let restarted = |change: &&Summary| change.terms.restarts || change.kind == Kind::Drill;
+        self.change
+            .map(|(change, _)| change)
+            .filter(restarted)
+            .filter(|it| it.outcome != Some(Outcome::NotStarted))
+    }
+
+    fn addresses(&self) -> String {
+        let stored = self.change.iter().flat_map(|(change, _)| &change.addresses);
+        let current = self.node.iter().flat_map(|node| &node.addresses).map(|it| &it.address);
+        let mut addresses: Vec<_> = if self.node.is_some() { current.collect() } else { stored.collect() };
+        addresses.retain(|address| *address != self.name);
+        match addresses.iter().map(|address| escape(address)).collect::<Vec<_>>().join(", ") {
+            none if none.is_empty() => "its address is not known".to_owned(),
+            some => some,
+        }
+    }
+
+    fn known(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((change, source)) = self.change else {
+            return writeln!(out, "Known:\n  We have no record of a change to this node.");
+        };
+        let (terms, by) = (&change.terms, escape(&change.author.by));
+        writeln!(out, "Known, from {source}:")?;
+        writeln!(
+            out,
+            "  The last change is {} {} by {by}, at {}.",
+            change.kind,
+            terms.operation,
+            when(change.at)
+        )?;
+        writeln!(out, "  Its outcome is: {}.", outcome_words(change.outcome))?;
+        if self.suspect().is_none() {
+            return writeln!(out, "  It did not restart the kubelet, so taking it back is unlikely to help.");
+        }
+        writeln!(out, "  File:          {}", escape(&terms.path))?;
+        writeln!(out, "  Candidate:     {}", terms.candidate)?;
+        let verified =
+            if change.restore_revision.is_some() { "which passed every check" } else { "never verified" };
+        writeln!(out, "  Restore point: {} ({}, {verified})", terms.restore_point, destination(change))?;
+        match (change.closed, terms.guard_restores) {
+            (true, _) => Ok(()),
+            (false, true) => {
+                writeln!(out, "  A guard on the node was told to restore it by itself, and may have done so.")
+            }
+            (false, false) => writeln!(out, "  Nothing on the node will restore it by itself."),
+        }
+    }
+}
+
+impl fmt::Display for Runbook<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = escape(self.name);
+        writeln!(out, "Out-of-band procedure for node/{name} ({})\n", self.addresses())?;
+        self.known(out)?;
+        writeln!(
+            out,
+            "Not known:\n  Which file the node has now, and whether its kubelet runs. A stored Ready tells neither.\n"
+        )?;
+        writeln!(out, "Log in as root, over SSH or a console.\n")?;
+        let unit = self.change.map_or("kubelet".to_owned(), |(change, _)| quote(&change.terms.unit));
+        let commands = |out: &mut fmt::Formatter<'_>, title: &str, commands: &str| {
+            writeln!(out, "{title}\n\n{}", indented("    ", commands))
+        };
+        let look = format!("systemctl status {unit} --no-pager\njournalctl -u {unit} -n 30 --no-pager");
+        commands(out, "See what the kubelet says:", &look)?;
+        match self.suspect() {
+            Some(change) => {
+                let confirmed = matches!(change.outcome, Some(Outcome::Applied | Outcome::Restored));
+                if confirmed {
+                    writeln!(
+                        out,
+                        "That change was verified, so take it back only if the log points to it.\n"
+                    )?;
+                }
+                let flag = if confirmed { " --even-if-confirmed" } else { "" };
+                let short_way = format!("sh {STATE_DIR}/recover {}{flag}", quote(&change.terms.operation));
+                commands(out, "The short way back:", &short_way)?;
+                commands(
+                    out,
+                    "Or the long way, which needs only coreutils and systemctl:",
+                    &long_way(&change.terms, confirmed),
+                )?;
+            }
+            None => {
+                commands(
+                    out,
+                    "Find its file (--config) and its flags, and mend what the log names:",
+                    &format!("systemctl cat {unit}"),
+                )?;
+                commands(
+                    out,
+                    "Start it again:",
+                    &format!("systemctl reset-failed {unit}\nsystemctl restart {unit}"),
+                )?;
+            }
+        }
+        write!(out, "Then, from here, establish the node's state:\n\n    kubectl kubeletcfg resume {name}\n")
+    }
+}
+
+/// A subshell, so that a refusal does not end the operator's login.
+fn long_way(terms: &Terms, confirmed: bool) -> String {
+    let Terms { candidate, restore_point, .. } = terms;
+    let (file, unit, guard) = (quote(&terms.path), quote(&terms.unit), quote(&terms.guard_unit()));
+    let (operation, verdict) = (quote(&terms.operation), quote(&format!("{}/marks/verdict", terms.folder())));
+    let mut lines = vec![
+        "set -e".to_owned(),
+        format!("file={file}"),
+        format!("candidate={candidate}"),
+        format!("restore_point={restore_point}"),
+        format!("verdict={verdict}"),
+        r#"stop() { echo "Nothing was changed: $1."; exit 1; }"#.to_owned(),
+        r#"hash_of() { if [ -e "$1" ]; then sha256sum <"$1" | cut -c1-64; else echo absent; fi; }"#.to_owned(),
+        format!(r#"[ "$(cat {STATE_DIR}/current)" = {operation} ] || stop "there has been a newer change""#),
+        r#"case $(hash_of "$file") in "$candidate" | "$restore_point") ;; *) stop "somebody has edited the file" ;; esac"#.to_owned(),
+    ];
+    let put_back: &[&str] = if restore_point.is_absent() {
+        &[r#"rm -f "$target""#]
+    } else {
+        lines.push(format!("copy={STATE_DIR}/files/$restore_point"));
+        lines.push(r#"[ "$(hash_of "$copy")" = "$restore_point" ] || stop "the restore point is missing or damaged""#.to_owned());
+        &[
+            r#"spare=$(dirname "$target")/.kubeletcfg-by-hand"#,
+            r#"[ ! -e "$target" ] || cp -a "$target" "$spare""#,
+            r#"cat "$copy" >"$spare"; sync "$spare"; mv -f "$spare" "$target""#,
+        ]
+    };
+    if !confirmed {
+        lines.push(r#"ln -s manual "$verdict" 2>/dev/null || true"#.to_owned());
+        lines.push(
+            r#"[ "$(readlink "$verdict")" != confirmed ] || stop "the change was verified and confirmed""#
+                .to_owned(),
+        );
+        lines.push(format!(r#"sync "$(dirname "$verdict")"; systemctl stop {guard} 2>/dev/null || true"#));
+    }
+    lines.push(r#"target=$(readlink -f "$file")"#.to_owned());
+    lines.extend(put_back.iter().map(|&line| line.to_owned()));
+    lines.push(r#"sync "$(dirname "$target")""#.to_owned());
+    lines.push(format!(
+        "systemctl stop {unit}; sleep 1; systemctl reset-failed {unit} || true; systemctl start {unit}"
+    ));
+    format!("(\n{})", indented("  ", &lines.join("\n")))
+}
+
+/// One word for a shell, on one line, with no control character in its spelling.
+fn quote(text: &str) -> String {
+    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte)) {
+        text.to_owned()
+    } else if escape(text) == text {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    } else {
+        format!("\"$(printf '{}')\"", text.bytes().map(|byte| format!("\\{byte:03o}")).collect::<String>())
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quoted_word_is_only_ever_text() {
+        for text in
+            ["/plain/a-1.yaml", "a b", "it's $(exit 9) `x` \\ \"*\"", "line\nbreak \x1b[2J %s é", "-n"]
+        {
+            let word = quote(text);
+            assert_eq!(escape(&word), word);
+            let echoed =
+                std::process::Command::new("sh").args(["-c", &format!("printf %s {word}")]).output().unwrap();
+            assert_eq!(String::from_utf8(echoed.stdout).unwrap(), text);
+        }
+    }
+}

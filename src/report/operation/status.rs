@@ -1,0 +1,96 @@
+//! What the cluster's records say: last outcomes, unfinished work and the quarantine.
+
+use serde::Serialize;
+
+use super::{outcome_words, when};
+use crate::operation::shown;
+use crate::record::change::{Quarantined, Summary};
+use crate::report::text::{count, escape, table};
+
+#[derive(Serialize)]
+pub struct StatusReport {
+    pub context: String,
+    pub nodes: Vec<NodeStatus>,
+    pub quarantine: Vec<Quarantined>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeStatus {
+    pub name: String,
+    /// Whether an operation may still hold the node.
+    pub unfinished: bool,
+    pub cordoned: bool,
+    pub last_change: Option<Summary>,
+    /// Why the node's record cannot be read.
+    pub error: Option<String>,
+}
+
+impl StatusReport {
+    pub fn text(&self) -> String {
+        let rows: Vec<_> = self.nodes.iter().filter_map(NodeStatus::row).collect();
+        let header = ["NODE", "LAST OUTCOME", "REVISION", "OPERATION", "KIND", "BY", "WHEN"];
+        let mut text = if rows.is_empty() { String::new() } else { table("", &header, &rows) };
+        if rows.len() < self.nodes.len() {
+            text +=
+                &format!("No change is on record for {}.\n", count(self.nodes.len() - rows.len(), "node"));
+        }
+        for node in &self.nodes {
+            let name = &node.name;
+            if let Some(change) = node.last_change.as_ref().filter(|change| change.is_in_doubt()) {
+                let reason =
+                    change.reason.as_deref().unwrap_or("its operation is under way, or was interrupted");
+                text +=
+                    &format!("\n{name}: {}\n  Find out: kubectl kubeletcfg resume {name}\n", escape(reason));
+                text += &format!("  If it does not answer: kubectl kubeletcfg runbook {name}\n");
+            }
+            text.extend(
+                node.error
+                    .iter()
+                    .map(|error| format!("\n{name}: its record cannot be read: {}\n", escape(error))),
+            );
+        }
+        if !self.quarantine.is_empty() {
+            text += &format!("\n{}", quarantine(&self.quarantine));
+            text += "After mending the cause: kubectl kubeletcfg release --operation OPERATION\n";
+        }
+        text
+    }
+}
+
+impl NodeStatus {
+    fn row(&self) -> Option<Vec<String>> {
+        let change = self.last_change.as_ref()?;
+        let mut outcome = outcome_words(change.outcome);
+        if self.unfinished && change.outcome.is_some() {
+            outcome += ", unfinished";
+        }
+        if self.cordoned {
+            outcome += ", cordoned";
+        }
+        let (revision, operation) = (change.revision.to_string(), change.terms.operation.clone());
+        Some(vec![
+            self.name.clone(),
+            outcome,
+            revision,
+            operation,
+            change.kind.to_string(),
+            escape(&change.author.by),
+            when(change.at),
+        ])
+    }
+}
+
+pub fn quarantine(entries: &[Quarantined]) -> String {
+    let row = |entry: &Quarantined| {
+        let reason = format!("on {}, {}", entry.node, entry.reason);
+        [&entry.path, &shown(&entry.value), &entry.scope.to_string(), &entry.operation, &reason]
+            .map(|it| escape(it))
+            .into()
+    };
+    table(
+        "",
+        &["QUARANTINED", "VALUE", "FOR", "OPERATION", "REASON"],
+        &entries.iter().map(row).collect::<Vec<_>>(),
+    )
+}
