@@ -45,6 +45,15 @@ fn lists_keep_their_layout() {
 }
 
 #[test]
+fn text_that_yaml_1_1_would_misread_is_quoted() {
+    check(
+        "a: 1",
+        json!({"a": ["yes", "010", "1:30", "1e3", "\u{2028}"]}),
+        "a:\n- \"yes\"\n- \"010\"\n- \"1:30\"\n- \"1e3\"\n- \"\\u2028\"",
+    );
+}
+
+#[test]
 fn json_stays_json() {
     let changes = || json!({"a": null, "maxPods": 2, "kubeReserved": {"cpu": "1"}});
     check(

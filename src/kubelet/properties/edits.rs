@@ -20,7 +20,7 @@ const TEXTS: [&str; 16] = [
     "'\"",
     " a ",
     "a\nb\n",
-    "é\u{2028}",
+    "é",
     "[a,b]",
     "unix:///a",
     "{",
@@ -67,15 +67,15 @@ pub(super) fn random_file(rng: &mut Rng) -> String {
     }
     let entry = |(key, value): (&String, &Value)| {
         let body = match rng.u8(..3) {
-            0 => format!("{key}:  {} # beside {key}\n", value.to_string().replace('\u{2028}', "\\L")),
+            0 => format!("{key}:  {} # beside {key}\n", value.to_string()),
             _ => serde_yaml::to_string(&json!({key: value})).unwrap(),
         };
         format!("# above {key}\n{body}")
     };
     let yaml: String = tree.as_object().unwrap().iter().map(entry).collect();
     match rng.u8(..8) {
-        0 => tree.to_string().replace('\u{2028}', "\\u2028"),
-        1 => serde_json::to_string_pretty(&tree).unwrap().replace('\u{2028}', "\\u2028"),
+        0 => tree.to_string(),
+        1 => serde_json::to_string_pretty(&tree).unwrap(),
         2 => yaml.replace('\n', "\r\n"),
         3 => format!("---\n{yaml}# the end"),
         _ => yaml,

@@ -13,7 +13,9 @@ const INTEGERS: &[(&str, i64, i64)] = &[
     ("eventBurst", 0, ANY), ("eventRecordQPS", 0, ANY),
     ("kubeAPIBurst", 0, ANY), ("kubeAPIQPS", 0, ANY),
     ("registryBurst", 0, ANY), ("registryPullQPS", 0, ANY),
-    ("maxOpenFiles", 0, ANY), ("maxPods", 0, ANY), ("podsPerCore", 0, ANY),
+    // Validation takes 0, but the kubelet then runs out of files as it starts.
+    ("maxOpenFiles", 10, ANY),
+    ("maxPods", 0, ANY), ("podsPerCore", 0, ANY),
     ("port", 1, 65535), ("healthzPort", 0, 65535), ("readOnlyPort", 0, 65535),
     ("oomScoreAdj", -1000, 1000),
     ("iptablesMasqueradeBit", 0, 31), ("iptablesDropBit", 0, 31),
@@ -40,10 +42,12 @@ pub(super) fn check(check: &mut Check) {
     shutdown(check);
     log_size(check);
     user_namespaces(check);
-    for names @ [burst, rate] in [["kubeAPIBurst", "kubeAPIQPS"], ["eventBurst", "eventRecordQPS"]] {
-        let is_broken = check.config.integer(burst) == 0 && check.config.integer(rate) > 0;
-        check.forbid(is_broken, names, &format!("{burst} must be above 0 while {rate} is"));
-    }
+    let has_no_burst = check.config.integer("kubeAPIBurst") == 0 && check.config.integer("kubeAPIQPS") > 0;
+    check.forbid(
+        has_no_burst,
+        ["kubeAPIBurst", "kubeAPIQPS"],
+        "kubeAPIBurst must be above 0 while kubeAPIQPS is",
+    );
     let factor = check.config.get("memoryThrottlingFactor").and_then(serde_json::Value::as_f64);
     if factor.is_some_and(|factor| factor <= 0.0 || factor > 1.0) {
         check.report(
@@ -150,17 +154,16 @@ fn log_size(check: &mut Check) {
 
 fn user_namespaces(check: &mut Check) {
     let name = "userNamespaces.idsPerPod";
-    let ids = check.config.integer(name).max(ID_BLOCK);
-    if ids % ID_BLOCK != 0 {
+    if check.config.integer(name) % ID_BLOCK != 0 {
         check.report(path(name), format!("{name} must be a multiple of {ID_BLOCK}"), None);
     }
-    // The host keeps the first block.
-    let room = (1 << 32) / ids - 1;
-    let is_broken =
-        room >= 0 && check.config.integer("maxPods") > room && check.gates.is_on("UserNamespacesSupport");
-    check.forbid(
-        is_broken,
-        [name, "maxPods"],
-        &format!("there are user IDs for {room} Pods, which is less than maxPods"),
-    );
+    // Each Pod needs a block, and the host keeps the first.
+    let room = (1 << 32) / ID_BLOCK - 1;
+    if check.config.integer("maxPods") > room && check.gates.is_on("UserNamespacesSupport") {
+        check.report(
+            path("maxPods"),
+            format!("maxPods must be at most {room}, for each Pod to have its own user IDs"),
+            None,
+        );
+    }
 }

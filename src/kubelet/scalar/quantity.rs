@@ -123,10 +123,11 @@ impl<'a> Spelling<'a> {
     }
 
     fn amount(&self) -> Quantity {
-        // Twenty digits are more than an int64 has; the rest can only round up.
+        // As many digits as leave room in an i128, and more than an int64 has. The rest can only round up.
+        let room = if matches!(self.suffix, Suffix::Binary(_)) { 20 } else { 38 };
         let digits = [self.whole, self.fraction].concat();
         let digits = digits.trim_start_matches('0');
-        let (kept, dropped) = digits.split_at(digits.len().min(20));
+        let (kept, dropped) = digits.split_at(digits.len().min(room));
         let number =
             kept.parse::<i128>().unwrap_or(0) + i128::from(dropped.bytes().any(|digit| digit != b'0'));
         let shift = 9 + dropped.len() as i64 - self.fraction.len() as i64;

@@ -1,5 +1,6 @@
 //! YAML and JSON as the kubelet reads them, with a position for every key and value.
 
+mod go_yaml;
 mod json;
 mod plain;
 mod text;

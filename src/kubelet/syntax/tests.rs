@@ -56,6 +56,44 @@ fn braces_at_the_top_mean_strict_json_unless_behind_a_mark() {
     assert_eq!(read(r#" {"a": [1.0, -2, "\u00e9", null]}"#), Ok(json!({"a": [1.0, -2, "é", null]})));
 }
 
+/// Each verdict is that of kubelet 1.34.
+#[test]
+fn what_is_well_formed_is_the_kubelets_call() {
+    let taken = [
+        "a:\t5\t# c\n",
+        "a: x\n  \t# c\nb: 1",
+        "a: [\n\tb\n]\n",
+        "a: \"x\"#c\n",
+        "a: [x]#c\n",
+        "a: ::1",
+        "a: [fd00::]",
+        "a: \"\\\\/\"",
+    ];
+    for text in taken {
+        assert!(read(text).is_ok(), "{text:?}");
+    }
+    let refused = [
+        "a: 5\n\t\n",
+        "a: 5\n\t# c\nb: 1",
+        "a: 'x'\n  \t# c\nb: 1",
+        "a:\n\tb: 1",
+        "a:\n  \tb: 1",
+        "a:\n-\tb",
+        "a: {b: x\n\t}",
+        "\t\na: 1",
+        "a: [::1]",
+        "a: [b?c]",
+        "a: &x.y 1",
+        "a: \"\\/\"",
+        "a: \"\\ud83d\\ude00\"",
+        "%FOO x\n---\na: 1",
+        "%YAML 1.2\n---\na: 1",
+    ];
+    for text in refused {
+        assert_eq!(read(text).map_err(|error| error.effect), Err(Effect::Exits), "{text:?}");
+    }
+}
+
 #[test]
 fn bytes_that_are_not_text_are_named() {
     assert_eq!(read(b"# gr\xf6\xdfe\na: 1").unwrap_err().message, "the file is not valid UTF-8");

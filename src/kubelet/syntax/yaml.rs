@@ -1,43 +1,33 @@
 //! Builds a tree from YAML events, giving them the meaning that the kubelet's Go parser gives them.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use base64::Engine;
 use serde_saphyr::granit_parser::{self as events, Event, ScalarStyle, StrInput, StructureStyle, Tag};
 
-use super::{Alias, Budget, Data, Document, Entry, Form, Node, Span, SyntaxError, plain};
-use crate::kubelet::limits;
+use super::{Alias, Budget, Data, Document, Entry, Form, Node, Span, SyntaxError, go_yaml, plain};
+use crate::kubelet::{Effect, limits};
+
+/// Each retry parses the file again, so there cannot be many.
+const RETRIES: usize = 32;
 
 /// Reads up to `most` documents. What follows them is not looked at.
 pub(super) fn parse(text: &str, most: usize) -> Result<Vec<Document>, SyntaxError> {
-    let mut options = events::Options::default();
-    options.set_emit_comments(false);
-    options.strict_indentation = false;
-    options.flow_nesting_limit = 2 * limits::DEPTH;
-    options.block_nesting_limit = 2 * limits::DEPTH;
-    let mut builder = Builder {
-        text,
-        events: events::Parser::new_from_str_with_options(text, options),
-        budget: Budget::default(),
-        anchors: HashMap::new(),
-        aliases: Vec::new(),
-        read_to: 0,
-    };
-    let documents = builder.documents(most);
-    // A stray byte explains whatever the parser made of it.
-    let read = if documents.is_ok() && most == 1 { &text[..builder.read_to] } else { text };
-    if let Some((at, character)) = read.char_indices().find(|(_, character)| !is_printable(*character)) {
-        let message =
-            format!("invalid YAML: the control character {} is not allowed", character.escape_default());
-        let mend = if character == '\0' { "if the file is UTF-16, save it as UTF-8" } else { "remove it" };
-        return Err(SyntaxError::new(at..at + character.len_utf8(), message).mend(mend));
+    let (mut blanked, mut retries) = (Cow::from(text), 0);
+    loop {
+        let mut builder = Builder::new(text, &blanked);
+        let documents = builder.documents(most);
+        // A stray character explains whatever the parser made of it.
+        go_yaml::check_characters(text, if documents.is_ok() { builder.read_to } else { text.len() })?;
+        let retry = builder.parser_stopped_at.and_then(|at| go_yaml::without_objection(&blanked, at));
+        drop(builder);
+        match (documents, retry) {
+            (Err(_), Some(retry)) if retries < RETRIES => (blanked, retries) = (retry.into(), retries + 1),
+            (Err(error), Some(_)) => return Err(SyntaxError { effect: Effect::Unread, ..error }),
+            (documents, _) => return documents,
+        }
     }
-    documents
-}
-
-fn is_printable(character: char) -> bool {
-    matches!(character, '\t' | '\n' | '\r' | '\u{85}')
-        || !(character.is_control() || matches!(character, '\u{fffe}' | '\u{ffff}'))
 }
 
 struct Builder<'a> {
@@ -46,10 +36,31 @@ struct Builder<'a> {
     budget: Budget,
     anchors: HashMap<usize, Node>,
     aliases: Vec<Alias>,
+    scanner: go_yaml::Scanner,
     read_to: usize,
+    parser_stopped_at: Option<usize>,
 }
 
 impl<'a> Builder<'a> {
+    /// `blanked` is `text` as the parser is to see it.
+    fn new(text: &'a str, blanked: &'a str) -> Self {
+        let mut options = events::Options::default();
+        options.set_emit_comments(false);
+        options.strict_indentation = false;
+        options.flow_nesting_limit = 2 * limits::DEPTH;
+        options.block_nesting_limit = 2 * limits::DEPTH;
+        Self {
+            text,
+            events: events::Parser::new_from_str_with_options(blanked, options),
+            budget: Budget::default(),
+            anchors: HashMap::new(),
+            aliases: Vec::new(),
+            scanner: go_yaml::Scanner::default(),
+            read_to: 0,
+            parser_stopped_at: None,
+        }
+    }
+
     fn documents(&mut self, most: usize) -> Result<Vec<Document>, SyntaxError> {
         let mut documents = Vec::new();
         while documents.len() < most {
@@ -85,10 +96,11 @@ impl<'a> Builder<'a> {
         let span = self.text.floor_char_boundary(span.start)
             ..self.text.floor_char_boundary(span.end.max(span.start));
         self.read_to = self.read_to.max(span.end);
+        self.scanner.observe(self.text, &event, &span)?;
         Ok((event, span))
     }
 
-    fn explain(&self, error: &events::ScanError) -> SyntaxError {
+    fn explain(&mut self, error: &events::ScanError) -> SyntaxError {
         let at = self.text.floor_char_boundary(error.marker().byte_offset().unwrap_or(self.read_to));
         let span = at..self.text.ceil_char_boundary(at + 1);
         if matches!(error.kind(), events::ErrorKind::RecursionLimitExceeded)
@@ -96,6 +108,7 @@ impl<'a> Builder<'a> {
         {
             return too_deep;
         }
+        self.parser_stopped_at = Some(at);
         SyntaxError::new(span, format!("invalid YAML: {}", error.info()))
     }
 
