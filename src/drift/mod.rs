@@ -13,5 +13,5 @@ pub use disk::{Loaded, disk, node_facts, running_version};
 pub use fleet::{Fleet, NodeDiff, Status};
 pub use row::{Cause, Cell, Row};
 pub use scope::is_managed;
-pub use states::{KnownGood, States};
+pub use states::{KnownGood, States, disk_notes};
 pub use target::{NoTarget, Target};

@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::disk::{Kubelet, running_version};
+use super::compare::would_exit;
+use super::disk::{Kubelet, node_facts, running_version};
+use super::fleet::next_start_note;
 use super::row::{Cell, Row, Seen, pending_upgrade};
 use super::scope::{Scope, is_named, overlaps, scope};
 use super::target::wanted_content;
 use crate::kubelet::{self, Effective, FieldPath, Source, schema};
-use crate::record::node::{Configz, NodeState};
+use crate::record::node::{Configz, HostState, NodeInfo, NodeState};
 use crate::reference::folder::Desired;
 
 /// The newest revision that passed every check.
@@ -36,6 +38,16 @@ pub struct States {
     /// The reference's file and line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub desired_source: Option<String>,
+}
+
+/// What there is to say about the disk state beyond its values.
+pub fn disk_notes(info: &NodeInfo, host: &HostState) -> Vec<String> {
+    let (exits, ignored) = match super::disk(info, host) {
+        Ok(disk) => (disk.exits(&node_facts(info, host)), disk.ignored().map(ToString::to_string).collect()),
+        Err(faults) => (faults, Vec::new()),
+    };
+    let exits = (!exits.is_empty()).then(|| would_exit(&exits));
+    exits.into_iter().chain(ignored).chain(next_start_note(host)).collect()
 }
 
 impl States {

@@ -205,5 +205,5 @@ fn a_node_that_differs_from_its_class_gets_a_note() {
         fleet.add(&NodeState { info: sample::info(name), ..settled(host(fields, &[])) }, Some("x"), &desired);
     }
     let notes: Vec<_> = fleet.finish().into_iter().map(|node| node.notes.concat()).collect();
-    assert_eq!(notes, ["", "", "eventBurst is the default here, and 7 on 2 of the class's 3 nodes"]);
+    assert_eq!(notes, ["", "", "eventBurst is the default here, and 7 on 2 of 3 nodes of class x"]);
 }

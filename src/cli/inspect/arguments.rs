@@ -44,11 +44,20 @@ impl ReferenceArgs {
 
     /// Reads the references, and warns of exceptions that have expired.
     pub fn load(&self, class: &ClassArgs) -> Result<References> {
+        self.load_narrowed(class, &self.fields)
+    }
+
+    /// For a command that can do without references, and has its own use for `--field`.
+    pub(super) fn load_whole_if_any(&self, class: &ClassArgs) -> Result<Option<References>> {
+        self.are_at_hand().then(|| self.load_narrowed(class, &[])).transpose()
+    }
+
+    fn load_narrowed(&self, class: &ClassArgs, fields: &[FieldPath]) -> Result<References> {
         let references = References::load(&Choices {
             path: self.path.as_deref(),
             class_label: class.class_label.as_deref(),
             mode: self.mode,
-            fields: &self.fields,
+            fields,
         })?;
         for exception in references.expired_exceptions() {
             let (field, nodes) = (&exception.field, exception.nodes.join(", "));

@@ -3,8 +3,10 @@
 mod arguments;
 mod cleanup;
 mod diff;
+mod doctor;
 mod interrupt;
 pub mod recorded;
+mod show;
 mod snapshot;
 mod survey;
 
@@ -16,7 +18,9 @@ pub use interrupt::{stop_signal, tidily};
 #[derive(clap::Subcommand)]
 pub enum Command {
     Diff(diff::Args),
+    Show(show::Args),
     Snapshot(snapshot::Args),
+    Doctor(doctor::Args),
     Cleanup(cleanup::Args),
 }
 
@@ -24,8 +28,10 @@ impl Command {
     pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
         match self {
             Self::Diff(args) => args.run(connection).await,
-            Self::Cleanup(args) => args.run(connection).await,
+            Self::Show(args) => args.run(connection).await,
             Self::Snapshot(args) => args.run(connection).await,
+            Self::Doctor(args) => args.run(connection).await,
+            Self::Cleanup(args) => args.run(connection).await,
         }
     }
 }

@@ -11,9 +11,8 @@ use crate::reference::folder::Settings;
 
 /// The snapshot at `path`, or on stdin for `-`, with only the chosen nodes: at least one.
 pub fn open(path: &Path, choice: &NodeArgs, settings: &Settings) -> Result<Snapshot> {
-    let failure = |cause: String| {
-        Error::new(cause).hint(format!("record one with: kubectl kubeletcfg snapshot > {}", path.display()))
-    };
+    let failure =
+        |cause: String| Error::new(cause).hint("record one with: kubectl kubeletcfg snapshot > FILE");
     let bytes = read(path).map_err(|cause| failure(format!("could not read {}: {cause}", path.display())))?;
     let mut snapshot =
         Snapshot::parse(&bytes).map_err(|cause| failure(format!("{} {cause}", path.display())))?;

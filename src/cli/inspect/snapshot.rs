@@ -46,7 +46,8 @@ impl Args {
         let survey = Survey::new(&cluster, &settings, &self.pods, self.states);
         let (mut nodes, mut unread) = (Vec::new(), Vec::new());
         let take = |state: NodeState| {
-            unread.extend(self.gaps(&state).into_iter().map(|reason| (state.info.name.clone(), reason)));
+            unread
+                .extend(self.states.gaps(&state).into_iter().map(|reason| (state.info.name.clone(), reason)));
             nodes.push(Recorded::new(state));
         };
         survey.each(chosen, |info| survey.read(info), take).await?;
@@ -63,13 +64,6 @@ impl Args {
             ui::warning(&format!("{}: {reason}", some_names(&names)));
         }
         Ok(if is_complete { 0 } else { INCOMPLETE })
-    }
-
-    /// Why a state that was asked for is missing.
-    fn gaps(&self, state: &NodeState) -> Vec<String> {
-        let host = state.host.as_result().err().filter(|_| !self.states.active_only);
-        let active = state.active.as_result().err().filter(|&it| !self.states.files_only && Some(it) != host);
-        host.into_iter().chain(active).map(str::to_owned).collect()
     }
 }
 

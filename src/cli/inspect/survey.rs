@@ -28,6 +28,16 @@ pub struct StateArgs {
     pub files_only: bool,
 }
 
+impl StateArgs {
+    /// Why a state that was asked for is missing.
+    pub fn gaps(self, state: &NodeState) -> Vec<String> {
+        let host = state.host.as_result().err().filter(|_| !self.active_only);
+        let active =
+            state.active.as_result().err().filter(|&reason| !self.files_only && Some(reason) != host);
+        host.into_iter().chain(active).map(str::to_owned).collect()
+    }
+}
+
 pub struct Survey {
     pub cluster: Cluster,
     pub executor: Executor,

@@ -50,7 +50,8 @@ impl Cluster {
         Ok(nodes)
     }
 
-    async fn named_node(&self, name: &str) -> Result<NodeInfo> {
+    /// As [`Self::node`], for a name that the user typed.
+    pub async fn named_node(&self, name: &str) -> Result<NodeInfo> {
         self.node(name).await.map_err(|error| match error.failure {
             Failure::NotFound => Error::new(format!("there is no node {name} in context {}", self.context()))
                 .hint("list them with: kubectl get nodes"),

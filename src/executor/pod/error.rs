@@ -33,6 +33,11 @@ pub enum ExecError {
 }
 
 impl ExecError {
+    /// Whether the Pod is there, and its container is not, or not yet.
+    pub(super) fn found_no_container(&self) -> bool {
+        matches!(self, Self::PodGone(message) if NOT_RUNNING.iter().any(|phrase| message.contains(phrase)))
+    }
+
     /// Sorts what the API server, the kubelet or the runtime said about an exec.
     pub(super) fn of_message(message: &str) -> Self {
         let message = message.trim_start_matches("Internal error occurred: ");

@@ -28,7 +28,8 @@ impl DebugPod {
             sleep(FIRST_TRY).await;
             loop {
                 match self.run(request, deadline).await {
-                    Err(ExecError::PodGone(_)) if created.elapsed() < limit + 2 * STATUS_EVERY => {}
+                    Err(error)
+                        if error.found_no_container() && created.elapsed() < limit + 2 * STATUS_EVERY => {}
                     end => return end,
                 }
                 // Each try costs the API server two TLS handshakes, so a slow start gets fewer.

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::document::Reference;
 use crate::error::{Error, Result};
-use crate::kubelet::{FieldPath, limits};
+use crate::kubelet::{FieldPath, limits, schema};
 use crate::record::node::NodeInfo;
 pub use git::Git;
 pub use settings::{Exception, Match, SETTINGS_FILE, Settings};
@@ -86,6 +86,7 @@ impl References {
         settings.class_label = choices.class_label.map(str::to_owned).or(settings.class_label);
         settings.mode = choices.mode.unwrap_or(settings.mode);
         let layout = if is_folder { classes(path, &settings)? } else { Layout::One(Arc::new(read(path)?)) };
+        choices.fields.iter().try_for_each(|field| layout.check_field(field, settings.mode))?;
         let origin = if path == "-" {
             Origin { path: "stdin".to_owned(), git: None }
         } else {
@@ -122,6 +123,34 @@ impl References {
 
     pub fn expired_exceptions(&self) -> impl Iterator<Item = &Exception> {
         self.settings.exceptions.iter().map(Arc::as_ref).filter(|exception| exception.expired(self.today))
+    }
+}
+
+impl Layout {
+    /// A `--field` that nothing manages would compare nothing, and so find every node in sync.
+    fn check_field(&self, field: &FieldPath, mode: Match) -> Result<()> {
+        let references: Vec<&Arc<Reference>> = match self {
+            Self::One(reference) => vec![reference],
+            Self::ByClass(classes) => classes.values().flatten().collect(),
+        };
+        let mut named = references.iter().flat_map(|reference| reference.fields());
+        if named.any(|named| named.path.contains(field) || field.contains(&named.path)) {
+            return Ok(());
+        }
+        match field.field() {
+            Some(known) if mode != Match::Named && !known.per_node => Ok(()),
+            Some(_) => Err(Error::new(format!("no reference names {field}")).hint(format!(
+                "add it to one, or see a node's value with: kubectl kubeletcfg show NODE --field {field}"
+            ))),
+            None => {
+                let nearest = schema::nearest(field.name(), schema::FIELDS.iter().map(|known| known.name));
+                Err(Error::new(format!("the kubelet has no field {field}")).hint(
+                    nearest.map_or("docs/fields.md lists them".to_owned(), |name| {
+                        format!("did you mean {name}?")
+                    }),
+                ))
+            }
+        }
     }
 }
 

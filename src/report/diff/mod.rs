@@ -1,5 +1,6 @@
 //! Reports of drift.
 
+mod doctor;
 mod fields;
 mod node;
 mod unified;
@@ -10,6 +11,7 @@ use serde::{Serialize, Serializer};
 use crate::drift::{Excepted, NodeDiff, Row, Status};
 use crate::reference::folder::{Match, Origin};
 use crate::report::text::{count, escape};
+pub use doctor::{Check, DoctorReport, NodeCheck};
 pub use node::NodeReport;
 pub use unified::unified;
 
@@ -98,7 +100,7 @@ impl DiffReport<'_> {
             [state] => format!(", {state} state only"),
             _ => String::new(),
         };
-        format!("{cluster}, references {}, match {}{only}\n", origin(self.references), self.mode)
+        format!("{cluster}, references from {}, match {}{only}\n", origin(self.references), self.mode)
     }
 
     pub fn totals(&self) -> String {

@@ -13,7 +13,7 @@ pub fn unified(name: &str, before: &Content, after: &Content) -> String {
         return String::new();
     }
     let text = |content: &Content| content.bytes().map(|bytes| mask_file(bytes)).unwrap_or_default();
-    let (old, new, name) = (text(before), text(after), escape(name));
+    let (old, new, name) = (text(before), text(after), escape(name.trim_start_matches('/')));
     let mut out =
         format!("{}\n{}\n", format!("--- live/{name}").bold(), format!("+++ desired/{name}").bold());
     if old == new {

@@ -1,1 +1,32 @@
 //! Commands that read a cluster or a snapshot.
+
+mod connection;
+mod example;
+mod references;
+mod server;
+mod untidy;
+
+use crate::plugin::{Run, Sandbox, project};
+use server::Server;
+
+/// A home with a copy of docs/examples: `references` and `snapshot.json`.
+fn with_example() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let files = project("docs/examples/references").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    for path in files.chain([project("docs/examples/snapshot.json")]) {
+        let name = path.strip_prefix(project("docs/examples")).unwrap();
+        sandbox.write(name.to_str().unwrap(), std::fs::read(&path).unwrap());
+    }
+    sandbox
+}
+
+/// As [`with_example`], with a kubeconfig for this server.
+fn at(server: &Server) -> Sandbox {
+    let sandbox = with_example();
+    sandbox.write(".kube/config", server.kubeconfig("{token: first}"));
+    sandbox
+}
+
+fn run(sandbox: &Sandbox, args: &str) -> Run {
+    sandbox.run(&args.split(' ').collect::<Vec<_>>())
+}

@@ -1,0 +1,6 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+maxPods: 60
+kubeReserved:
+  cpu: 100m
+  memory: 256Mi

@@ -1,0 +1,103 @@
+//! RBAC, admission and bad input, against the real API server.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{AS_LENT, assert_says, assert_unknown, diff, lab_with};
+use crate::harness::Lab;
+
+/// A user with the rules of these roles of the printed manifest, in the test's own namespace.
+fn user_with(lab: &Lab, roles: &[&str]) -> String {
+    let manifest = lab.run("doctor --print-manifest").stdout;
+    let objects: Vec<_> =
+        serde_yaml::Deserializer::from_str(&manifest).map(|it| Value::deserialize(it).unwrap()).collect();
+    let rules = |kind: &str| {
+        let is_chosen =
+            |it: &&Value| it["kind"] == kind && roles.iter().any(|role| it["metadata"]["name"] == *role);
+        objects.iter().filter(is_chosen).flat_map(|role| role["rules"].as_array().unwrap().clone()).collect()
+    };
+    lab.restricted_user(roles.last().unwrap(), rules("ClusterRole"), rules("Role"))
+}
+
+#[test]
+fn the_manifests_roles_are_enough() {
+    let lab = lab_with(1, AS_LENT);
+    let reader = user_with(&lab, &["kubeletcfg-reader"]);
+    assert_eq!(diff(&lab, &reader, 0)[0]["status"], "in_sync");
+    let doctor = lab.run(format!("doctor $NODES {reader}"));
+    assert_says(&doctor, 0, "you may not patch nodes");
+    assert_says(&lab.run(format!("cleanup {reader}")), 0, "No debug Pods");
+
+    let operator = user_with(&lab, &["kubeletcfg-reader", "kubeletcfg-operator"]);
+    let doctor = lab.run(format!("doctor $NODES {operator}"));
+    assert!(doctor.code == 0 && !doctor.stdout.contains("no:"), "{doctor}");
+    lab.write("r.yaml", "maxPods: 50\n");
+    assert_says(&lab.run(format!("apply -f r.yaml $NODES --yes --soak 1s {operator}")), 0, "applied");
+}
+
+#[test]
+fn missing_access_is_named_by_verb_and_resource() {
+    let lab = lab_with(1, AS_LENT);
+    let rule = |resources: &[&str], verbs: &[&str]| json!([{"apiGroups": [""], "resources": resources, "verbs": verbs}]);
+    let nobody = lab.restricted_user("nobody", json!([]), json!([]));
+    assert_says(&lab.run(format!("diff -f r.yaml $NODES {nobody}")), 2, "cannot list resource \"nodes\"");
+    assert_says(
+        &lab.run(format!("doctor $NODES {nobody}")),
+        1,
+        "you may not get nodes, list nodes, get nodes/proxy",
+    );
+
+    let watcher =
+        lab.restricted_user("watcher", rule(&["nodes", "nodes/proxy"], &["get", "list"]), json!([]));
+    assert_unknown(
+        &diff(&lab, &watcher, 2)[0],
+        "you may not create pods, get pods, delete pods, get pods/exec",
+    );
+    diff(&lab, &format!("{watcher} --active-only"), 0);
+
+    let pods = rule(&["pods", "pods/exec"], &["get", "create", "delete"]);
+    let debugger = lab.restricted_user("debugger", rule(&["nodes"], &["list"]), pods);
+    assert_unknown(&diff(&lab, &debugger, 2)[0], "you may not get nodes/proxy");
+    diff(&lab, &format!("{debugger} --files-only"), 0);
+}
+
+#[test]
+fn pod_security_a_quota_and_a_missing_namespace_are_named() {
+    let lab = lab_with(1, AS_LENT);
+    assert_unknown(&diff(&lab, "-n nowhere", 2)[0], "namespaces \"nowhere\" not found");
+
+    lab.kubectl("create quota none --hard=pods=0");
+    crate::harness::eventually("the quota", || lab.get("quota none")["status"]["used"]["pods"] == "0");
+    assert_unknown(&diff(&lab, "", 2)[0], "quota");
+
+    lab.kubectl(format!(
+        "label --overwrite namespace {} pod-security.kubernetes.io/enforce=baseline",
+        lab.namespace
+    ));
+    assert_unknown(&diff(&lab, "", 2)[0], "pod-security.kubernetes.io/enforce=privileged");
+    assert_says(&lab.run("doctor $NODES"), 1, "violates PodSecurity");
+}
+
+#[test]
+fn bad_input_gets_one_message_and_makes_no_pod() {
+    let lab = lab_with(1, AS_LENT);
+    lab.write("broken.yaml", "maxPods: [\n");
+    let refused = |args: &str, words: &str| {
+        let run = lab.run(args);
+        assert_says(&run, 2, words);
+        assert!(
+            run.stdout.is_empty()
+                && run.stderr.matches("error:").count() == 1
+                && run.stderr.contains("hint:"),
+            "{run}"
+        );
+    };
+    refused("diff -f missing.yaml $NODES", "could not read missing.yaml");
+    refused("diff -f broken.yaml $NODES", "broken.yaml:");
+    refused("diff -f r.yaml no-such-node", "there is no node no-such-node");
+    refused("diff -f r.yaml -l no=such", "no node matches -l no=such");
+    refused("diff -f r.yaml -l a=(", "is not valid");
+    lab.door.cut();
+    refused("diff -f r.yaml $NODES", "could not reach the API server");
+    assert_eq!(lab.get("events")["items"], json!([]));
+}

@@ -1,0 +1,70 @@
+//! Nodes that are not laid out as kubeadm does it.
+
+use serde_json::json;
+
+use super::{AS_LENT, diff, lab_with};
+use crate::harness::{Node, eventually};
+
+const UNIT: &str = "/usr/lib/systemd/system/kubelet.service";
+
+#[test]
+fn json_with_drop_ins_behind_a_symlink_under_another_unit_and_beside_a_decoy() {
+    let lab = lab_with(1, "maxPods: 50\npodPidsLimit: 900\n");
+    let node = &lab.nodes[0];
+    let header = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"});
+    let (mut config, mut drop_in) = (node.configz(), header.clone());
+    config.as_object_mut().unwrap().extend(header.as_object().unwrap().clone());
+    (config["maxPods"], drop_in["podPidsLimit"]) = (json!(50), json!(800));
+    node.write("/srv/real.json", config.to_string())
+        .write("/etc/k/config.json.d/40-a.conf", drop_in.to_string());
+    node.set("maxPods: 1").sh(&format!(
+        "ln -s /srv/real.json /etc/k/config.json
+         sed 's|--config=[^ ]*|--config /etc/k/config.json --config-dir /etc/k/config.json.d|' {UNIT} \
+           >/etc/systemd/system/k8s-node.service
+         systemctl daemon-reload; systemctl stop kubelet; systemctl start k8s-node"
+    ));
+    node.await_kubelet();
+
+    let found = &diff(&lab, "", 1)[0];
+    let row = json!({
+        "path": "podPidsLimit", "desired": 900, "disk": 800, "active": 800,
+        "cause": "drop_in", "source": "/etc/k/config.json.d/40-a.conf:1",
+    });
+    assert_eq!((&found["fields"], &found["notes"]), (&json!([row]), &json!([])));
+    assert_eq!(lab.run(format!("show {node} -o json")).json()["unit"], "k8s-node.service");
+}
+
+#[test]
+fn a_kubelet_with_only_flags_has_the_legacy_defaults() {
+    let lab = lab_with(1, "readOnlyPort: 0\ncgroupDriver: systemd\n");
+    let node = &lab.nodes[0];
+    node.sh(&format!("sed -i 's|--config=[^ ]*|--cgroup-driver=systemd|' {UNIT}; systemctl daemon-reload"));
+    node.restart();
+    let found = &diff(&lab, "", 1)[0];
+    assert_eq!(found["fields"].as_array().unwrap().len(), 1, "{found:#}");
+    assert_eq!([&found["fields"][0]["disk"], &found["fields"][0]["active"]], [10255, 10255]);
+    let doctor = lab.run("doctor $NODES -o json").json();
+    assert_eq!([&doctor["nodes"][0]["files"]["ok"], &doctor["nodes"][0]["change"]["ok"]], [true, false]);
+}
+
+#[test]
+fn reading_needs_no_shell_on_the_host_and_executes_nothing_there() {
+    let lab = lab_with(1, AS_LENT);
+    let node = &lab.nodes[0];
+    node.sh("mount -t tmpfs -o noexec none /tmp; mount --rbind /var /var; mount -o remount,bind,noexec /var");
+    node.sh("cd /usr/bin; mv sh dash bash cat head sed sha256sum readlink systemctl /srv");
+    assert_eq!(diff(&lab, "", 0)[0]["configPath"], Node::CONFIG);
+}
+
+#[test]
+fn a_pod_that_calls_itself_kubelet_is_not_taken_for_it() {
+    let lab = lab_with(1, AS_LENT);
+    let node = &lab.nodes[0];
+    lab.pod_with("impostor", node, |spec| {
+        let script = "printf '#!/bin/sh\\nwhile sleep 9; do :; done' >/kubelet; chmod +x /kubelet; exec /kubelet --config=/etc/passwd";
+        spec["hostPID"] = json!(true);
+        spec["containers"][0]["command"] = json!(["sh", "-c", script]);
+    });
+    eventually("a second kubelet", || node.sh("pgrep -x kubelet").lines().count() > 1);
+    assert_eq!(diff(&lab, "", 0)[0]["configPath"], Node::CONFIG);
+}
