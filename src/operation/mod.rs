@@ -34,6 +34,8 @@ pub use aim::{Goal, Toward};
 pub use machine::{Activity, LossKind};
 pub use node_plan::NodePlan;
 pub use node_report::{NodeReport, exit_code};
+pub use precautions::Draining;
+use prepare::Prepared;
 pub use restore_point::RestorePoint;
 pub use values::shown;
 
@@ -42,10 +44,12 @@ pub struct Operation {
     pub id: String,
     pub author: Author,
     pub options: Options,
+    pub drain: Option<Draining>,
     cluster: Cluster,
     executor: Executor,
     observer: Arc<dyn Observer>,
     refused: quarantine::Cache,
+    brake: rollout::Brake,
 }
 
 #[derive(Clone, Debug)]
@@ -84,6 +88,8 @@ pub enum Event<'a> {
     /// Before the handover, and at each end: what a runbook would be made from.
     Recorded(&'a Summary),
     Activity(Activity, &'a Terms),
+    /// A cordon, an eviction, or something else that is done for the node's workloads.
+    Precaution(String),
     Warning(String),
 }
 
@@ -97,6 +103,7 @@ impl Operation {
     ) -> Self {
         // Sorts by time, and is fit for the name of a ConfigMap and of a systemd unit.
         let id = format!("{}-{:04x}", Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u16(..));
-        Self { id, author, options, cluster, executor, observer, refused: quarantine::Cache::default() }
+        let (refused, brake) = Default::default();
+        Self { id, author, options, drain: None, cluster, executor, observer, refused, brake }
     }
 }

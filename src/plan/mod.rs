@@ -64,14 +64,3 @@ pub fn assess(
     assessment.findings.sort_by_key(|finding| finding.gate);
     assessment
 }
-
-impl Assessment {
-    /// The gates that stop the node, each once.
-    pub fn stopping(&self, allowed: &[Gate]) -> Vec<Gate> {
-        let mut gates: Vec<_> =
-            self.findings.iter().filter(|it| it.stops(allowed)).map(|it| it.gate).collect();
-        gates.sort();
-        gates.dedup();
-        gates
-    }
-}

@@ -20,7 +20,8 @@ pub struct Candidate {
     control_plane: bool,
     zone: Option<String>,
     name: String,
-    class: Option<String>,
+    /// Its class, if its values have yet to be tried there.
+    untried_in: Option<String>,
     resets_readiness: bool,
 }
 
@@ -35,22 +36,33 @@ pub struct Wave {
 pub struct Schedule {
     waiting: Vec<Candidate>,
     /// The classes that still need a canary.
-    unproven: BTreeSet<Option<String>>,
+    unproven: BTreeSet<String>,
     canary: Option<Candidate>,
     size: usize,
     most: usize,
 }
 
 impl Candidate {
-    pub fn new(info: &NodeInfo, class: Option<&str>, healthy: bool) -> Self {
+    pub fn new(info: &NodeInfo) -> Self {
         Self {
-            healthy,
+            healthy: true,
             control_plane: CONTROL_PLANE.iter().any(|&label| info.labels.contains_key(label)),
             zone: info.labels.get(ZONE).cloned(),
             name: info.name.clone(),
-            class: class.map(str::to_owned),
+            untried_in: None,
             resets_readiness: running_version(info) < KEEPS_READINESS,
         }
+    }
+
+    #[must_use]
+    pub fn unhealthy(self, unhealthy: bool) -> Self {
+        Self { healthy: !unhealthy, ..self }
+    }
+
+    /// Makes it fit to be the canary of this class.
+    #[must_use]
+    pub fn untried_in(self, class: &str) -> Self {
+        Self { untried_in: Some(class.to_owned()), ..self }
     }
 }
 
@@ -59,8 +71,10 @@ impl Schedule {
     pub fn careful(nodes: Vec<Candidate>, most: usize) -> Self {
         // The control plane goes last, so it supplies a canary only when nothing else can.
         let has_workers = nodes.iter().any(|node| !node.control_plane);
-        let classes =
-            nodes.iter().filter(|node| node.control_plane != has_workers).map(|node| node.class.clone());
+        let classes = nodes
+            .iter()
+            .filter(|node| node.control_plane != has_workers)
+            .filter_map(|node| node.untried_in.clone());
         Self { unproven: classes.collect(), size: most.clamp(1, 2), ..Self::urgent(nodes, most) }
     }
 
@@ -72,8 +86,8 @@ impl Schedule {
 
     /// Says that the last wave's nodes run the change. A canary without this is followed by another.
     pub fn passed(&mut self) {
-        if let Some(canary) = self.canary.take() {
-            self.unproven.remove(&canary.class);
+        if let Some(class) = self.canary.take().and_then(|canary| canary.untried_in) {
+            self.unproven.remove(&class);
         }
     }
 
@@ -83,13 +97,12 @@ impl Schedule {
 
     /// Whether the next wave depends on where the Services' endpoints are.
     pub fn needs_services(&self) -> bool {
-        self.size > 1
-            && !self.has_canary()
-            && self.waiting.iter().filter(|node| node.resets_readiness).count() > 1
+        self.most > 1 && self.waiting.iter().filter(|node| node.resets_readiness).count() > 1
     }
 
-    pub fn waiting(&self) -> impl Iterator<Item = &str> {
-        self.waiting.iter().map(|node| node.name.as_str())
+    /// How many are still to come, if all goes well.
+    pub fn canaries(&self) -> usize {
+        self.unproven.len()
     }
 
     /// With `services` unknown, no two nodes that reset readiness share a wave.
@@ -140,9 +153,10 @@ impl Schedule {
             return None;
         }
         let has_workers = self.waiting.iter().any(|node| !node.control_plane);
-        self.waiting
-            .iter()
-            .position(|node| node.control_plane != has_workers && self.unproven.contains(&node.class))
+        self.waiting.iter().position(|node| {
+            node.control_plane != has_workers
+                && node.untried_in.as_ref().is_some_and(|class| self.unproven.contains(class))
+        })
     }
 }
 

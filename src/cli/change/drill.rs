@@ -1,10 +1,11 @@
-use super::arguments::{ChangeArgs, TrialArgs};
+use super::arguments::{ChangeArgs, PaceArgs, TrialArgs};
 use super::session::{Purpose, Session};
 use crate::cli::ConnectionArgs;
 use crate::cli::inspect::PodArgs;
 use crate::cluster::client::node_name;
 use crate::error::Result;
 use crate::operation::Goal;
+use crate::operation::rollout::Fleet;
 use crate::reference::folder::Settings;
 
 /// Stop a kubelet on purpose, to prove that the guard brings it back
@@ -36,6 +37,7 @@ impl Args {
             output: self.change.output,
         };
         let session = Session::start(cluster, &settings, &self.pods, purpose).await?;
-        session.roll_out(&goals, Vec::new(), self.change.consent()).await
+        let course = PaceArgs::default().course(&self.change, &self.pods, &settings);
+        session.roll_out(Fleet { goals, skipped: Vec::new() }, course).await
     }
 }

@@ -1,9 +1,10 @@
-use super::arguments::{ChangeArgs, TrialArgs, require_choice};
+use super::arguments::{ChangeArgs, PaceArgs, TrialArgs, require_choice};
 use super::session::{Purpose, Session};
 use crate::cli::inspect::{NodeArgs, PodArgs};
 use crate::cli::{ConnectionArgs, ui};
 use crate::cluster::client::{Cluster, Selection};
 use crate::error::{Error, Result};
+use crate::operation::rollout::Fleet;
 use crate::operation::{Goal, Toward};
 use crate::record::change::Outcome;
 use crate::record::node::NodeInfo;
@@ -34,6 +35,9 @@ pub struct Args {
 
     #[command(flatten)]
     trial: TrialArgs,
+
+    #[command(flatten)]
+    pace: PaceArgs,
 
     #[command(flatten)]
     nodes: NodeArgs,
@@ -72,7 +76,8 @@ impl Args {
             output: self.change.output,
         };
         let session = Session::start(cluster, &settings, &self.pods, purpose).await?;
-        session.roll_out(&goals, Vec::new(), self.change.consent()).await
+        let course = self.pace.course(&self.change, &self.pods, &settings);
+        session.roll_out(Fleet { goals, skipped: Vec::new() }, course).await
     }
 
     /// Chosen nodes need no record in the cluster: their own journals know the operation.

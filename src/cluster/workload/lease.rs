@@ -40,16 +40,26 @@ pub struct RolloutLease {
 }
 
 impl RolloutLease {
-    /// `holder` must be unique to this run. With `urgent`, even a live holder loses the Lease.
-    pub async fn claim(cluster: &Cluster, holder: &str, urgent: bool) -> Result<Claim, ApiError> {
+    /// `holder` must be unique to this run. A holder that we `outrank` loses the Lease even if it is alive.
+    /// `watching` is told of one that we have to wait on.
+    pub async fn claim(
+        cluster: &Cluster,
+        holder: &str,
+        outrank: impl Fn(&str) -> bool,
+        watching: impl Fn(&str),
+    ) -> Result<Claim, ApiError> {
         let mut watched: Option<(Lease, Instant)> = None;
         loop {
             let found = read(cluster).await?;
-            if let Some(found) = found.as_ref().filter(|found| !urgent && holder_of(found).is_some()) {
-                let (first, expiry) =
-                    watched.get_or_insert_with(|| (found.clone(), Instant::now() + time_left(found)));
+            if let Some(found) = &found
+                && let Some(rival) = holder_of(found).filter(|rival| rival != holder && !outrank(rival))
+            {
+                let (first, expiry) = watched.get_or_insert_with(|| {
+                    watching(&rival);
+                    (found.clone(), Instant::now() + time_left(found))
+                });
                 if first.spec != found.spec {
-                    return Ok(Claim::HeldBy(holder_of(found).unwrap_or_default()));
+                    return Ok(Claim::HeldBy(rival));
                 }
                 if Instant::now() < *expiry {
                     sleep(POLL).await;
@@ -58,7 +68,7 @@ impl RolloutLease {
             }
             match write(cluster, found.as_ref(), holder).await {
                 Ok(_) => {
-                    let from = found.as_ref().and_then(holder_of);
+                    let from = found.as_ref().and_then(holder_of).filter(|last| last != holder);
                     return Ok(Claim::Won { lease: Self::keep(cluster.clone(), holder.to_owned()), from });
                 }
                 Err(error) if overtaken(&error) => sleep(POLL.mul_f64(fastrand::f64())).await,

@@ -18,8 +18,15 @@ impl Cluster {
     pub async fn cordon(&self, node: &str, operation: &str) -> Result<bool, ApiError> {
         self.amend(node, |node| {
             let patch = json!({"metadata": {"annotations": {CORDON_MARK: operation}}, "spec": {"unschedulable": true}});
-            let ours = !cordoned(node) || cordon_is_ours(node);
-            (ours.then_some(patch), ours)
+            if cordoned(node) { (None, cordon_is_ours(node)) } else { (Some(patch), true) }
+        })
+        .await
+    }
+
+    /// The operation that cordoned the node, if the cordon is ours.
+    pub async fn our_cordon(&self, node: &str) -> Result<Option<String>, ApiError> {
+        self.amend(node, |node| {
+            (None, node.annotations().get(CORDON_MARK).filter(|_| cordon_is_ours(node)).cloned())
         })
         .await
     }

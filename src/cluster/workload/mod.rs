@@ -1,5 +1,6 @@
 //! A node's Pods and usage, cordons and drains, and the Lease that allows one rollout at a time.
 
+mod certificates;
 mod drain;
 mod lease;
 mod marks;
@@ -15,7 +16,7 @@ use serde::Deserialize;
 use super::client::{ApiError, Cluster, url_encode};
 use crate::record::reading::Reading;
 use crate::record::workload::{Pod, Workloads};
-pub use drain::{DrainEvent, DrainOptions, Drained};
+pub use drain::{DrainEvent, DrainOptions};
 pub use lease::{Claim, RolloutLease};
 use pods::Listed;
 

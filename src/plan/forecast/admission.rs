@@ -19,6 +19,8 @@ pub struct LostPod {
 #[derive(Default)]
 pub struct Verdict {
     pub lost: Vec<LostPod>,
+    /// Pods that are as old as a lost one, and may go in its place.
+    pub stand_ins: Vec<String>,
     pub loses_own_pod: bool,
     pub blind: Vec<Blind>,
 }
@@ -53,10 +55,15 @@ pub fn readmit(transition: &Transition<'_>, allocatable: &Allocatable, pods: &[&
             room.admit(pod);
             continue;
         };
-        if let Some(peer) = room.admitted.iter().rev().find(|peer| peer.created == pod.created) {
+        let peers =
+            room.admitted.iter().filter(|peer| peer.created == pod.created && peer.owner != Owner::Plugin);
+        let peers: Vec<_> = peers.map(ToString::to_string).collect();
+        if !peers.is_empty() {
             verdict.doubt(format!(
-                "whether {peer} goes in place of {pod}: they were created in the same second"
+                "whether {} goes instead: Pods created in the same second have no order",
+                peers.join(" or ")
             ));
+            verdict.stand_ins.extend(peers);
         }
         let resource = allocatable.resources()[shortage].0;
         let (limit, used) = (room.limit(shortage).unwrap_or_default(), room.used[shortage]);

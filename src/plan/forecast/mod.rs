@@ -34,6 +34,8 @@ pub struct Forecast {
     /// Images that garbage collection would now be free to remove.
     pub collected_images: Vec<String>,
     pub not_forecast: Vec<Blind>,
+    #[serde(skip)]
+    stand_ins: Vec<String>,
 }
 
 /// Something that could not be forecast.
@@ -67,6 +69,21 @@ impl Forecast {
         forecast
     }
 
+    pub fn cordons(&self) -> bool {
+        self.raises_allocatable || self.drained_pods.is_some()
+    }
+
+    pub fn expects_pressure(&self) -> bool {
+        !self.crossed_thresholds.is_empty()
+            || self.not_forecast.iter().any(|blind| blind.hides == Some(Harm::Pressure))
+    }
+
+    /// The Pods that are named as lost, and those that the kubelet may take in their place.
+    pub fn pods_at_risk(&self) -> Vec<String> {
+        let lost = self.lost_pods.iter().map(|lost| &lost.pod);
+        lost.chain(&self.stand_ins).cloned().collect()
+    }
+
     fn readmit(&mut self, transition: &Transition<'_>, pods: &[Pod], drain: Option<Drain>) {
         let mut running: Vec<&Pod> = pods.iter().filter(|pod| !pod.finished()).collect();
         let mut verdict = admission::readmit(transition, &self.allocatable, &running);
@@ -85,6 +102,7 @@ impl Forecast {
             verdict = admission::readmit(transition, &self.allocatable, &running);
         }
         self.lost_pods = verdict.lost;
+        self.stand_ins = verdict.stand_ins;
         self.loses_own_pod = verdict.loses_own_pod;
         self.not_forecast.extend(verdict.blind);
         if running.iter().any(|pod| pod.has_devices && pod.owner != Owner::Plugin) {

@@ -78,6 +78,7 @@ fn pods_of_one_second_are_said_to_be_interchangeable() {
     let created = case.pod("one", 3 * GI).created;
     case.pod("other", 3 * GI).created = created;
     assert!(case.forecast(RESERVE_4GI).not_forecast[0].reason.contains("in the same second"));
+    assert_eq!(case.forecast(RESERVE_4GI).pods_at_risk().len(), 2);
 }
 
 #[test]

@@ -85,3 +85,14 @@ impl Case {
         self.forecast(fields).lost_pods.iter().map(|lost| format!("{} {}", lost.pod, lost.reason)).collect()
     }
 }
+
+impl Assessment {
+    /// The gates that stop the node, each once.
+    fn stopping(&self, allowed: &[Gate]) -> Vec<Gate> {
+        let mut gates: Vec<_> =
+            self.findings.iter().filter(|it| it.stops(allowed)).map(|it| it.gate).collect();
+        gates.sort();
+        gates.dedup();
+        gates
+    }
+}

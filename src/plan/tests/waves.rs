@@ -10,7 +10,7 @@ fn fleet(names: &str, version: &str) -> Vec<Candidate> {
         if name.starts_with('c') {
             info.labels.insert("node-role.kubernetes.io/control-plane".into(), String::new());
         }
-        Candidate::new(&info, Some(&name[..1]), !name.ends_with('!'))
+        Candidate::new(&info).untried_in(&name[..1]).unhealthy(name.ends_with('!'))
     };
     names.split(' ').map(candidate).collect()
 }

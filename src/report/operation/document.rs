@@ -3,19 +3,23 @@
 use serde::Serialize;
 
 use super::Runbook;
+use crate::operation::rollout::Account;
 use crate::operation::{NodePlan, NodeReport, RestorePoint};
-use crate::plan::{Assessment, Gate};
+use crate::plan::{Assessment, Gate, Wave};
 use crate::record::change::{Check, Checks, FieldChange, FileHash, Outcome, Quarantined};
 use crate::reference::folder::Origin;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OperationReport<'a> {
-    id: &'a str,
+    /// `None` for a plan from a snapshot.
+    id: Option<&'a str>,
     context: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     references: Option<&'a Origin>,
     nodes: Vec<Node<'a>>,
+    waves: &'a [Wave],
+    joined: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -76,12 +80,19 @@ struct Restore {
 
 impl<'a> OperationReport<'a> {
     pub fn new(
-        id: &'a str,
+        id: Option<&'a str>,
         context: &'a str,
         references: Option<&'a Origin>,
-        reports: &'a [NodeReport],
+        account: &'a Account,
     ) -> Self {
-        Self { id, context, references, nodes: reports.iter().map(Node::of).collect() }
+        Self {
+            id,
+            context,
+            references,
+            nodes: account.reports.iter().map(Node::of).collect(),
+            waves: &account.waves,
+            joined: &account.joined,
+        }
     }
 }
 

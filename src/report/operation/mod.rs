@@ -1,6 +1,7 @@
 //! Reports of what an operation did, and of what earlier ones left.
 
 mod document;
+mod fleet;
 mod history;
 mod node;
 mod plan;
@@ -9,6 +10,7 @@ mod runbook;
 mod status;
 
 pub use document::OperationReport;
+pub use fleet::{closing_table, outline};
 pub use history::{operations, revision, revisions};
 pub use node::report;
 pub use plan::plan;

@@ -10,22 +10,36 @@ use crate::report::{diff, plan as forecast};
 
 /// All that a yes would agree to, without the node's name.
 pub fn plan(plan: &NodePlan, allowed: &[Gate], auto_rollback: bool) -> String {
+    let assessment = forecast::assessment(&plan.info.name, &plan.assessment, allowed);
+    [destination(plan), change(plan), safety(plan, auto_rollback), assessment].concat()
+}
+
+pub(super) fn destination(plan: &NodePlan) -> String {
+    plan.destination
+        .as_ref()
+        .map(|destination| format!("  Goes back to {destination}.\n"))
+        .unwrap_or_default()
+}
+
+pub(super) fn change(plan: &NodePlan) -> String {
     let mut text = String::new();
-    if let Some(destination) = &plan.destination {
-        text += &format!("  Goes back to {destination}.\n");
-    }
     if plan.writes {
         text += &indented("  ", &diff::unified(&plan.target.path, plan.found(), &plan.target.content));
     }
     text += &fields(&plan.fields);
-    text += match (plan.kind, plan.restarts, plan.writes) {
+    text + match (plan.kind, plan.restarts, plan.writes) {
         (Kind::Drill, ..) => {
             "  Stops the kubelet on purpose. The guard must start it again; the file stays as it is.\n"
         }
         (_, true, true) => "  Restarts the kubelet.\n",
         (_, true, false) => "  Restarts the kubelet. The file is right already.\n",
         (_, false, _) => "  Restarts nothing: the kubelet already runs with these values.\n",
-    };
+    }
+}
+
+/// What has checked the change, and who undoes a failure.
+pub(super) fn safety(plan: &NodePlan, auto_rollback: bool) -> String {
+    let mut text = String::new();
     if let Some(preflight) = &plan.preflight {
         text += &format!("  Preflight by the node's kubelet: {}\n", escape(preflight));
     }
@@ -41,7 +55,7 @@ pub fn plan(plan: &NodePlan, allowed: &[Gate], auto_rollback: bool) -> String {
             (true, _) => "  If it fails, a guard on the node returns to it, even without this plugin.\n",
         };
     }
-    text + &forecast::assessment(&plan.info.name, &plan.assessment, allowed)
+    text
 }
 
 pub(super) fn fields(fields: &[FieldChange]) -> String {

@@ -26,6 +26,7 @@ pub fn progress(event: &Event<'_>) -> Option<String> {
         Event::Recorded(change) if change.outcome.is_none() => format!("staged revision {}", change.revision),
         Event::Recorded(_) => return None,
         Event::Activity(activity, terms) => doing(activity, terms),
+        Event::Precaution(line) => line.clone(),
         Event::Warning(warning) => format!("warning: {warning}"),
     };
     Some(escape(&line))

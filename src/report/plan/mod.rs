@@ -9,8 +9,11 @@ use crate::plan::{Assessment, Finding, Forecast, Gate};
 pub fn assessment(node: &str, assessment: &Assessment, allowed: &[Gate]) -> String {
     let mut text = assessment.forecast.as_ref().map(forecast).unwrap_or_default();
     text += &findings(node, &assessment.findings, allowed);
-    text.extend(assessment.notes.iter().map(|note| format!("  {} {}\n", "note:".cyan(), escape(note))));
-    text
+    text + &notes(&assessment.notes)
+}
+
+pub fn notes(notes: &[String]) -> String {
+    notes.iter().map(|note| format!("  {} {}\n", "note:".cyan(), escape(note))).collect()
 }
 
 pub fn findings(node: &str, findings: &[Finding], allowed: &[Gate]) -> String {

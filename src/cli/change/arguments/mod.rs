@@ -1,5 +1,7 @@
 //! The arguments that `apply`, `rollback` and `drill` share.
 
+mod pace;
+
 use std::io::IsTerminal;
 use std::time::Duration;
 
@@ -11,6 +13,8 @@ use crate::plan::Gate;
 use crate::record::change::Timings;
 use crate::reference::folder::{Settings, parse_duration};
 use crate::report::document::Format;
+
+pub use pace::PaceArgs;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -77,6 +81,10 @@ pub struct VerifyArgs {
 }
 
 impl ChangeArgs {
+    pub fn dry_run(&self) -> Option<DryRun> {
+        self.dry_run
+    }
+
     pub fn consent(&self) -> Consent {
         let at_terminal = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         match self.dry_run {

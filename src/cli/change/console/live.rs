@@ -1,0 +1,65 @@
+//! The lines at the foot of a terminal that say what each node is doing.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+const TICK: Duration = Duration::from_millis(250);
+
+pub struct Live {
+    view: MultiProgress,
+    rows: Mutex<BTreeMap<String, ProgressBar>>,
+}
+
+impl Live {
+    pub fn hidden() -> Self {
+        Self { view: MultiProgress::with_draw_target(ProgressDrawTarget::hidden()), rows: Mutex::default() }
+    }
+
+    /// Off a terminal it stays hidden.
+    pub fn show(&self) {
+        self.view.set_draw_target(ProgressDrawTarget::stderr());
+    }
+
+    pub fn is_shown(&self) -> bool {
+        !self.view.is_hidden()
+    }
+
+    /// Adds a row, or changes its text. Both must be escaped already.
+    pub fn set(&self, name: &str, text: &str) {
+        if self.is_shown() {
+            self.rows().entry(name.to_owned()).or_insert_with(|| self.row(name)).set_message(text.to_owned());
+        }
+    }
+
+    pub fn remove(&self, name: &str) {
+        if let Some(row) = self.rows().remove(name) {
+            row.finish_and_clear();
+            self.view.remove(&row);
+        }
+    }
+
+    pub fn clear(&self) {
+        let names: Vec<_> = self.rows().keys().cloned().collect();
+        names.iter().for_each(|name| self.remove(name));
+    }
+
+    /// Prints something lasting above the rows.
+    pub fn above(&self, print: impl FnOnce()) {
+        self.view.suspend(print);
+    }
+
+    fn row(&self, name: &str) -> ProgressBar {
+        let style = ProgressStyle::with_template("{spinner} {prefix} {elapsed:>4}  {wide_msg}");
+        let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
+        let row = self.view.add(ProgressBar::new_spinner().with_style(style).with_prefix(name.to_owned()));
+        row.enable_steady_tick(TICK);
+        row
+    }
+
+    fn rows(&self) -> MutexGuard<'_, BTreeMap<String, ProgressBar>> {
+        self.rows.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

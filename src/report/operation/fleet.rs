@@ -1,0 +1,138 @@
+//! A rollout over several nodes: its plan, with nodes that are alike shown once, and its closing table.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use owo_colors::OwoColorize;
+
+use super::{node, outcome_words, plan};
+use crate::operation::rollout::Outline;
+use crate::operation::{NodePlan, NodeReport, Options};
+use crate::plan::{Gate, Wave};
+use crate::record::change::Outcome;
+use crate::report::plan as forecast;
+use crate::report::text::{count, escape, indented, some_names, table};
+
+/// Stands for the name of each node of a group.
+const ANY_NODE: &str = "NODE";
+const WAVES_SHOWN: usize = 12;
+
+pub fn outline(outline: &Outline, options: &Options) -> String {
+    let mut text = refusals(&outline.settled, &options.allowed);
+    let change = |plan: &&NodePlan| {
+        (
+            plan.class.as_ref().map(|class| class.name.clone()),
+            plan.writes,
+            plan.restarts,
+            plan::fields(&plan.fields),
+        )
+    };
+    for ((class, ..), plans) in grouped(outline.plans.iter().map(|plan| &**plan), change) {
+        let class = class.map(|class| format!(" of {}", escape(&class))).unwrap_or_default();
+        let title = format!("Plan for {}{class}: {}", count(plans.len(), "node"), names(&plans));
+        text += &format!("{}\n{}\n", title.bold(), alike(&plans, options));
+    }
+    text + &waves(&outline.waves)
+}
+
+/// The change once, then whatever sets some of its nodes apart.
+fn alike(plans: &[&NodePlan], options: &Options) -> String {
+    let mut text = String::new();
+    if let Some(first) = plans.first() {
+        if plans.iter().any(|plan| plan.found() != first.found()) && first.writes {
+            text += &format!("  Their files differ. On {}:\n", first.info.name);
+        }
+        text += &plan::change(first);
+    }
+    let parts: [&dyn Fn(&NodePlan) -> String; 5] = [
+        &plan::destination,
+        &|plan| plan::safety(plan, options.auto_rollback),
+        &|plan| plan.assessment.forecast.as_ref().map(forecast::forecast).unwrap_or_default(),
+        &|plan| forecast::findings(ANY_NODE, &plan.assessment.findings, &options.allowed),
+        &|plan| forecast::notes(&plan.assessment.notes),
+    ];
+    for part in parts {
+        for (lines, some) in grouped(plans.iter().copied(), |plan| part(plan)) {
+            text += &match some.len() == plans.len() || lines.is_empty() {
+                true => lines,
+                false => format!("  On {}:\n{}", names(&some), indented("  ", &lines)),
+            };
+        }
+    }
+    text
+}
+
+fn refusals(settled: &[NodeReport], allowed: &[Gate]) -> String {
+    let gated = settled.iter().filter(|report| !report.findings.is_empty());
+    let groups = grouped(gated, |report| match &report.plan {
+        Some(plan) => plan::fields(&plan.fields) + &forecast::assessment(ANY_NODE, &plan.assessment, allowed),
+        None => forecast::findings(ANY_NODE, &report.findings, allowed),
+    });
+    let text = groups.iter().map(|(text, reports)| match reports[..] {
+        [only] => node::report(only, allowed) + "\n",
+        _ => format!(
+            "{}  {}: {}\n{text}\n",
+            count(reports.len(), "node"),
+            "refused".yellow().bold(),
+            reported(reports)
+        ),
+    });
+    text.collect()
+}
+
+fn waves(waves: &[Wave]) -> String {
+    let row = |(index, wave): (usize, &Wave)| {
+        vec![format!("{}{}", index + 1, if wave.canary { " (canary)" } else { "" }), some_names(&wave.nodes)]
+    };
+    let rows: Vec<_> = waves.iter().enumerate().take(WAVES_SHOWN).map(row).collect();
+    match waves.len().saturating_sub(WAVES_SHOWN) {
+        _ if rows.is_empty() => String::new(),
+        0 => table("", &["WAVE", "NODES"], &rows) + "\n",
+        more => table("", &["WAVE", "NODES"], &rows) + &format!("and {}\n\n", count(more, "more wave")),
+    }
+}
+
+/// What changed and what did not, in a row for each outcome and reason.
+pub fn closing_table(reports: &[NodeReport]) -> String {
+    let why = |report: &&NodeReport| {
+        let mut gates: Vec<_> = report.findings.iter().map(|finding| finding.gate.to_string()).collect();
+        gates.dedup();
+        let reason = match (&report.record_error, report.outcome()) {
+            (Some(_), outcome) if outcome.exit_code() == 0 => "verified, but not recorded".to_owned(),
+            (_, Outcome::Applied | Outcome::Restored) => "verified".to_owned(),
+            _ if !gates.is_empty() => gates.join(", "),
+            _ => report.ending.reason.clone(),
+        };
+        (report.outcome() as u8, outcome_words(Some(report.outcome())), reason)
+    };
+    let mut groups = grouped(reports.iter(), why);
+    groups.sort_by_key(|((order, ..), _)| *order);
+    let row = |((_, outcome, reason), reports): &((u8, String, String), Vec<&NodeReport>)| {
+        vec![outcome.clone(), reports.len().to_string(), reported(reports), escape(reason)]
+    };
+    table("", &["OUTCOME", "COUNT", "NODES", "WHY"], &groups.iter().map(row).collect::<Vec<_>>())
+}
+
+fn names(plans: &[&NodePlan]) -> String {
+    some_names(&plans.iter().map(|plan| &plan.info.name).collect::<Vec<_>>())
+}
+
+fn reported(reports: &[&NodeReport]) -> String {
+    some_names(&reports.iter().map(|report| &report.node.name).collect::<Vec<_>>())
+}
+
+/// In the order in which each key first appears.
+fn grouped<T, K: Clone + Eq + Hash>(
+    items: impl Iterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<(K, Vec<T>)> {
+    let (mut groups, mut positions) = (Vec::<(K, Vec<T>)>::new(), HashMap::new());
+    for item in items {
+        let position = *positions.entry(key(&item)).or_insert_with_key(|key| {
+            groups.push((key.clone(), Vec::new()));
+            groups.len() - 1
+        });
+        groups[position].1.push(item);
+    }
+    groups
+}
