@@ -142,7 +142,8 @@ impl Lab {
     /// For a test that gave the plugin no chance to delete its Pods.
     pub fn delete_our_pods(&self) {
         for node in &self.nodes {
-            self.kubectl(format!("delete pods --all-namespaces --force {}", our_pods_on(node)));
+            let delete = format!("delete pods --all-namespaces --force {}", our_pods_on(node));
+            process::stdout_of(Run::of(admin().args(delete.words())));
         }
     }
 
