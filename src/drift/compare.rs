@@ -121,7 +121,8 @@ impl Comparison {
     }
 
     fn compare_managed(&mut self, seen: &Seen<'_>, wanted: &Effective, desired: &Desired, asked: Asked) {
-        for path in seen.departures(wanted).iter().filter(|path| is_managed(desired, path)) {
+        let departures = seen.departures(wanted);
+        for path in departures.iter().filter(|path| is_managed(desired, path)) {
             let row = seen.row(path, Some(wanted));
             let looks_right = |cell: &Cell| cell.is_unseen() || *cell == row.desired;
             if asked.masked && kubelet::is_secret(path) && looks_right(&row.disk) && looks_right(&row.active)
@@ -130,6 +131,15 @@ impl Comparison {
             } else {
                 self.fields.push(row);
             }
+        }
+        // Such as the cgroup driver, for which a newer /configz shows the runtime's answer.
+        if let (Some(active), false) = (seen.active, asked.disk) {
+            let differing = kubelet::differences(wanted.configz(), active).into_iter().map(|it| it.path);
+            let unjudged = differing.filter(|path| {
+                !departures.contains(path) && is_named(desired, path) && is_managed(desired, path)
+            });
+            self.doubts
+                .extend(unjudged.map(|path| format!("/configz does not tell what the files say of {path}")));
         }
         if !asked.disk && wants_bytes(desired) {
             self.notes.push("the file's bytes were not compared".to_owned());

@@ -189,8 +189,8 @@ fn note_outliers(class: &mut [&mut NodeDiff]) {
             class.iter_mut().zip(&values).filter(|(_, value)| meaning(**value) != meaning(usual))
         {
             let (own, usual, share, all) = (show(*value), show(usual), count(usual), values.len());
-            node.notes
-                .push(format!("{path} is {own} here, and {usual} on {share} of the class's {all} nodes"));
+            let peers = node.class.as_ref().map(|class| format!(" of class {class}")).unwrap_or_default();
+            node.notes.push(format!("{path} is {own} here, and {usual} on {share} of {all} nodes{peers}"));
         }
     }
 }

@@ -186,6 +186,14 @@ fn a_newer_kubelet_is_judged_by_its_configz() {
 }
 
 #[test]
+fn a_value_that_configz_takes_from_the_runtime_proves_nothing_alone() {
+    let mut node = settled(host("", &[]));
+    node.info.kubelet_version = "v1.35.0".into();
+    let desired = desired("cgroupDriver: systemd", Match::Named);
+    assert_eq!(diff_asking(Asked { disk: false, ..BOTH }, &node, &desired).status, Status::Unknown);
+}
+
+#[test]
 fn a_masked_secret_is_neither_drift_nor_agreement() {
     let secret = "staticPodURLHeader: {Authorization: [hunter2]}\n";
     let flag = "--manifest-url-header=Authorization:hunter2";

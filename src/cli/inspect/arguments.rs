@@ -34,7 +34,7 @@ pub struct ReferenceArgs {
 
 impl ReferenceArgs {
     /// Whether the command line or the current folder offers references.
-    pub fn are_at_hand(&self) -> bool {
+    fn are_at_hand(&self) -> bool {
         self.path.is_some() || std::path::Path::new(SETTINGS_FILE).exists()
     }
 

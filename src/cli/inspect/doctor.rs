@@ -1,10 +1,12 @@
+use futures::future::try_join_all;
+
 use super::survey::{StateArgs, Survey};
 use super::{NodeArgs, PodArgs};
 use crate::cli::{ConnectionArgs, ui};
-use crate::cluster::client::{Access, Cluster};
+use crate::cluster::client::{Access, ApiError, Cluster};
 use crate::drift::NoTarget;
 use crate::error::Result;
-use crate::executor::pod::POD_ACCESS;
+
 use crate::plan;
 use crate::record::node::NodeState;
 use crate::report::diff::{Check, DoctorReport, NodeCheck};
@@ -25,33 +27,27 @@ enum Place {
     Namespace(&'static str),
 }
 
-type Needs = [(Place, &'static [Access])];
-
-const READING: &Needs = &[
-    (
-        Place::Cluster,
-        &[Access::new("get", "nodes"), Access::new("list", "nodes"), Access::new("get", "nodes/proxy")],
-    ),
-    (Place::OurNamespace, &POD_ACCESS),
-    (Place::OurNamespace, &[Access::new("create", "pods/exec"), Access::new("list", "pods")]),
-    (Place::OurNamespace, &[Access::new("get", "configmaps"), Access::new("list", "configmaps")]),
-];
+/// Where, on which resource, and which verbs.
+type Needs = [(Place, &'static str, &'static [&'static str])];
 
 const LEASES: &str = "leases.coordination.k8s.io";
 
+const READING: &Needs = &[
+    (Place::Cluster, "nodes", &["get", "list"]),
+    (Place::Cluster, "nodes/proxy", &["get"]),
+    (Place::OurNamespace, "pods", &["create", "get", "list", "delete"]),
+    (Place::OurNamespace, "pods/exec", &["get", "create"]),
+    (Place::OurNamespace, "configmaps", &["get", "list"]),
+];
+
 const CHANGING: &Needs = &[
-    (
-        Place::Cluster,
-        &[Access::new("patch", "nodes"), Access::new("list", "pods"), Access::new("list", "events")],
-    ),
-    (Place::Namespace("kube-node-lease"), &[Access::new("get", LEASES)]),
-    (Place::Namespace("default"), &[Access::new("create", "events")]),
-    (Place::OurNamespace, &[Access::new("create", "configmaps"), Access::new("patch", "configmaps")]),
-    (Place::OurNamespace, &[Access::new("delete", "configmaps"), Access::new("delete", LEASES)]),
-    (
-        Place::OurNamespace,
-        &[Access::new("get", LEASES), Access::new("create", LEASES), Access::new("update", LEASES)],
-    ),
+    (Place::Cluster, "nodes", &["patch"]),
+    (Place::Cluster, "pods", &["list"]),
+    (Place::Cluster, "events", &["list"]),
+    (Place::Namespace("default"), "events", &["create"]),
+    (Place::Namespace("kube-node-lease"), LEASES, &["get"]),
+    (Place::OurNamespace, "configmaps", &["create", "patch", "delete"]),
+    (Place::OurNamespace, LEASES, &["get", "create", "update", "delete"]),
 ];
 
 /// Check access, admission and the image, and tell what can be read and changed on each node
@@ -118,18 +114,19 @@ impl Args {
 }
 
 async fn access(cluster: &Cluster, needs: &Needs) -> Result<Check> {
-    let mut missing = Vec::new();
-    for &(place, wanted) in needs {
+    let reviews = needs.iter().map(|&(place, resource, verbs)| async move {
         let namespace = match place {
             Place::Cluster => None,
             Place::OurNamespace => Some(cluster.namespace()),
             Place::Namespace(name) => Some(name),
         };
-        let place = namespace.map(|name| format!(" in {name}")).unwrap_or_default();
-        missing
-            .extend(cluster.denied(wanted, namespace).await?.iter().map(|access| format!("{access}{place}")));
-    }
-    Ok(if missing.is_empty() { Ok(()) } else { Err(format!("you may not {}", missing.join(", "))) }.into())
+        let wanted: Vec<_> = verbs.iter().map(|verb| Access::new(verb, resource)).collect();
+        let denied: Vec<_> = cluster.denied(&wanted, namespace).await?.iter().map(|it| it.verb).collect();
+        let place = namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default();
+        Ok::<_, ApiError>((!denied.is_empty()).then(|| format!("{} {resource}{place}", denied.join(", "))))
+    });
+    let missing: Vec<String> = try_join_all(reviews).await?.into_iter().flatten().collect();
+    Ok(if missing.is_empty() { Ok(()) } else { Err(format!("you may not {}", missing.join("; "))) }.into())
 }
 
 fn check_node(state: &NodeState) -> NodeCheck {

@@ -25,6 +25,7 @@ const HISTORY_DEADLINE: Duration = Duration::from_secs(20);
 /// at their default in all of them are left out. Exits 2 if the files or /configz could not be read.
 #[derive(clap::Args)]
 pub struct Args {
+    /// The node's name
     #[arg(value_parser = node_name)]
     node: String,
 

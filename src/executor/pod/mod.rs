@@ -1,9 +1,11 @@
 //! The debug Pod, the exec protocol, and reading a node through them.
 
+mod debug_pod;
 mod error;
 mod exec;
 mod host;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 pub mod local;
 mod manifest;
 mod protocol;
@@ -19,10 +21,11 @@ use futures::{StreamExt, stream};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use tokio::sync::{OnceCell, RwLock};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use crate::cluster::client::{Access, ApiError, Cluster, Failure};
 use crate::record::node::NodeInfo;
+pub use debug_pod::DebugPod;
 pub use error::ExecError;
 use manifest::Programs;
 pub use manifest::{DEFAULT_IMAGE, PodOptions};
@@ -31,7 +34,7 @@ use run_lock::RunLock;
 pub use sweep::{Fate, Swept, sweep};
 
 /// Without these, a Pod could be made but not used, or not removed.
-pub const POD_ACCESS: [Access; 4] = [
+const POD_ACCESS: [Access; 4] = [
     Access::new("create", "pods"),
     Access::new("get", "pods"),
     Access::new("delete", "pods"),
@@ -71,10 +74,11 @@ struct Tracked {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the debug Pod {namespace}/{pod} may still run on {node}: {reason}")]
 pub struct Leftover {
-    pub namespace: String,
-    pub pod: String,
-    pub node: String,
-    pub reason: String,
+    namespace: String,
+    pod: String,
+    node: String,
+    reason: String,
+    deleted: bool,
 }
 
 impl Executor {
@@ -108,15 +112,11 @@ impl Executor {
             let denied: Vec<_> = denied.iter().flatten().map(Access::to_string).collect();
             if !denied.is_empty() {
                 let (verbs, namespace) = (denied.join(", "), cluster.namespace());
-                return Ok(Err(ExecError::Refused(format!("you may not {verbs} in namespace {namespace}"))));
+                return Err(ExecError::Refused(format!("you may not {verbs} in namespace {namespace}")));
             }
-            match dry_run.map_err(creation_failure) {
-                Ok(_) => Ok(Ok(())),
-                Err(lasting @ ExecError::Refused(_)) => Ok(Err(lasting)),
-                Err(passing) => Err(passing),
-            }
+            dry_run.map(drop).map_err(creation_failure)
         };
-        admission.get_or_try_init(ask).await?.clone()
+        admission.get_or_init(ask).await.clone()
     }
 
     /// Deletes every Pod that is left, and names those that could not be confirmed gone.
@@ -128,12 +128,18 @@ impl Executor {
                 Ok(()) => "it is deleted, but its kubelet last gave no answer".to_owned(),
                 Err(error) => format!("it could not be deleted ({error}); run: kubectl kubeletcfg cleanup"),
             };
-            let node = self.pods().remove(&name)?.node;
-            Some(Leftover { namespace: self.shared.cluster.namespace().to_owned(), pod: name, node, reason })
+            let Tracked { node, deleted, .. } = self.pods().remove(&name)?;
+            Some(Leftover {
+                namespace: self.shared.cluster.namespace().to_owned(),
+                pod: name,
+                node,
+                reason,
+                deleted,
+            })
         });
         let ends: Vec<_> = stream::iter(deletions).buffered(CONCURRENT_DELETES).collect().await;
         let leftovers: Vec<_> = ends.into_iter().flatten().collect();
-        if leftovers.is_empty() {
+        if leftovers.iter().all(|leftover| leftover.deleted) {
             self.shared.run.release();
         }
         leftovers
@@ -144,7 +150,10 @@ impl Executor {
         if let Some(reason) = manifest::unsupported(node) {
             return Err(ExecError::Unsupported(reason));
         }
-        self.admission(node).await?;
+        // Any other failure may pass, and the creation will tell.
+        if let Err(refusal @ ExecError::Refused(_)) = self.admission(node).await {
+            return Err(refusal);
+        }
         match self.open_with(node, request, Programs::Image).await {
             Err(ExecError::ImagePull(cause)) => {
                 let fallback = match self.fallback_image(node).await {
@@ -223,61 +232,6 @@ impl Executor {
 
     fn pods(&self) -> MutexGuard<'_, BTreeMap<String, Tracked>> {
         self.shared.pods.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// A privileged Pod on one node. Dropping it leaves its deletion to [`Executor::finish`].
-#[derive(Clone)]
-pub struct DebugPod {
-    executor: Executor,
-    name: String,
-}
-
-impl DebugPod {
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Runs `script` over a new connection. A status other than 0 is a reply, not an error.
-    pub async fn exec(
-        &self,
-        script: Script<'_>,
-        inputs: &[Input<'_>],
-        deadline: Duration,
-    ) -> Result<Reply, ExecError> {
-        self.run(&Request::new(script, inputs), deadline).await
-    }
-
-    /// Never waits for the kubelet. If it fails, [`Executor::finish`] tries again and reports.
-    pub async fn delete(&self) {
-        let _ = self.remove().await;
-    }
-
-    async fn run(&self, request: &Request, deadline: Duration) -> Result<Reply, ExecError> {
-        let end = timeout(deadline, exec::exec(&self.executor.shared.cluster, &self.path(), request)).await;
-        let end = end.unwrap_or(Err(ExecError::TimedOut(deadline)));
-        if let Some(tracked) = self.executor.pods().get_mut(&self.name) {
-            tracked.has_run |= end.is_ok();
-            tracked.cut_off = matches!(end, Err(ExecError::KubeletUnreachable(_) | ExecError::TimedOut(_)));
-        }
-        end
-    }
-
-    /// Deletes the object, and forgets the Pod unless its container may have outlived that.
-    async fn remove(&self) -> Result<(), ApiError> {
-        if self.executor.pods().get(&self.name).is_some_and(|tracked| !tracked.deleted) {
-            delete_now(&self.executor.shared.cluster, &self.path()).await?;
-        }
-        let mut pods = self.executor.pods();
-        match pods.get_mut(&self.name) {
-            Some(tracked) if tracked.has_run && tracked.cut_off => tracked.deleted = true,
-            _ => drop(pods.remove(&self.name)),
-        }
-        Ok(())
-    }
-
-    fn path(&self) -> String {
-        format!("{}/{}", pods_path(&self.executor.shared.cluster), self.name)
     }
 }
 

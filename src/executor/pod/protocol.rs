@@ -141,6 +141,7 @@ impl Reply {
     }
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 #[path = "protocol_tests.rs"]
 mod tests;

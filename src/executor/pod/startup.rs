@@ -1,5 +1,6 @@
 //! Waits for a new Pod by trying it: exec works before the Pod's status says so.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::PodStatus;
@@ -10,7 +11,7 @@ use super::{DebugPod, ExecError, Reply, Request};
 use crate::cluster::client::Failure;
 
 /// A kubelet that lives reports on a new Pod at once.
-const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(12);
+const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(10);
 const FIRST_TRY: Duration = Duration::from_millis(400);
 const STATUS_EVERY: Duration = Duration::from_secs(1);
 
@@ -24,12 +25,16 @@ impl DebugPod {
     pub(super) async fn first_exec(&self, request: &Request, deadline: Duration) -> Result<Reply, ExecError> {
         let created = Instant::now();
         let limit = self.executor.shared.options.start_timeout;
+        let kubelet_answered = AtomicBool::new(false);
         let tries = async {
             sleep(FIRST_TRY).await;
             loop {
                 match self.run(request, deadline).await {
                     Err(error)
-                        if error.found_no_container() && created.elapsed() < limit + 2 * STATUS_EVERY => {}
+                        if error.found_no_container() && created.elapsed() < limit + 2 * STATUS_EVERY =>
+                    {
+                        kubelet_answered.store(true, Ordering::Relaxed)
+                    }
                     end => return end,
                 }
                 // Each try costs the API server two TLS handshakes, so a slow start gets fewer.
@@ -38,12 +43,17 @@ impl DebugPod {
         };
         tokio::select! {
             end = tries => end,
-            failure = self.failure_to_start(created, limit) => Err(failure),
+            failure = self.failure_to_start(created, limit, &kubelet_answered) => Err(failure),
         }
     }
 
     /// Never returns for a Pod that starts.
-    async fn failure_to_start(&self, created: Instant, limit: Duration) -> ExecError {
+    async fn failure_to_start(
+        &self,
+        created: Instant,
+        limit: Duration,
+        kubelet_answered: &AtomicBool,
+    ) -> ExecError {
         #[derive(Deserialize)]
         struct Pod {
             #[serde(default)]
@@ -55,10 +65,12 @@ impl DebugPod {
                 Ok(Pod { status }) if status.phase.as_deref() == Some("Running") => {
                     return std::future::pending().await;
                 }
-                Ok(Pod { status }) => match judge(&status, created.elapsed(), limit) {
-                    Some(failure) => return failure,
-                    None => continue,
-                },
+                Ok(Pod { status }) => {
+                    match judge(&status, kubelet_answered.load(Ordering::Relaxed), created.elapsed(), limit) {
+                        Some(failure) => return failure,
+                        None => continue,
+                    }
+                }
                 Err(error) if error.failure == Failure::NotFound => {
                     return ExecError::PodGone("it was deleted before it started".to_owned());
                 }
@@ -69,7 +81,7 @@ impl DebugPod {
     }
 }
 
-fn judge(status: &PodStatus, waited: Duration, limit: Duration) -> Option<ExecError> {
+fn judge(status: &PodStatus, kubelet_answered: bool, waited: Duration, limit: Duration) -> Option<ExecError> {
     let text = |text: &Option<String>| text.clone().unwrap_or_default();
     let state = status.container_statuses.iter().flatten().find_map(|container| container.state.as_ref());
     if matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
@@ -86,13 +98,14 @@ fn judge(status: &PodStatus, waited: Duration, limit: Duration) -> Option<ExecEr
         Some(ExecError::ImagePull(message))
     } else if CREATE_FAILURES.contains(&reason.as_str()) {
         Some(ExecError::Runtime(message))
-    } else if status.start_time.is_none() && waited > ACKNOWLEDGE_WITHIN.min(limit) {
+    } else if !kubelet_answered && status.start_time.is_none() && waited > ACKNOWLEDGE_WITHIN.min(limit) {
         Some(ExecError::KubeletUnreachable(format!(
             "it has not taken up the debug Pod in {}s",
             waited.as_secs()
         )))
     } else if waited > limit {
-        Some(ExecError::PodGone(format!("it did not start within {limit:?} ({reason}); see --pod-timeout")))
+        let state = if reason.is_empty() { "Pending" } else { &reason };
+        Some(ExecError::PodGone(format!("it did not start within {limit:?} ({state}); see --pod-timeout")))
     } else {
         None
     }

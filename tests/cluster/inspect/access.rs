@@ -44,7 +44,7 @@ fn missing_access_is_named_by_verb_and_resource() {
     assert_says(
         &lab.run(format!("doctor $NODES {nobody}")),
         1,
-        "you may not get nodes, list nodes, get nodes/proxy",
+        "you may not get, list nodes; get nodes/proxy",
     );
 
     let watcher =
@@ -100,4 +100,25 @@ fn bad_input_gets_one_message_and_makes_no_pod() {
     lab.door.cut();
     refused("diff -f r.yaml $NODES", "could not reach the API server");
     assert_eq!(lab.get("events")["items"], json!([]));
+}
+
+#[test]
+fn a_service_account_is_used_only_without_any_kubeconfig() {
+    let lab = lab_with(1, AS_LENT);
+    let node = &lab.nodes[0];
+    user_with(&lab, &["kubeletcfg-reader"]);
+    let account = "/var/run/secrets/kubernetes.io/serviceaccount";
+    node.write(&format!("{account}/token"), lab.kubectl("create token kubeletcfg-reader").trim());
+    node.write(&format!("{account}/namespace"), &lab.namespace).write("/srv/r.yaml", AS_LENT);
+    node.write("/srv/plugin", std::fs::read(env!("CARGO_BIN_EXE_kubectl-kubeletcfg")).unwrap());
+    node.sh(&format!("chmod +x /srv/plugin; cp /etc/kubernetes/pki/ca.crt {account}; echo '[' >/srv/broken"));
+    let server = node.sh("sed -n 's|.*server: https://||p' /etc/kubernetes/kubelet.conf");
+    let (host, port) = server.trim().split_once(':').unwrap();
+    let diff_with = |kubeconfig: &str| {
+        let variables =
+            format!("KUBERNETES_SERVICE_HOST={host} KUBERNETES_SERVICE_PORT={port} KUBECONFIG={kubeconfig}");
+        node.exec(&["sh", "-c", &format!("{variables} /srv/plugin diff -f /srv/r.yaml {node}")], b"")
+    };
+    assert_says(&diff_with("/srv/absent"), 0, "Context in-cluster");
+    assert_says(&diff_with("/srv/broken"), 2, "could not read the kubeconfig");
 }

@@ -192,3 +192,28 @@ fn a_snapshot_in_either_format_diffs_as_the_cluster_does() {
         assert_eq!(run(&sandbox, "diff -f r.yaml -o json --snapshot taken").json()["nodes"], live["nodes"]);
     }
 }
+
+#[test]
+fn a_dry_run_without_a_verdict_is_not_repeated_and_stops_nothing() {
+    let server = Cluster { nodes: 3, ..Cluster::default() }
+        .with_fault(|request| request.parameter("dryRun").map(|_| Response::text(504, "upstream timed out")))
+        .serve();
+    let run = run(&at(&server), DIFF);
+    assert_eq!((run.code, server.count("dryRun")), (0, 1), "{run}");
+}
+
+#[test]
+fn a_terminal_gets_a_progress_bar_and_colour_unless_it_declines() {
+    let sandbox = at(&Cluster::default().serve());
+    for (variable, coloured) in [("UNRELATED", true), ("NO_COLOR", false)] {
+        let mut command = Command::new("env");
+        command.env_clear().env("HOME", sandbox.path()).env("TERM", "xterm").current_dir(sandbox.path());
+        command
+            .arg(format!("{variable}="))
+            .arg(env!("CARGO_BIN_EXE_kubectl-kubeletcfg"))
+            .args(DIFF.split(' '));
+        let screen = rexpect::session::spawn_command(command, Some(60_000)).unwrap().exp_eof().unwrap();
+        assert!(screen.contains("Reading nodes [") && screen.contains("1 node: 1 in sync"), "{screen}");
+        assert_eq!(screen.contains("\x1b[32min sync"), coloured, "{screen}");
+    }
+}

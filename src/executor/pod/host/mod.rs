@@ -49,5 +49,6 @@ fn inputs(paths: &Paths) -> [super::Input<'_>; 3] {
     ]
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests;

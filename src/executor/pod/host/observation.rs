@@ -172,6 +172,9 @@ fn files(reply: &Reply, kind: &str) -> Result<Vec<HostFile>, String> {
 }
 
 fn next_start(reply: &Reply, unit: &Unit, running: &CommandLine) -> Result<Start, String> {
+    if let Some(failure) = reply.text("failure") {
+        return Err(failure);
+    }
     let mut start = systemd::start(&UnitFiles {
         name: &unit.name,
         hostname: &reply.text("hostname").unwrap_or_default(),

@@ -62,6 +62,13 @@ send() {
   fi
 }
 
+# For a file that we can do without.
+send_if_readable() (
+  # shellcheck disable=SC2317 # send calls it
+  fail() { exit 1; }
+  send "$@"
+)
+
 # each_conf FOLDER COMMAND...: runs COMMAND with the path of each *.conf in FOLDER.
 each_conf() {
   resolve "$1"
@@ -221,9 +228,9 @@ send_facts() {
   [ ! -d "$root/run/systemd/system" ] || emit systemd ''
   resolve /bin/sh
   [ ! -x "$root$resolved" ] || emit shell ''
-  send os-release /etc/os-release
-  for sysctls in /etc /run /usr/local/lib /usr/lib; do each_conf "$sysctls/sysctl.d" send sysctl; done
-  send sysctl-conf /etc/sysctl.conf
+  send_if_readable os-release /etc/os-release
+  for sysctls in /etc /run /usr/local/lib /usr/lib; do each_conf "$sysctls/sysctl.d" send_if_readable sysctl; done
+  send_if_readable sysctl-conf /etc/sysctl.conf
 }
 
 find_kubelet
@@ -239,5 +246,7 @@ send_binary
 [ -d "$root/." ] || fail 'the kubelet ended while it was being read'
 
 root=$proc/1/root
-[ -z "$unit" ] || send_unit
+# A failure in here leaves only the next command line unknown.
+[ -z "$unit" ] || (send_unit)
 send_facts
+exit 0

@@ -236,6 +236,16 @@ fn what_cannot_be_read_is_not_absent() {
 }
 
 #[test]
+fn an_unreadable_file_beside_the_kubelets_costs_only_what_it_would_tell() {
+    let host = Host::running(&["--config=/k.yaml"]);
+    host.file("k.yaml", "a").file("etc/sysctl.conf/a folder", "");
+    assert!(host.read().next.seen().is_some());
+    let state = host.file(&format!("{UNIT}.d/a.conf/a folder"), "").read();
+    assert!(state.next.as_result().unwrap_err().ends_with("a.conf is not a regular file"));
+    assert_eq!(state.config.unwrap().content, Content::of("a"));
+}
+
+#[test]
 fn saved_sysctls_are_those_that_boot_would_set() {
     let host = Host::running(&[]);
     host.file("usr/lib/sysctl.d/50-a.conf", "kernel.panic_on_oops=1\n").file("etc/sysctl.d/50-a.conf", "");
