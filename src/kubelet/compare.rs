@@ -31,7 +31,13 @@ fn compare_members(parent: &str, left: Option<&Value>, right: Option<&Value>, fo
         }
         let path = FieldPath::new(format!("{parent}{key}"));
         match path.field().map(|field| field.kind) {
-            Some(Kind::Struct) => compare_members(&format!("{path}."), left, right, found),
+            Some(Kind::Struct) => {
+                let known = found.len();
+                compare_members(&format!("{path}."), left, right, found);
+                if found.len() == known && is_switch(&path) {
+                    compare_leaf(path, left, right, found);
+                }
+            }
             Some(Kind::Map(_)) => {
                 for (key, left, right) in unequal_members(left, right) {
                     compare_leaf(path.entry(key), left, right, found);
@@ -81,9 +87,12 @@ pub fn canonical(path: &FieldPath, value: Option<&Value>) -> Value {
         }
         (Kind::Map(kind), Some(_)) => spelled(*kind, value),
         (Kind::Map(_), None) => members(value, |key, value| canonical(&path.entry(key), Some(value))),
-        (Kind::Struct, _) => {
-            members(value, |key, value| canonical(&FieldPath::new(format!("{path}.{key}")), Some(value)))
-        }
+        (Kind::Struct, _) => match members(value, |key, value| {
+            canonical(&FieldPath::new(format!("{path}.{key}")), Some(value))
+        }) {
+            Value::Null if is_switch(path) && !value.is_null() => Kind::Struct.zero(),
+            members => members,
+        },
         (kind, _) => {
             let mut value = spelled(kind, value);
             if let (Value::Array(items), true) = (&mut value, is_unordered(field)) {
@@ -96,6 +105,11 @@ pub fn canonical(path: &FieldPath, value: Option<&Value>) -> Value {
             if is_omitted { Value::Null } else { value }
         }
     }
+}
+
+/// A struct that has an effect even when it is empty.
+fn is_switch(path: &FieldPath) -> bool {
+    path.name() == "tracing"
 }
 
 fn is_unordered(field: &schema::Field) -> bool {

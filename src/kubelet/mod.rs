@@ -38,3 +38,6 @@ pub use schema::{Field, Risk};
 pub use version::Version;
 
 pub use rules::{NodeFacts, SIGNALS};
+
+#[cfg(test)]
+mod tests;

@@ -140,7 +140,7 @@ impl Splicer<'_> {
         })
     }
 
-    /// A block scalar's span runs on over the line ends behind it.
+    /// A list's last item may be left out, and then has its position at the next token.
     fn end_of(&self, node: &Node) -> usize {
         self.text.as_str()[..node.span.end].trim_end_matches([' ', '\t', '\r', '\n']).len()
     }

@@ -56,7 +56,8 @@ pub(super) fn without_objection(text: &str, at: usize) -> Option<String> {
 /// Follows the events, and refuses what only the kubelet objects to.
 #[derive(Default)]
 pub(super) struct Scanner {
-    checked_to: usize,
+    /// The end of the last token.
+    pub checked_to: usize,
     /// The column of each open block, or `None` for brackets and braces.
     open: Vec<Option<usize>>,
     /// After an unquoted scalar, which may go on, tabs are allowed from this column.

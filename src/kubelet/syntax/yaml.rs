@@ -96,8 +96,23 @@ impl<'a> Builder<'a> {
         let span = self.text.floor_char_boundary(span.start)
             ..self.text.floor_char_boundary(span.end.max(span.start));
         self.read_to = self.read_to.max(span.end);
+        let span = match event {
+            Event::Scalar(_, ScalarStyle::Literal | ScalarStyle::Folded, ..) => self.with_indicator(span),
+            _ => span,
+        };
         self.scanner.observe(self.text, &event, &span)?;
         Ok((event, span))
+    }
+
+    /// The parser's span of a block scalar leaves out its `|` or `>`, and takes in the space behind it.
+    fn with_indicator(&self, content: Span) -> Span {
+        let mut at = self.scanner.checked_to.min(content.start);
+        let indicator = self.text[at..content.start].split_inclusive(['\r', '\n']).find_map(|line| {
+            at += line.len();
+            Some(at - line.len() + line.split('#').next()?.find(['|', '>'])?)
+        });
+        let start = indicator.unwrap_or(content.start);
+        start..start + self.text[start..content.end].trim_end_matches([' ', '\r', '\n']).len()
     }
 
     fn explain(&mut self, error: &events::ScanError) -> SyntaxError {

@@ -2,4 +2,5 @@
 
 mod differential;
 mod kubelet;
+mod preflight;
 mod random;
