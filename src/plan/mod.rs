@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::drift::Target;
 use crate::record::node::{HostState, NodeState};
 use crate::record::workload::{DrainRules, Workloads};
-pub use forecast::Forecast;
+pub use forecast::{Forecast, readable};
 pub use gates::{Finding, Gate, no_target, not_ours};
 use transition::Transition;
 pub use waves::{Candidate, Schedule, Wave};

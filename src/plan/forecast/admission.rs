@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Allocatable, Blind, Harm, placement};
+use super::{Allocatable, Blind, Harm, placement, readable};
 use crate::kubelet::Quantity;
 use crate::plan::transition::Transition;
 use crate::record::workload::{Owner, Pod};
@@ -66,13 +66,11 @@ pub fn readmit(transition: &Transition<'_>, allocatable: &Allocatable, pods: &[&
             verdict.stand_ins.extend(peers);
         }
         let resource = allocatable.resources()[shortage].0;
-        let (limit, used) = (room.limit(shortage).unwrap_or_default(), room.used[shortage]);
+        let amounts = [needs(pod)[shortage], room.used[shortage], room.limit(shortage).unwrap_or_default()];
+        let [need, used, limit] = amounts.map(|amount| readable(resource, amount));
         let detail = match resource {
-            "pods" => format!("there is room for {limit} Pods"),
-            _ => format!(
-                "it requests {} of {resource}, and older Pods hold {used} of {limit}",
-                needs(pod)[shortage]
-            ),
+            "pods" => format!("the node takes no more than {limit}"),
+            _ => format!("it requests {need} of {resource}, and older Pods hold {used} of {limit}"),
         };
         verdict.lose(pod, &format!("OutOf{resource}"), detail);
     }

@@ -36,10 +36,12 @@ impl Allocatable {
         let counts_eviction =
             !Flags::parse(&transition.host.command().args).is_on("experimental-allocatable-ignore-eviction");
         let left = |capacity: Quantity, resource: &str, signal: &str| {
-            let threshold = parsed::<Threshold>(&config["evictionHard"][signal]).filter(|_| counts_eviction);
-            capacity
-                - reserved(config, resource)
-                - Quantity::from_units(threshold.map_or(0, |it| it.of(capacity.units())))
+            let threshold = match parsed(&config["evictionHard"][signal]).filter(|_| counts_eviction) {
+                // Even a fraction of a byte is subtracted.
+                Some(Threshold::Amount(amount)) => amount,
+                share => Quantity::from_units(share.map_or(0, |share| share.of(capacity.units()))),
+            };
+            capacity - reserved(config, resource) - threshold
         };
 
         let huge_pages = info.capacity.keys().filter(|name| name.starts_with("hugepages-"));
@@ -99,6 +101,28 @@ pub(super) fn reserved(config: &Value, resource: &str) -> Quantity {
     }
 }
 
+/// Whole units, or thousandths: a suffix that varied with the value would make the two hard to compare.
 fn as_text<S: Serializer>(quantity: &Option<Quantity>, out: S) -> Result<S::Ok, S::Error> {
-    quantity.map(|quantity| quantity.to_string()).serialize(out)
+    let text = |quantity: Quantity| match quantity == Quantity::from_units(quantity.units()) {
+        true => quantity.units().to_string(),
+        false => format!("{}m", quantity.millis()),
+    };
+    quantity.map(text).serialize(out)
+}
+
+/// An amount of a resource for people to read: bytes are rounded.
+pub fn readable(resource: &str, amount: Quantity) -> String {
+    match resource {
+        "memory" | "ephemeral-storage" => readable_bytes(amount.units()),
+        _ => amount.to_string(),
+    }
+}
+
+pub(super) fn readable_bytes(bytes: i64) -> String {
+    let in_units_of = |shift: u8| bytes as f64 / f64::from(1 << shift);
+    match bytes.unsigned_abs() >> 20 {
+        0 => bytes.to_string(),
+        1..10_240 => format!("{:.0}Mi", in_units_of(20)),
+        _ => format!("{:.1}Gi", in_units_of(30)),
+    }
 }

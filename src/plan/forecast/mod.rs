@@ -11,7 +11,7 @@ use super::Drain;
 use super::transition::Transition;
 use crate::record::workload::{DrainFate, Owner, Pod, Workloads};
 pub use admission::LostPod;
-pub use allocatable::Allocatable;
+pub use allocatable::{Allocatable, readable};
 pub use pressure::Crossing;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::allocatable::reserved;
+use super::allocatable::{readable_bytes, reserved};
 use super::{Forecast, Harm};
 use crate::kubelet::{Duration, SIGNALS, Threshold};
 use crate::plan::transition::{Transition, parsed, texts};
@@ -108,8 +108,7 @@ impl std::fmt::Display for Crossing {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let figure = |amount: i64| match self.signal {
             "pid.available" | "nodefs.inodesFree" | "imagefs.inodesFree" => amount.to_string(),
-            _ if amount < 10 << 30 => format!("{:.0}Mi", amount as f64 / f64::from(1 << 20)),
-            _ => format!("{:.1}Gi", amount as f64 / f64::from(1 << 30)),
+            _ => readable_bytes(amount),
         };
         let (threshold, available) = (figure(self.threshold), figure(self.available));
         match self.signal {

@@ -3,7 +3,8 @@
 use owo_colors::OwoColorize;
 
 use super::text::{count, escape, some_names, table};
-use crate::plan::{Assessment, Finding, Forecast, Gate};
+use crate::kubelet::Quantity;
+use crate::plan::{Assessment, Finding, Forecast, Gate, readable};
 
 /// Lines that are indented by two spaces. `node` stands in the procedures.
 pub fn assessment(node: &str, assessment: &Assessment, allowed: &[Gate]) -> String {
@@ -47,11 +48,10 @@ pub fn findings(node: &str, findings: &[Finding], allowed: &[Gate]) -> String {
 pub fn forecast(forecast: &Forecast) -> String {
     let mut text = String::new();
     let mut line = |line: String| text += &format!("  {line}\n");
-    let shown = |amount: Option<_>| amount.as_ref().map_or("unknown".to_owned(), ToString::to_string);
-    let shifts: Vec<_> = (forecast.allocatable.resources().into_iter())
-        .filter(|(_, shift)| shift.before != shift.after)
-        .map(|(name, shift)| format!("{name} {} -> {}", shown(shift.before), shown(shift.after)))
-        .collect();
+    let shifts =
+        forecast.allocatable.resources().into_iter().filter(|(_, shift)| shift.before != shift.after);
+    let shifts: Vec<_> =
+        shifts.map(|(resource, shift)| from_to(resource, shift.before, shift.after)).collect();
     if !shifts.is_empty() {
         line(format!("Allocatable: {}", shifts.join(", ")));
     }
@@ -90,4 +90,16 @@ pub fn forecast(forecast: &Forecast) -> String {
         .map(|lost| vec![escape(&lost.pod), lost.reason.clone(), escape(&lost.detail)])
         .collect();
     text + &table("  ", &["POD THAT WOULD BE LOST", "REASON", "WHY"], &rows)
+}
+
+fn from_to(resource: &str, before: Option<Quantity>, after: Option<Quantity>) -> String {
+    let shown = |amount: Option<Quantity>| amount.map_or("unknown".to_owned(), |it| readable(resource, it));
+    let text = format!("{resource} {} -> {}", shown(before), shown(after));
+    match before.zip(after).filter(|_| !matches!(resource, "pods" | "cpu")) {
+        Some((before, after)) if after > before => {
+            format!("{text} (+{})", readable(resource, after - before))
+        }
+        Some((before, after)) => format!("{text} ({})", readable(resource, after - before)),
+        None => text,
+    }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{apply, fingerprint};
-use crate::harness::{Lab, Node};
+use crate::harness::{Lab, Node, eventually};
 
 #[test]
 fn a_refusal_gives_the_figures_or_the_procedure_and_touches_nothing() {
@@ -78,8 +78,15 @@ fn a_pending_certificate_request_is_named_with_its_approve_command() {
     let mut running = lab.spawn("apply -f reference.yaml $NODES --yes --soak 1s --allow channel-risk");
     running.until("kubectl certificate approve ");
     let mine = format!(r#"jsonpath={{.items[?(@.spec.username=="system:node:{node}")].metadata.name}}"#);
-    let requests = lab.kubectl(["get", "csr", "-o", &mine]);
-    lab.kubectl(format!("certificate approve {requests}"));
+    // An earlier node of this name may have left a request too.
+    let mut requests = String::new();
+    eventually("the kubelet to serve with its new certificate", || {
+        requests = lab.kubectl(["get", "csr", "-o", &mine]);
+        lab.kubectl(format!("certificate approve {requests}"));
+        lab.try_kubectl(format!("get --raw /api/v1/nodes/{node}/proxy/configz"))
+            .stdout
+            .contains("serverTLSBootstrap")
+    });
 
     let run = running.wait();
     assert_eq!(run.code, 0, "{run}");

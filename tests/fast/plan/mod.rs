@@ -1,3 +1,4 @@
 //! Planning from a snapshot, and the krew package.
 
 mod krew;
+mod snapshot;

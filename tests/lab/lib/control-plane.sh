@@ -47,7 +47,8 @@ start_control_plane() {
   kubectl create clusterrolebinding apiserver-to-kubelet --clusterrole system:kubelet-api-admin \
     --user kube-apiserver-kubelet-client >/dev/null
   daemon controllers "${in[@]}" "$BIN/kube-controller-manager" --kubeconfig "$RUN/hub.conf" --leader-elect=false \
-    --root-ca-file "$pki/ca.crt" --service-account-private-key-file "$pki/sa.key"
+    --root-ca-file "$pki/ca.crt" --service-account-private-key-file "$pki/sa.key" \
+    --cluster-signing-cert-file "$pki/ca.crt" --cluster-signing-key-file "$pki/ca.key"
   daemon scheduler "${in[@]}" "$BIN/kube-scheduler" --kubeconfig "$RUN/hub.conf" --leader-elect=false
   await "the default service account" kubectl get serviceaccount default
 }
