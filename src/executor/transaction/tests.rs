@@ -40,7 +40,7 @@ fn act(node: &Scratch, act: Act) {
         Confirm => drop(node.request(&Request::Confirm { invocation: "2".into() })),
         Recover => drop(node.recover(&["op"])),
         Boot => drop(node.reboot()),
-        Close => drop(node.close()),
+        Close => node.close().unwrap_or_default(),
     }
 }
 

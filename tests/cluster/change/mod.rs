@@ -1,1 +1,11 @@
 //! Changing one node, and every way in which that fails.
+
+mod bookkeeping;
+mod channel;
+mod gates;
+mod interruption;
+mod main_path;
+mod prompt;
+mod restore;
+mod rivals;
+mod support;

@@ -56,7 +56,7 @@ fn happen(event: Event, real: &Scratch, model: &mut Node) {
         (Edit, _) => (real.write("etc/config.yaml", "edited"), model.edit_by_hand()),
         (DamageCopy, _) => (real.damage_restore_point(), model.copy_whole = false),
         (Recover, _) => (drop(real.recover(&[])), model.recover()),
-        _ => (drop(real.close()), model.close()),
+        _ => (real.close().unwrap_or_default(), model.close()),
     };
 }
 

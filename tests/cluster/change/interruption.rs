@@ -1,0 +1,109 @@
+//! The plugin is signalled, killed, or loses its output.
+
+use std::process::Stdio;
+
+use super::support::{QUICK, says};
+use crate::harness::{Lab, eventually};
+
+#[test]
+fn after_a_kill_the_guard_restores_and_the_next_command_only_verifies() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let original = node.config();
+    lab.open_trial(node, "maxPods: 71", "--confirm-timeout 15s").signal("KILL").wait();
+    assert_ne!(node.config(), original);
+    eventually("the guard to restore", || node.guard_is_done());
+    let invocation = node.await_kubelet().invocation();
+
+    says(&lab.roll_back(node, "--dry-run").ended(1, "refused")["reason"], "is unfinished");
+    let next = lab.roll_back(node, "");
+    next.ended(0, "unchanged");
+    assert!(next.stderr.contains("that operation ended as rolled back"), "{next}");
+    assert_eq!((node.config(), node.invocation()), (original, invocation));
+    assert_eq!(
+        lab.report(format!("history {node} -o json"))["revisions"][1]["change"]["ending"]["outcome"],
+        "rolled_back"
+    );
+    lab.delete_our_pods();
+}
+
+#[test]
+fn resume_finishes_a_trial_that_is_still_open() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    lab.open_trial(node, "maxPods: 72", "").signal("KILL").wait();
+    let invocation = node.invocation();
+    lab.run(format!("resume {node} -o json --verify-command true")).ended(0, "applied");
+    assert_eq!((node.invocation(), node.leftovers()), (invocation, String::new()));
+    lab.delete_our_pods();
+}
+
+#[test]
+fn an_operation_that_was_only_staged_is_voided_and_its_late_handover_does_nothing() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let before = (node.config(), node.invocation());
+    // Every handover waits just before it takes the lock. Its inputs stay in case its shell is killed.
+    let slow_flock = r#"#!/bin/sh
+        mark=$(tr '\0' '\n' </proc/$PPID/cmdline | grep -xE '[0-9a-f]{32}')
+        if grep -qs '^hand-over' "/run/kubeletcfg.$mark/in/request"; then
+          echo $PPID >/run/handover
+          until [ -e /run/go ]; do sleep 0.1; done
+          touch /run/arrived
+        fi
+        exec /usr/bin/real-flock "$@""#;
+    node.sh("cp /usr/bin/flock /usr/bin/real-flock");
+    node.write("/usr/bin/flock", slow_flock);
+    let exists = |path: &str| node.exec(&["test", "-e", path], b"").code == 0;
+
+    let mut apply =
+        lab.write("reference.yaml", "maxPods: 73").spawn(format!("apply -f reference.yaml {node} {QUICK}"));
+    eventually("the handover", || exists("/run/handover"));
+    apply.signal("KILL").wait();
+    says(&lab.resume(node).ended(1, "not_started")["reason"], "called off");
+
+    node.sh("touch /run/go");
+    let handover = format!("/proc/{}", node.read("/run/handover").trim());
+    eventually("the late handover to end", || exists("/run/arrived") && !exists(&handover));
+    assert_eq!(((node.config(), node.invocation()), node.leftovers()), (before, String::new()));
+    lab.delete_our_pods();
+}
+
+#[test]
+fn the_first_signal_lets_the_trial_finish_and_starts_no_other() {
+    let lab = Lab::borrow(2);
+    let mut apply = lab.open_trial(&lab.nodes[0], "maxPods: 74", &lab.nodes[1].name);
+    apply.signal("TERM").until("Interrupted: no new node");
+    lab.end_trial(0);
+    let run = apply.wait();
+    let nodes = run.json()["nodes"].take();
+    let mut outcomes = [&nodes[0]["outcome"], &nodes[1]["outcome"]].map(|outcome| outcome.as_str().unwrap());
+    outcomes.sort_unstable();
+    assert_eq!((run.code, outcomes), (1, ["applied", "not_started"]), "{run}");
+    assert_eq!(lab.nodes.iter().filter(|node| node.configz()["maxPods"] == 74).count(), 1);
+}
+
+#[test]
+fn the_second_signal_leaves_at_once_and_says_what_the_guard_will_do() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let mut apply = lab.open_trial(node, "maxPods: 75", "");
+    let run = apply.signal("INT").until("Interrupted: no new node").signal("INT").wait();
+    run.ended(5, "unknown");
+    assert!(run.stderr.contains("the guard returns to revision 1 within 90s"), "{run}");
+    // The trial had a check that this run cannot make, so it cannot be confirmed.
+    says(&lab.resume(node).ended(3, "rolled_back")["reason"], "this run has none");
+}
+
+#[test]
+fn closed_output_does_not_cut_an_apply_short() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let mut command = lab
+        .write("reference.yaml", "maxPods: 76")
+        .command(format!("apply -f reference.yaml {node} --yes --soak 2s"));
+    let mut apply = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop((apply.stdout.take(), apply.stderr.take()));
+    assert_eq!(apply.wait().unwrap().code(), Some(0));
+    assert_eq!(lab.report("status $NODES -o json")["nodes"][0]["lastChange"]["outcome"], "applied");
+}
