@@ -22,7 +22,7 @@ impl VerifyCommand {
         let mut shell = Command::new("sh");
         // Its output is ours to keep off stdout, and the first Ctrl-C is meant to let the trial finish.
         shell.arg("-c").arg(format!("exec 2>&1\n{command}")).stdin(Stdio::null()).stdout(Stdio::piped());
-        shell.env("KUBELETCFG_NODE", node).env("NODE_NAME", node).env("KUBELETCFG_OPERATION", operation);
+        shell.env("KUBELETCFG_NODE", node).env("KUBELETCFG_OPERATION", operation);
         #[cfg(unix)]
         shell.process_group(0);
         match shell.kill_on_drop(true).spawn() {

@@ -15,9 +15,6 @@ use crate::record::change::{OperationRecord, Quarantined, Summary, Unreadable};
 const QUARANTINE: &str = "kubeletcfg-quarantine";
 const OPERATION_PREFIX: &str = "kubeletcfg-operation-";
 const KIND_LABEL: &str = "kubeletcfg.io/record";
-/// An operation's own data. No node can have this name.
-const HEADER_KEY: &str = "_operation";
-const UNFINISHED: &str = "unfinished";
 const OPERATIONS_KEPT: usize = 100;
 
 impl Cluster {
@@ -47,9 +44,7 @@ impl Cluster {
 
     /// Adds a node to its operation's record, or gives it its outcome there.
     pub async fn record_in_operation(&self, summary: &Summary) -> Result<(), ApiError> {
-        let outcome = summary.outcome.map_or(UNFINISHED.to_owned(), |outcome| outcome.to_string());
-        let header = json!(OperationRecord::header(summary)).to_string();
-        let data = [(HEADER_KEY.to_owned(), header.into()), (summary.node.clone(), outcome.into())];
+        let data = OperationRecord::data_for(summary).map(|(key, value)| (key, value.into()));
         let name = format!("{OPERATION_PREFIX}{}", summary.terms.operation);
         self.merge(&summary.author.namespace, &name, "operation", data.into()).await
     }
@@ -86,7 +81,8 @@ impl Cluster {
 
     fn open_operation(&self, map: ConfigMap) -> Result<OperationRecord> {
         let name = map.name_any();
-        open_operation(map.data.unwrap_or_default()).map_err(|cause| self.unreadable(&name, &cause))
+        OperationRecord::from_data(map.data.unwrap_or_default())
+            .map_err(|cause| self.unreadable(&name, &cause))
     }
 
     fn unreadable(&self, name: &str, cause: &Unreadable) -> Error {
@@ -136,14 +132,4 @@ impl Cluster {
 
 fn config_maps(namespace: &str) -> String {
     format!("/api/v1/namespaces/{}/configmaps", url_encode(namespace))
-}
-
-fn open_operation(mut data: BTreeMap<String, String>) -> Result<OperationRecord, Unreadable> {
-    let mut record = OperationRecord::open(data.remove(HEADER_KEY).unwrap_or_default().as_bytes())?;
-    for (node, outcome) in data {
-        let outcome = Some(outcome).filter(|outcome| outcome != UNFINISHED).map(Value::from);
-        let outcome = outcome.map(serde_json::from_value).transpose();
-        record.nodes.insert(node, outcome.map_err(|cause| Unreadable::Damaged(cause.to_string()))?);
-    }
-    Ok(record)
 }

@@ -142,6 +142,18 @@ impl Scratch {
         killed
     }
 
+    pub fn adopt_state(&self, folder: &Path) {
+        copy_tree(folder, &self.path("state"));
+        let operation = format!("state/operations/{}", self.text("state/current").trim());
+        let marks = self.path(&format!("{operation}/marks"));
+        fs::create_dir(&marks).unwrap();
+        for (name, value) in
+            self.text(&format!("{operation}/marks.txt")).lines().filter_map(|it| it.split_once(' '))
+        {
+            std::os::unix::fs::symlink(value, marks.join(name)).unwrap();
+        }
+    }
+
     pub fn save(&self, name: &str) {
         copy_tree(&self.path(""), &self.home.path().join(name));
     }

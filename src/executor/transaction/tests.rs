@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::Refusal;
 use super::scratch::{MODE, NEW, OLD, Scratch};
-use crate::record::change::{FileHash, Progress, Request, RestoreReason, Verdict};
+use crate::record::change::{FileHash, Progress, Request, RestoreReason, Verdict, sample};
 
 const SH: &[&str] = &["sh"];
 
@@ -264,6 +264,25 @@ fn recover_says_why_it_stops() {
     assert!(refusal(&node, &[]).contains("--even-if-confirmed"));
     assert!(node.recover(&["op", "--even-if-confirmed"]).status.success());
     assert_eq!((node.file().unwrap(), node.starts()), (OLD.to_vec(), 3));
+}
+
+#[test]
+fn a_folder_of_format_1_opens() {
+    let node = Scratch::new(SH);
+    node.adopt_state(&sample::fixture("node"));
+    let history = node.call(&node.layout().history(&[])).unwrap();
+    let journal = history.journal.unwrap();
+    assert_eq!((history.open, journal.revisions().len()), (false, 4));
+    for revision in journal.revisions() {
+        let history = node.call(&node.layout().history(&[&revision.sha256])).unwrap();
+        assert!(history.file(&revision.sha256).is_some(), "revision {}", revision.number);
+    }
+    let progress = progress(&node);
+    assert_eq!(
+        (Some(progress.id), progress.verdict),
+        (history.current, Some(Verdict::Restore(RestoreReason::Exited)))
+    );
+    assert!(progress.put_back && progress.guard_done && progress.exited_after.is_some());
 }
 
 #[test]

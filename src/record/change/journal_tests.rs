@@ -34,11 +34,3 @@ fn ten_revisions_stay_and_the_last_known_good_always() {
     }
     assert_eq!(numbers(&journal), [2, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14]);
 }
-
-#[test]
-fn a_newer_format_is_refused() {
-    assert_eq!(
-        Journal::open(br#"{"format": 2, "revisions": "of another shape"}"#),
-        Err(Unreadable::Newer(2))
-    );
-}

@@ -1,6 +1,8 @@
 //! What a change leaves behind: the journal, checks and outcomes.
 
 mod check;
+#[cfg(test)]
+mod format_tests;
 mod journal;
 mod outcome;
 mod progress;

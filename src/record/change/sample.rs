@@ -63,3 +63,8 @@ pub fn record(journal: &mut Journal, kind: Kind, old: &[u8], new: &[u8], outcome
     journal.push(Revision { verified: false, change: Some(change), ..found(new) });
     journal.end(&operation, &Ending::new(outcome, ""), None, Timestamp::UNIX_EPOCH);
 }
+
+/// A record of format 1, as a real node and cluster held it.
+pub fn fixture(name: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/records/1").join(name)
+}

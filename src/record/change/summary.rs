@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{Author, Change, Class, FieldChange, Kind, Outcome, Revision, Terms, Unreadable, open_versioned};
 
 const FORMAT: u32 = 1;
+/// The key of what an operation's nodes share. No node can have this name.
+const HEADER_KEY: &str = "_operation";
+const UNFINISHED: &str = "unfinished";
 
 /// A node's last change: its annotation, and the copy that the operator's machine keeps.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,19 +96,27 @@ pub struct OperationRecord {
 }
 
 impl OperationRecord {
-    /// What all nodes of the operation share.
-    pub fn header(summary: &Summary) -> Self {
-        Self {
-            format: FORMAT,
-            id: summary.terms.operation.clone(),
-            at: summary.at,
-            kind: summary.kind,
-            author: summary.author.clone(),
-            nodes: BTreeMap::new(),
-        }
+    /// The keys that one node's change sets in its operation's record.
+    pub fn data_for(summary: &Summary) -> [(String, String); 2] {
+        let (id, author) = (summary.terms.operation.clone(), summary.author.clone());
+        let header =
+            Self { format: FORMAT, id, at: summary.at, kind: summary.kind, author, nodes: BTreeMap::new() };
+        let outcome = summary.outcome.map_or(UNFINISHED.to_owned(), |outcome| outcome.to_string());
+        [(HEADER_KEY.to_owned(), json!(header).to_string()), (summary.node.clone(), outcome)]
     }
 
-    pub fn open(json: &[u8]) -> Result<Self, Unreadable> {
+    pub fn from_data(mut data: BTreeMap<String, String>) -> Result<Self, Unreadable> {
+        let mut record = Self::open(data.remove(HEADER_KEY).unwrap_or_default().as_bytes())?;
+        for (node, outcome) in data {
+            let outcome = Some(outcome).filter(|outcome| outcome != UNFINISHED);
+            let outcome = serde_json::from_value(json!(outcome))
+                .map_err(|cause| Unreadable::Damaged(cause.to_string()))?;
+            record.nodes.insert(node, outcome);
+        }
+        Ok(record)
+    }
+
+    pub(super) fn open(json: &[u8]) -> Result<Self, Unreadable> {
         open_versioned(json, FORMAT)
     }
 }

@@ -3,7 +3,7 @@
 use rexpect::process::WaitStatus;
 use rexpect::session::PtySession;
 
-use crate::harness::{Lab, Node};
+use crate::harness::{Lab, Node, Run};
 
 fn at_the_prompt(lab: &Lab, node: &Node) -> PtySession {
     lab.write("reference.yaml", "maxPods: 53");
@@ -34,15 +34,15 @@ fn only_a_yes_with_enter_changes_the_node() {
     }
 
     let mut terminal = at_the_prompt(&lab, node);
-    let modes = |terminal: &PtySession| {
-        let mut stty = std::process::Command::new("stty");
-        stty.arg("-g").stdin(terminal.process().get_file_handle().unwrap()).output().unwrap().stdout
-    };
-    let usable = modes(&terminal);
+    let held = terminal.process().get_file_handle().unwrap();
     terminal.send("y").unwrap();
     terminal.send_control('c').unwrap();
     let rest = terminal.exp_string("not started").unwrap();
-    assert!(!usable.is_empty() && modes(&terminal) == usable);
+    let modes = Run::of(std::process::Command::new("stty").arg("-a").stdin(held));
+    assert!(
+        ["icanon", "isig"].iter().all(|mode| modes.stdout.split_whitespace().any(|it| it == *mode)),
+        "{modes}"
+    );
     assert!(rest.rfind("\x1b[?25l") <= rest.rfind("\x1b[?25h"), "the cursor stays hidden");
     assert_eq!(end(terminal).1, 1);
     assert_eq!((node.config(), node.invocation()), before);

@@ -80,6 +80,7 @@ watch_trial() {
 
 keep_log() {
   since=$(value trial-stopped)
+  timeout 2 journalctl --sync 2>/dev/null # a kubelet's last words may still be on their way
   timeout 5 journalctl --quiet --no-pager --output=cat --lines=30 "--unit=$unit" "--since=@${since:-0}" \
     >"$op/kubelet.log" 2>/dev/null || true
 }
@@ -108,14 +109,15 @@ run_return() {
     lock || return 1
     put_back
     unlock
-    keep_log
     if [ -n "$obstacle" ]; then
+      keep_log
       # We may have stopped the kubelet for the trial and not started it.
       has trial-invocation || has trial-exited || start_kubelet
       return 0
     fi
     stop_kubelet return-stopped
   fi
+  [ -f "$op/kubelet.log" ] || keep_log
   start_kubelet
 }
 

@@ -1,0 +1,60 @@
+//! What a release has stored opens, whole, in every later one.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::sample::fixture;
+use super::*;
+
+/// Opens `stored`, and checks that writing it again would lose nothing.
+fn opens_whole<T: serde::Serialize>(stored: &str, open: fn(&[u8]) -> Result<T, Unreadable>) -> T {
+    let opened = open(stored.as_bytes()).unwrap();
+    assert_eq!(json!(opened), serde_json::from_str::<Value>(stored).unwrap());
+    let newer = open(
+        stored.replace("\"format\": 1", "\"format\":1").replace("\"format\":1", "\"format\":2").as_bytes(),
+    );
+    assert_eq!(newer.err(), Some(Unreadable::Newer(2)));
+    opened
+}
+
+fn text(name: &str) -> String {
+    std::fs::read_to_string(fixture(name)).unwrap()
+}
+
+fn config_map(name: &str) -> BTreeMap<String, String> {
+    serde_json::from_str(&text(name)).unwrap()
+}
+
+#[test]
+fn the_journal() {
+    let journal = opens_whole(
+        &text(&format!("node/operations/{}/journal.json", text("node/current").trim())),
+        Journal::open,
+    );
+    let outcomes: Vec<_> = journal.changes().filter_map(|(_, change)| change.outcome()).collect();
+    assert_eq!(outcomes, [Outcome::RolledBack, Outcome::Restored, Outcome::Applied]);
+    assert_eq!(journal.last_known_good().unwrap().number, 3);
+}
+
+#[test]
+fn the_annotation() {
+    assert_eq!(opens_whole(&text("last-change.json"), Summary::open).restore_revision, Some(3));
+}
+
+#[test]
+fn an_operation() {
+    let data = config_map("operation.json");
+    opens_whole(&data["_operation"], OperationRecord::open);
+    assert_eq!(OperationRecord::from_data(data).unwrap().nodes["node-3"], Some(Outcome::Applied));
+}
+
+#[test]
+fn the_quarantine() {
+    let data = config_map("quarantine.json");
+    assert_eq!(data.len(), 3);
+    for (key, entry) in data {
+        // An entry is released by its key, so that must stay too.
+        assert_eq!(opens_whole(&entry, Quarantined::open).key(), key);
+    }
+}
