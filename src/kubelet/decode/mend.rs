@@ -44,9 +44,14 @@ fn mend(kind: Kind, node: &Node, written: &str) -> Option<String> {
         (Kind::Int32 | Kind::Uint32 | Kind::Int64, Data::Text(text)) => {
             write(text.trim().trim_end_matches('%').parse::<i64>().ok()?.to_string())
         }
-        (Kind::Float, Data::Text(text)) => {
-            write(text.trim().replace(',', ".").parse::<f64>().ok()?.to_string())
-        }
+        (Kind::Float, Data::Text(text)) => write(
+            text.trim()
+                .replace(',', ".")
+                .parse::<f64>()
+                .ok()
+                .filter(|number| number.is_finite())?
+                .to_string(),
+        ),
         (Kind::List(Kind::Text), Data::Text(text)) => {
             write(format!("{:?}", text.split(',').map(str::trim).collect::<Vec<_>>()))
         }

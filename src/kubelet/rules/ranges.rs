@@ -157,9 +157,9 @@ fn user_namespaces(check: &mut Check) {
     if check.config.integer(name) % ID_BLOCK != 0 {
         check.report(path(name), format!("{name} must be a multiple of {ID_BLOCK}"), None);
     }
-    // Each Pod needs a block, and the host keeps the first.
+    // Each Pod needs a block, and the host keeps the first. The kubelet checks this whatever the gate says.
     let room = (1 << 32) / ID_BLOCK - 1;
-    if check.config.integer("maxPods") > room && check.gates.is_on("UserNamespacesSupport") {
+    if check.config.integer("maxPods") > room {
         check.report(
             path("maxPods"),
             format!("maxPods must be at most {room}, for each Pod to have its own user IDs"),

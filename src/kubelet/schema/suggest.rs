@@ -32,6 +32,9 @@ pub fn suggest(parent: &str, key: &str) -> Option<String> {
             .filter(|(within, _)| *within == parent)
             .map(|(_, name)| name)
     };
+    if !key.is_ascii() {
+        return Some(format!("the key is spelled `{}`: type it again", key.escape_default()));
+    }
     let word = squashed(key);
     if let Some(name) = siblings().find(|name| squashed(name) == word) {
         return Some(format!("did you mean `{name}`?"));

@@ -2,6 +2,7 @@
 
 mod go_yaml;
 mod json;
+mod paste;
 mod plain;
 mod text;
 mod yaml;

@@ -101,6 +101,20 @@ fn bytes_that_are_not_text_are_named() {
 }
 
 #[test]
+fn what_came_with_a_paste_is_named() {
+    let causes = [
+        ("a:\u{a0}1\nb: 2\n", "looks like a space"),
+        ("```yaml\na: 1\n```\n", "Markdown fence"),
+        ("// pods\n{\n\"a\": 1}", "does not start a comment"),
+        ("a: 1\n<<<<<<< HEAD\nb: 2\n", "merge conflict"),
+    ];
+    for (text, cause) in causes {
+        let error = read(text).unwrap_err();
+        assert!(error.message.contains(cause), "{error:?}");
+    }
+}
+
+#[test]
 fn limits_refuse_bombs_depth_and_size() {
     let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
     for level in 1..12 {

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use base64::Engine;
 use serde_saphyr::granit_parser::{self as events, Event, ScalarStyle, StrInput, StructureStyle, Tag};
 
-use super::{Alias, Budget, Data, Document, Entry, Form, Node, Span, SyntaxError, go_yaml, plain};
+use super::{Alias, Budget, Data, Document, Entry, Form, Node, Span, SyntaxError, go_yaml, paste, plain};
 use crate::kubelet::{Effect, limits};
 
 /// Each retry parses the file again, so there cannot be many.
@@ -124,7 +124,8 @@ impl<'a> Builder<'a> {
             return too_deep;
         }
         self.parser_stopped_at = Some(at);
-        SyntaxError::new(span, format!("invalid YAML: {}", error.info()))
+        paste::likely_cause(self.text, at)
+            .unwrap_or_else(|| SyntaxError::new(span, format!("invalid YAML: {}", error.info())))
     }
 
     fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node, SyntaxError> {

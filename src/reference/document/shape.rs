@@ -107,7 +107,8 @@ fn none_found(text: &Text, first: Option<&Node>) -> Box<Fault> {
     let Some(object) = first else { return fault(text, &(0..0), "the file is empty".to_owned(), shapes) };
     match (kind(object), object.get("kind")) {
         (Some(kind), Some(node)) => {
-            let meant = kubelet::schema::nearest(kind, [KIND]).filter(|_| kind != "KubeletConfig");
+            let meant = kubelet::schema::nearest(kind, [KIND, "KubeletConfig", "ConfigMap"])
+                .filter(|meant| *meant != kind);
             let mend = meant.map_or(shapes.to_owned(), |kind| format!("write `kind: {kind}`"));
             fault(text, &node.span, format!("this {kind} holds no kubelet configuration"), &mend)
         }

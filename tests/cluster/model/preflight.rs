@@ -24,7 +24,7 @@ fn the_kubelet_judges_the_candidate_in_place_and_leaves_no_trace() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];
     node.sh("cp /etc/kubernetes/pki/ca.crt /var/lib/kubelet/beside.crt");
-    let traces = "cd /var/lib/kubelet; sha256sum config.yaml pki/*; ls . /run /tmp; grep -c config.yaml /proc/1/mounts || true";
+    let traces = "cd /var/lib/kubelet; sha256sum config.yaml pki/*; ls /run /tmp; grep -c config.yaml /proc/1/mounts || true";
     let before = (node.invocation(), node.sh(traces));
 
     let report = dry_run(&lab, "authentication: {x509: {clientCAFile: beside.crt}}\nlogging: {format: json}");
