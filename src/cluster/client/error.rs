@@ -138,6 +138,14 @@ pub(super) fn refusal(head: &http::response::Parts, body: &[u8]) -> kube::Error 
     kube::Error::Api(Box::new(status))
 }
 
+pub(super) fn unread_body(cause: Box<dyn std::error::Error + Send + Sync>) -> kube::Error {
+    if cause.is::<http_body_util::LengthLimitError>() {
+        kube::Error::Api(Box::new(Status::failure("the kubelet's reply is larger than 16 MiB", "")))
+    } else {
+        kube::Error::Service(cause)
+    }
+}
+
 /// Why no client could be built from this configuration.
 pub(super) fn unusable(cause: &kube::Error, config: &kube::Config) -> Error {
     match cause {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, Request};
+use http_body_util::{BodyExt, Limited};
 use kube::Client;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,6 +24,9 @@ pub use nodes::{Selection, node_name};
 
 /// The namespace that the manifest creates.
 pub const OWN_NAMESPACE: &str = "kubeletcfg";
+
+/// The most that we take from a node in one reply.
+pub const NODE_REPLY_LIMIT: usize = 16 * 1024 * 1024;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long one call keeps backing off from a server that says it is too busy.
@@ -161,7 +165,9 @@ impl Cluster {
                 Request::builder().method(method).uri(path).header("content-type", "application/json");
             let request = request.body(body.to_vec().into()).map_err(kube::Error::HttpError)?;
             let (head, body) = client.send(request).await?.into_parts();
-            let body = body.collect_bytes().await?;
+            // The API server passes on whatever a node sends.
+            let limit = if path.contains("/proxy/") { NODE_REPLY_LIMIT } else { usize::MAX };
+            let body = Limited::new(body, limit).collect().await.map_err(error::unread_body)?.to_bytes();
             if head.status.is_success() { Ok(body.into()) } else { Err(error::refusal(&head, &body)) }
         })
         .await

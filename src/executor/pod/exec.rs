@@ -7,7 +7,7 @@ use futures::{SinkExt, StreamExt};
 use kube::core::Status;
 
 use super::{ExecError, Reply, Request, manifest};
-use crate::cluster::client::{Cluster, Failure, url_encode};
+use crate::cluster::client::{Cluster, Failure, NODE_REPLY_LIMIT, url_encode};
 
 const STDIN: u8 = 0;
 const STDOUT: u8 = 1;
@@ -15,7 +15,6 @@ const STDERR: u8 = 2;
 const STATUS: u8 = 3;
 
 const FRAME_SIZE: usize = 32 * 1024;
-const REPLY_LIMIT: usize = 16 * 1024 * 1024;
 
 /// Runs `request` in the Pod at this API path. The caller sets the deadline.
 pub async fn exec(cluster: &Cluster, pod_path: &str, request: &Request) -> Result<Reply, ExecError> {
@@ -72,7 +71,7 @@ impl Output {
     /// Takes in one frame, and returns how the exec ended if it has.
     fn take(&mut self, request: &Request, frame: &[u8]) -> Option<Result<Reply, ExecError>> {
         let (&channel, data) = frame.split_first().filter(|(_, data)| !data.is_empty())?;
-        if self.stdout.len() + self.stderr.len() + data.len() > REPLY_LIMIT {
+        if self.stdout.len() + self.stderr.len() + data.len() > NODE_REPLY_LIMIT {
             return Some(Err(ExecError::Runtime("the reply is larger than 16 MiB".to_owned())));
         }
         match channel {

@@ -49,6 +49,18 @@ fn half_a_reply_that_reports_success_is_unknown() {
 }
 
 #[test]
+fn a_configz_that_is_huge_or_no_configuration_is_unknown() {
+    for (body, expected) in
+        [(" ".repeat(17 << 20), "larger than 16 MiB"), ("{}".to_owned(), "missing field `kubeletconfig`")]
+    {
+        let cluster = Cluster::default().with_fault(move |request| {
+            request.path.ends_with("/configz").then(|| Response::text(200, &body))
+        });
+        assert!(reason(cluster, "--active-only").contains(expected), "{expected}");
+    }
+}
+
+#[test]
 fn a_pod_that_never_starts_is_given_up() {
     let stuck = Cluster { pod_start: Duration::MAX, ..Cluster::default() };
     assert!(reason(stuck, "--pod-timeout 100ms").contains("did not start within 100ms"));
