@@ -34,7 +34,7 @@ pub use load::{Effective, Inputs, Layer, load, load_file_alone, load_layers};
 pub use mask::{is_secret, mask_args, mask_config, mask_file, mask_in_place, mask_value};
 pub use path::FieldPath;
 pub use scalar::{CpuSet, Duration, Quantity, Threshold};
-pub use schema::{Field, Risk};
+pub use schema::Risk;
 pub use version::Version;
 
 pub use rules::{NodeFacts, SIGNALS};

@@ -67,7 +67,7 @@ pub(super) fn random_file(rng: &mut Rng) -> String {
     }
     let entry = |(key, value): (&String, &Value)| {
         let body = match rng.u8(..3) {
-            0 => format!("{key}:  {} # beside {key}\n", value.to_string()),
+            0 => format!("{key}:  {value} # beside {key}\n"),
             _ => serde_yaml::to_string(&json!({key: value})).unwrap(),
         };
         format!("# above {key}\n{body}")

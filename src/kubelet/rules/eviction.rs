@@ -46,7 +46,7 @@ fn values(check: &mut Check, name: &'static str, objection: fn(&str) -> Objectio
 
 fn threshold(text: &str) -> Objection {
     match text.parse() {
-        Ok(Threshold::Percent(percent)) if percent < 0.0 || percent > 100.0 => {
+        Ok(Threshold::Percent(percent)) if !(0.0..=100.0).contains(&percent) && !percent.is_nan() => {
             Some((format!("{text} is not from 0% to 100%"), None))
         }
         Ok(Threshold::Amount(amount)) if amount <= Quantity::ZERO => Some((

@@ -13,10 +13,6 @@ impl CpuSet {
     pub fn count(&self) -> u64 {
         self.ranges.iter().map(|(first, last)| u64::from(last - first) + 1).sum()
     }
-
-    pub fn highest(&self) -> Option<u32> {
-        self.ranges.last().map(|(_, last)| *last)
-    }
 }
 
 impl FromStr for CpuSet {

@@ -68,7 +68,7 @@ fn percentages_round_in_32_bits() {
 #[test]
 fn cpu_lists_join_their_ranges() {
     let cpus: CpuSet = "3,0-1,2,7,1".parse().unwrap();
-    assert_eq!((cpus.to_string().as_str(), cpus.count(), cpus.highest()), ("0-3,7", 5, Some(7)));
+    assert_eq!((cpus.to_string().as_str(), cpus.count()), ("0-3,7", 5));
     for text in ["1-0", "0,", "0, 1", "-1", "a"] {
         assert!(text.parse::<CpuSet>().is_err(), "{text}");
     }
