@@ -2,6 +2,7 @@
 
 mod compare;
 mod disk;
+mod drop_in;
 mod fleet;
 mod row;
 mod scope;
@@ -10,6 +11,7 @@ mod target;
 
 pub use compare::{Asked, Excepted};
 pub use disk::{Loaded, disk, node_facts, running_version};
+pub use drop_in::{file_at, own_drop_in};
 pub use fleet::{Fleet, NodeDiff, Status};
 pub use row::{Cause, Cell, Row};
 pub use scope::is_managed;

@@ -72,7 +72,7 @@ impl Target {
     }
 }
 
-fn between(left: &Effective, right: &Effective) -> Vec<Difference> {
+pub(super) fn between(left: &Effective, right: &Effective) -> Vec<Difference> {
     kubelet::differences(left.configz(), right.configz())
 }
 

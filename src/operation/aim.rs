@@ -2,7 +2,7 @@
 
 use super::values::recorded;
 use crate::drift::{self, NoTarget, Target};
-use crate::kubelet::{self, FieldPath, File, Source};
+use crate::kubelet::{self, FieldPath, File};
 use crate::plan::{self, Finding, Gate};
 use crate::record::change::{
     Change, Class, FieldChange, FileHash, Journal, Kind, Outcome, Revision, Surroundings,
@@ -12,9 +12,19 @@ use crate::reference::folder::Desired;
 
 #[derive(Clone)]
 pub enum Goal {
-    Reference { desired: Desired, class: Option<Class> },
+    Reference { desired: Desired, class: Option<Class>, write: Write },
     Back(Toward),
     Drill,
+}
+
+/// Where an apply puts the managed fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Write {
+    /// In the file of --config
+    #[default]
+    File,
+    /// In a file of our own under --config-dir, which outlasts whoever rewrites the main file
+    DropIn,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,10 +100,22 @@ impl Goal {
             notes: Vec::new(),
         };
         match self {
-            Self::Reference { desired, class } => {
+            Self::Reference { desired, class, write: Write::File } => {
                 Ok(plain(Target::of_reference(info, host, desired)?, class.clone()))
             }
-            Self::Drill => Ok(plain(Target::of_content(info, host, found(host)?.clone())?, None)),
+            Self::Reference { desired, class, write: Write::DropIn } => {
+                let finding = || {
+                    Gate::Unsupported
+                        .because("the kubelet is started without --config-dir, so it reads no drop-in")
+                        .then("give it that flag and an empty folder, or use --write=file")
+                };
+                let path = drift::own_drop_in(host).ok_or_else(|| NoAim::Gate(finding()))?;
+                Ok(plain(Target::of_drop_in(info, host, &path, desired)?, class.clone()))
+            }
+            Self::Drill => {
+                let main = host.config.as_ref().ok_or(NoTarget::NoConfigFlag)?;
+                Ok(plain(Target::of_content(info, host, main.content.clone())?, None))
+            }
             Self::Back(toward) => toward.aim(info, host, memory, allowed),
         }
     }
@@ -157,20 +179,15 @@ impl Toward {
             NoAim::Refused(format!("the restore point, revision {number}, is missing or damaged: {copy}"))
         })?;
         let mut aim = Aim {
-            target: Target::of_content(info, host, content)?,
+            target: Target::of_file(info, host, &revision.path, content)?,
             class: undoes.or(memory.journal.last_apply()).and_then(|(_, apply)| apply.class.clone()),
             destination: Some(format!("revision {number}")),
             keeps_edits: false,
             findings: Vec::new(),
             notes: Vec::new(),
         };
-        if aim.target.path != revision.path {
-            let (then, now) = (&revision.path, &aim.target.path);
-            return Err(NoAim::Refused(format!(
-                "revision {number} is of {then}, but the kubelet now reads {now}"
-            )));
-        }
-        let (on_disk, now) = (FileHash::from(found(host)?), Surroundings::of(info, host));
+        let (on_disk, now) =
+            (FileHash::from(found(host, &revision.path)), Surroundings::of(info, host, &revision.path));
         if on_disk == revision.sha256 {
             return Ok(aim);
         }
@@ -183,9 +200,9 @@ impl Toward {
             None => {}
         }
 
-        let left = undoes.map(|(applied, _)| applied).or(memory.journal.left_on());
+        let left = undoes.map(|(applied, _)| applied).or(memory.journal.left_on(&revision.path));
         let edited = left.is_none_or(|left| left.sha256 != on_disk);
-        let foreign = memory.journal.left_on().is_none_or(|left| left.sha256 != on_disk);
+        let foreign = memory.journal.left_on(&revision.path).is_none_or(|left| left.sha256 != on_disk);
         let upgraded = left.is_some_and(|left| left.surroundings.kubelet_version != now.kubelet_version);
         match undoes {
             Some((_, apply)) if upgraded || edited && !(foreign && allowed.contains(&Gate::ForeignChange)) => {
@@ -217,7 +234,8 @@ impl Aim {
             self.target.expected.as_ref().map_err(|_| cannot("the kubelet could not load the old file"))?;
         let disk =
             drift::disk(info, host).map_err(|_| cannot("the kubelet could not load the present file"))?;
-        let mut changes = Vec::new();
+        let (file, mut changes) = (self.target.path.clone(), Vec::new());
+        let is_main = host.config.as_ref().is_some_and(|main| main.path == file);
         for FieldChange { path, to, .. } in &apply.fields {
             let path: FieldPath =
                 path.parse().map_err(|_| cannot("the journal names a field that we cannot read"))?;
@@ -231,13 +249,19 @@ impl Aim {
                 );
                 self.findings.push(Gate::ForeignChange.because(detail));
             }
-            let was_unset = path.key().is_none() && *before.source(&path) == Source::Default;
-            changes.push(kubelet::Change { value: old.filter(|_| !was_unset).cloned(), path });
+            // An entry of a map that the main file leaves to its defaults has to be spelled out.
+            let was_ours = before.source(&path).place().is_some_and(|place| *place.file == *file)
+                || is_main && path.key().is_some();
+            changes.push(kubelet::Change { value: old.filter(|_| was_ours).cloned(), path });
         }
-        let bytes = found(host)?.bytes().map_or(&[][..], |bytes| bytes);
-        let edited = kubelet::edit(File { path: &self.target.path, bytes }, &changes);
-        self.target =
-            Target::of_content(info, host, Content::of(edited.map_err(|fault| cannot(&fault.to_string()))?))?;
+        let bytes = found(host, &file).bytes().map_or(&[][..], |bytes| bytes);
+        let edited = kubelet::edit(File { path: &file, bytes }, &changes);
+        self.target = Target::of_file(
+            info,
+            host,
+            &file,
+            Content::of(edited.map_err(|fault| cannot(&fault.to_string()))?),
+        )?;
         self.keeps_edits = true;
         let operation = &apply.terms.operation;
         self.destination = Some(format!("the values before operation {operation}"));
@@ -246,8 +270,8 @@ impl Aim {
     }
 }
 
-fn found(host: &HostState) -> Result<&Content, NoTarget> {
-    host.config.as_ref().map(|file| &file.content).ok_or(NoTarget::NoConfigFlag)
+pub fn found<'a>(host: &'a HostState, path: &str) -> &'a Content {
+    drift::file_at(host, path).unwrap_or(&Content::Absent)
 }
 
 impl From<NoTarget> for NoAim {

@@ -14,7 +14,7 @@ fn file(fields: &str) -> String {
 fn applied(outcome: Outcome) -> Journal {
     let mut journal = Journal::default();
     let (old, new) = (file("# old\n"), file("# old\nmaxPods: 50\n"));
-    let surroundings = Surroundings::of(&info("n"), &host("", &[]));
+    let surroundings = Surroundings::of(&info("n"), &host("", &[]), crate::record::node::sample::CONFIG_PATH);
     journal.note_found(Revision { surroundings: surroundings.clone(), ..sample::found(old.as_bytes()) });
     let fields = vec![FieldChange { path: "maxPods".into(), from: json!(110), to: json!(50) }];
     let change = Some(Change { fields, ..sample::change("op", old.as_bytes(), new.as_bytes()) });

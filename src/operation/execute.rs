@@ -14,9 +14,7 @@ use super::survey::Early;
 use super::{NodePlan, NodeReport, Operation, RestorePoint};
 use crate::drift::Target;
 use crate::executor::transaction::{NODE, Refusal, Staging};
-use crate::record::change::{
-    Change, FieldChange, Journal, Kind, Outcome, Request, Revision, Surroundings, Terms,
-};
+use crate::record::change::{Change, FieldChange, Journal, Kind, Outcome, Request, Revision, Terms};
 use crate::record::node::Content;
 use crate::record::reading::Reading;
 
@@ -77,7 +75,7 @@ impl Operation {
         let restore_point = plan.restore_point.as_ref().map_or(plan.found(), RestorePoint::content);
         let change = self.change(plan, &basis, restore_point);
         let (mut journal, terms) = (basis.journal, &change.terms);
-        let surroundings = Surroundings::of(&plan.info, &plan.host);
+        let surroundings = plan.surroundings();
         journal.push(Revision {
             number: 0,
             at: Timestamp::now(),
@@ -107,7 +105,7 @@ impl Operation {
             Ok(()) => Transaction::begin(&change),
             Err(reason) => Transaction::call_off(&change, reason),
         };
-        let way_back = Target::of_content(&plan.info, &plan.host, restore_point.clone());
+        let way_back = Target::of_file(&plan.info, &plan.host, &terms.path, restore_point.clone());
         let expected = Expected {
             candidate: Reading::Seen(plan.target.expected.clone()),
             restore_point: way_back.map(|target| target.expected).into(),

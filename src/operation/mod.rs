@@ -30,7 +30,7 @@ use crate::cluster::client::Cluster;
 use crate::executor::pod::Executor;
 use crate::plan::Gate;
 use crate::record::change::{Author, Summary, Terms, Timings};
-pub use aim::{Goal, Toward};
+pub use aim::{Goal, Toward, Write};
 pub use machine::{Activity, LossKind};
 pub use node_plan::NodePlan;
 pub use node_report::{NodeReport, exit_code};

@@ -1,6 +1,6 @@
 //! What a command would do to one node. It holds only on the state that it was made from. No I/O.
 
-use super::aim::{Aim, Goal};
+use super::aim::{Aim, Goal, found};
 use super::gates;
 use super::restore_point::RestorePoint;
 use super::values::field_change;
@@ -8,7 +8,7 @@ use crate::drift::{self, Target};
 use crate::executor::preflight::Preflight;
 use crate::kubelet::{Difference, FieldPath, Source};
 use crate::plan::{self, Assessment, Finding, Gate};
-use crate::record::change::{Class, FieldChange, FileHash, Kind, Surroundings};
+use crate::record::change::{Class, FieldChange, Kind, Surroundings};
 use crate::record::node::{Configz, Content, HostState, NodeInfo, NodeState};
 use crate::record::reading::Reading;
 use crate::record::workload::Workloads;
@@ -38,7 +38,8 @@ impl NodePlan {
     /// All that follows from the node's files and `/configz`.
     pub fn draft(goal: &Goal, aim: Aim, info: NodeInfo, host: HostState, active: Configz) -> Self {
         let Aim { target, class, destination, keeps_edits, mut findings, mut notes } = aim;
-        let writes = host.config.as_ref().is_none_or(|file| file.content != target.content);
+        let writes = *found(&host, &target.path) != target.content;
+        let is_main = host.config.as_ref().is_some_and(|main| main.path == target.path);
         let activated = target.expected.as_ref().map(|expected| expected.mismatches(&active));
         let is_ours = |difference: &&Difference| {
             let path = &difference.path;
@@ -47,7 +48,7 @@ impl NodePlan {
                 || match goal {
                     Goal::Reference { desired, .. } => drift::is_managed(desired, path),
                     // A whole old file has no edit of anybody else's in it.
-                    Goal::Back(_) if !keeps_edits => {
+                    Goal::Back(_) if is_main && !keeps_edits => {
                         target.expected.as_ref().is_ok_and(|expected| from_our_file(expected.source(path)))
                     }
                     Goal::Back(_) | Goal::Drill => false,
@@ -55,7 +56,7 @@ impl NodePlan {
         };
         let (ours, foreign): (Vec<_>, Vec<_>) = activated.iter().flatten().partition(is_ours);
         let upgrade_is_drift = matches!(goal, Goal::Reference { desired, .. } if desired.fields.is_empty())
-            && Surroundings::of(&info, &host).kubelet_version != info.kubelet_version;
+            && Surroundings::of(&info, &host, &target.path).kubelet_version != info.kubelet_version;
         let restarts = matches!(goal, Goal::Drill)
             || activated.is_err()
             || !ours.is_empty()
@@ -119,7 +120,11 @@ impl NodePlan {
     }
 
     pub fn found(&self) -> &Content {
-        self.host.config.as_ref().map_or(&Content::Absent, |file| &file.content)
+        found(&self.host, &self.target.path)
+    }
+
+    pub fn surroundings(&self) -> Surroundings {
+        Surroundings::of(&self.info, &self.host, &self.target.path)
     }
 
     /// Whether the node is to be left alone, and nothing keeps it from its goal.
@@ -133,16 +138,14 @@ impl NodePlan {
 
     /// What differs on the node now from what this plan was made for.
     pub fn outdated_by(&self, host: &HostState) -> Option<String> {
-        let file = |host: &HostState| {
-            host.config.as_ref().map(|file| (file.path.clone(), FileHash::from(&file.content)))
-        };
+        let file = |host| drift::file_at(host, &self.target.path);
         let binary = |host: &HostState| host.next.seen().map(|next| next.binary_replaced);
         if file(host) != file(&self.host) {
             Some(format!("{} has been edited", self.target.path))
         } else if binary(host) != binary(&self.host) {
             Some("the kubelet's binary has been replaced".to_owned())
         } else {
-            Surroundings::of(&self.info, &self.host).changed_in(&Surroundings::of(&self.info, host))
+            self.surroundings().changed_in(&Surroundings::of(&self.info, host, &self.target.path))
         }
     }
 }

@@ -8,14 +8,12 @@ use super::aim::{Goal, Memory, NoAim};
 use super::link::{Link, sign};
 use super::machine::already_there;
 use super::restore_point::{Found, RestorePoint};
-use super::survey::{Early, Survey, unhealthy};
+use super::survey::{Early, Survey, copy_of, unhealthy};
 use super::{NodePlan, NodeReport, Operation, Reach, gates};
 use crate::executor::preflight::preflight;
 use crate::executor::transaction::Subject;
 use crate::plan::Gate;
-use crate::record::change::{
-    Checks, Ending, FileHash, Journal, Kind, Outcome, Revision, Surroundings, Terms, Tolerated,
-};
+use crate::record::change::{Checks, Ending, FileHash, Journal, Kind, Outcome, Revision, Terms, Tolerated};
 use crate::record::node::{Configz, HostState, NodeInfo};
 
 /// A plan that no gate stops, with what it takes to stage it.
@@ -74,16 +72,12 @@ impl Operation {
             .into_iter()
             .chain(journal.last_known_good().map(|good| &good.sha256))
             .collect();
-        let on_disk = survey.host.config.as_ref().map(|file| FileHash::from(&file.content));
-        if wanted.iter().any(|hash| Some(*hash) != on_disk.as_ref()) {
+        if wanted.iter().any(|hash| copy_of(hash, &survey.host, &survey.history).is_none()) {
             survey.refresh(&wanted, false).await?;
         }
         let Survey { link, host, history, journal } = survey;
         let info = link.node().clone();
-        let found_file = host.config.as_ref().map(|file| &file.content);
-        let copy = |hash: &FileHash| {
-            found_file.filter(|found| *hash == (*found).into()).cloned().or_else(|| history.file(hash))
-        };
+        let copy = |hash: &FileHash| copy_of(hash, host, history);
 
         let active = self.active(&info).await?;
         let aim = match goal.aim(&info, host, Memory { journal, copy: &copy }, &self.options.allowed) {
@@ -123,8 +117,7 @@ impl Operation {
             return Err(unhealthy(&info, &shortfall).into());
         }
 
-        let (pending, surroundings) =
-            (gates::pending(&info, host, &plan.active), Surroundings::of(&info, host));
+        let (pending, surroundings) = (gates::pending(&info, host, &plan.active), plan.surroundings());
         let mut journal = journal.clone();
         let found_revision = journal.note_found(Revision {
             number: 0,
@@ -137,8 +130,14 @@ impl Operation {
         });
         if plan.restarts {
             let (pending, baseline, surroundings) = (pending.as_deref(), baseline.as_ref(), &surroundings);
-            let found =
-                Found { content: plan.found(), revision: found_revision, pending, baseline, surroundings };
+            let found = Found {
+                path: &plan.target.path,
+                content: plan.found(),
+                revision: found_revision,
+                pending,
+                baseline,
+                surroundings,
+            };
             let point = RestorePoint::choose(plan.kind, found, Memory { journal: &journal, copy: &copy });
             if let (RestorePoint::Unverified { reason, .. }, Kind::Apply | Kind::Drill) = (&point, plan.kind)
             {

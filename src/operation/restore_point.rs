@@ -17,6 +17,7 @@ pub enum RestorePoint {
 /// The node before the change.
 #[derive(Clone, Copy)]
 pub struct Found<'a> {
+    pub path: &'a str,
     pub content: &'a Content,
     pub revision: u32,
     /// Why a restart would not give the running configuration, if it would not.
@@ -43,8 +44,8 @@ impl RestorePoint {
         };
         let unverified =
             |and: &str| Self::Unverified { reason: format!("{doubt}{and}"), content: found.content.clone() };
-        let Some(good) = memory.journal.last_known_good() else {
-            return unverified(", and the node has no last-known-good");
+        let Some(good) = memory.journal.last_known_good().filter(|good| good.path == found.path) else {
+            return unverified(", and the file has no last-known-good");
         };
         // A drill leaves the file as it is, and a rollback returns to the very state that it leaves.
         let must_be_found = kind == Kind::Drill || kind == Kind::Rollback && found.pending.is_none();
@@ -100,6 +101,7 @@ mod tests {
         CheckName::BUILT_IN.into_iter().filter(|_| passes).for_each(|name| checks.set(name.passed("")));
         let surroundings = &Surroundings { flags_sha256: flags.into(), ..sample::surroundings() };
         let found = Found {
+            path: crate::record::node::sample::CONFIG_PATH,
             content: &Content::of("edited"),
             revision: 3,
             pending,

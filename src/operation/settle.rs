@@ -1,13 +1,16 @@
 //! Finds out what an earlier operation left, and sees it to its end.
 
+use jiff::Timestamp;
+
+use super::aim::found;
 use super::driver::Expected;
 use super::machine::{Conclusion, Transaction};
 use super::recording::{Books, summary};
-use super::survey::{Early, Survey};
+use super::survey::{Early, Survey, copy_of};
 use super::{Event, NodeReport, Operation, Reach, gates};
 use crate::cluster::records::last_change;
-use crate::drift::Target;
-use crate::record::change::{Change, FileHash, Outcome, Summary, Surroundings};
+use crate::drift::{Loaded, Target};
+use crate::record::change::{Change, Ending, FileHash, Outcome, Summary, Surroundings};
 use crate::record::node::NodeInfo;
 use crate::record::reading::Reading;
 
@@ -18,7 +21,12 @@ impl Operation {
             Ok(survey) => survey,
             Err(report) => return *report,
         };
-        let in_doubt = survey.last().is_some_and(|last| survey.history.open || last.is_in_doubt());
+        // Once somebody has put a third file there, the closed operation says nothing more about the node.
+        let on_disk = |last: &Summary| FileHash::from(found(&survey.host, &last.terms.path));
+        let still_shows =
+            |last: &Summary| [&last.terms.candidate, &last.terms.restore_point].contains(&&on_disk(last));
+        let in_doubt =
+            survey.last().is_some_and(|last| survey.history.open || last.is_in_doubt() && still_shows(&last));
         let report = if in_doubt {
             self.settle(&mut survey).await.unwrap_or_else(|report| *report)
         } else if let Some(report) = self.complete_record(&survey).await {
@@ -70,8 +78,8 @@ impl Operation {
             return self.check_as_it_is(survey).await;
         };
         let expected = Expected {
-            candidate: survey.expected(&terms.candidate),
-            restore_point: survey.expected(&terms.restore_point),
+            candidate: survey.expected(&terms.path, &terms.candidate),
+            restore_point: survey.expected(&terms.path, &terms.restore_point),
         };
         let machine = Transaction::inherit(change, self.options.verify_command.is_some());
         let earlier = change.clone();
@@ -82,8 +90,9 @@ impl Operation {
 
         // They count only if the kubelet that passed was started under them.
         let node = survey.link.node();
-        let surroundings =
-            gates::pending_start(node, &survey.host).is_none().then(|| Surroundings::of(node, &survey.host));
+        let surroundings = gates::pending_start(node, &survey.host)
+            .is_none()
+            .then(|| Surroundings::of(node, &survey.host, &terms.path));
         let books = Books {
             journal: survey.journal.clone(),
             operation: &terms.operation,
@@ -121,6 +130,18 @@ impl Operation {
             report.ending.reason =
                 format!("no operation is unfinished, but {}", checks.shortfall().unwrap_or_default());
         }
+        let in_doubt = last_change(survey.link.node()).and_then(Result::ok).filter(Summary::is_in_doubt);
+        if let Some(mut last) = in_doubt.filter(|_| report.outcome() == Outcome::Unchanged) {
+            (last.closed, last.verified_since) = (true, Some(Timestamp::now()));
+            last.outcome.get_or_insert(Outcome::Unknown);
+            let lifted = self.lift_precautions(&last.node, Outcome::Unchanged).await;
+            report.record_error =
+                lifted.and(self.cluster.annotate(&last).await).err().map(|error| error.to_string());
+            report.ending.notes.push(format!(
+                "the node is verified as it is, whatever operation {} left",
+                last.terms.operation
+            ));
+        }
         report.ending.notes.extend(gates::pending(survey.link.node(), &survey.host, &active));
         Ok(report)
     }
@@ -132,20 +153,18 @@ impl Survey {
         Some(summary(self.link.node(), entry))
     }
 
-    fn expected(&self, hash: &FileHash) -> Reading<crate::drift::Loaded> {
-        let on_disk =
-            self.host.config.as_ref().map(|file| file.content.clone()).filter(|found| *hash == found.into());
-        match on_disk.or_else(|| self.history.file(hash)) {
-            Some(content) => {
-                Target::of_content(self.link.node(), &self.host, content).map(|target| target.expected).into()
-            }
+    fn expected(&self, path: &str, hash: &FileHash) -> Reading<Loaded> {
+        match copy_of(hash, &self.host, &self.history) {
+            Some(content) => Target::of_file(self.link.node(), &self.host, path, content)
+                .map(|target| target.expected)
+                .into(),
             None => Reading::Unknown(format!("the copy of {} is missing or damaged", hash.short())),
         }
     }
 }
 
 /// A second look at a change that was closed already cannot see its trial again.
-fn keep_what_was_seen(ending: &mut crate::record::change::Ending, earlier: &Change) {
+fn keep_what_was_seen(ending: &mut Ending, earlier: &Change) {
     if let Some(first) = &earlier.ending
         && ending.rollback.is_some()
     {

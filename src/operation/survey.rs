@@ -13,7 +13,7 @@ use crate::executor::pod::ExecError;
 use crate::executor::transaction::History;
 use crate::plan::{Gate, not_ours};
 use crate::record::change::{FileHash, Journal, Kind, Outcome, STATE_DIR, Summary, Unreadable};
-use crate::record::node::{HostState, NodeInfo, NodeState};
+use crate::record::node::{Content, HostState, NodeInfo, NodeState};
 use crate::record::reading::Reading;
 
 /// A kubelet that somebody has just recovered by hand needs a moment.
@@ -113,6 +113,15 @@ impl Survey {
         self.journal = self.history.journal.clone().map_err(|cause| unreadable_journal(&node, &cause))?;
         Ok(())
     }
+}
+
+/// A file with this hash: one that the kubelet reads now, or else a stored copy.
+pub fn copy_of(hash: &FileHash, host: &HostState, history: &History) -> Option<Content> {
+    let mut in_use = host.config.iter().chain(host.drop_ins.iter().flat_map(|folder| &folder.files));
+    in_use
+        .find(|file| *hash == (&file.content).into())
+        .map(|file| file.content.clone())
+        .or_else(|| history.file(hash))
 }
 
 pub fn unhealthy(node: &NodeInfo, why: &str) -> NodeReport {

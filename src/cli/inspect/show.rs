@@ -134,11 +134,12 @@ async fn known_good(pod: &DebugPod, info: &NodeInfo, host: &HostState) -> Result
     let content =
         copy.ok_or_else(|| format!("the node's copy of revision {} is damaged or gone", revision.number))?;
     let sha256 = content.sha256().map(str::to_owned);
-    let loaded = Target::of_content(info, host, content).ok().and_then(|target| target.expected.ok());
+    let loaded =
+        Target::of_file(info, host, &revision.path, content).ok().and_then(|target| target.expected.ok());
     Ok(Some(KnownGood {
         revision: revision.number,
         sha256,
-        stale: revision.surroundings.changed_in(&Surroundings::of(info, host)),
+        stale: revision.surroundings.changed_in(&Surroundings::of(info, host, &revision.path)),
         config: loaded.map(|effective| effective.configz().clone().into()),
     }))
 }

@@ -24,17 +24,20 @@ pub enum Preflight {
     NotChecked(String),
 }
 
-/// Runs the next binary with the next flags and drop-ins on `candidate` in place of `path`, the file of `--config`.
+/// Runs the next binary with the next flags and drop-ins on `candidate` at `path`: the file of `--config`, or a drop-in.
 pub async fn preflight(pod: &DebugPod, host: &HostState, path: &str, candidate: &[u8]) -> Preflight {
     let command = host.command();
     let words = || std::iter::once(&command.binary).chain(&command.args);
-    let unsuitable = if host.config.as_ref().is_none_or(|file| file.path != path) {
-        Some("only the file of --config can be tried")
-    } else if !command.binary.rsplit('/').next().is_some_and(|program| program.starts_with("kubelet")) {
-        Some("the kubelet is part of another program")
-    } else {
-        words().any(|word| word.contains('\n')).then_some("the kubelet's command line has a line break in it")
-    };
+    let is_main = host.config.as_ref().is_some_and(|file| file.path == path);
+    let folder = host.drop_ins.as_ref().filter(|_| !is_main).map_or("", |folder| &folder.dir);
+    let unsuitable =
+        if !command.binary.rsplit('/').next().is_some_and(|program| program.starts_with("kubelet")) {
+            Some("the kubelet is part of another program")
+        } else {
+            words()
+                .any(|word| word.contains('\n'))
+                .then_some("the kubelet's command line has a line break in it")
+        };
     if let Some(reason) = unsuitable {
         return Preflight::NotChecked(reason.to_owned());
     }
@@ -44,6 +47,7 @@ pub async fn preflight(pod: &DebugPod, host: &HostState, path: &str, candidate: 
         ("cwd", command.cwd.as_bytes()),
         ("target", path.as_bytes()),
         ("candidate", candidate),
+        ("folder", folder.as_bytes()),
     ];
     match pod.exec(Script::on_host(include_str!("preflight.sh")), &inputs, DEADLINE).await {
         Ok(reply) => match ["status", "scratch", "output"].map(|name| reply.text(name)) {

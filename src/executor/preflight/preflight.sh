@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Lets the node's kubelet read a candidate configuration and stop before it does anything with it.
-# Inputs: command (the program, then its arguments, one a line), cwd, candidate, and target, which is
-# the file that the candidate stands in for.
+# Inputs: command (the program, then its arguments, one a line), cwd, candidate, target (the file that the
+# candidate stands in for) and folder (its --config-dir, if it is a drop-in).
 set --
 while IFS= read -r word; do set -- "$@" "$word"; done <"$IN/command"
 cd "$(cat "$IN/cwd")" || exit
@@ -10,7 +10,15 @@ mkdir "$IN/root" "$IN/pki" "$IN/tmp" || exit
 # Only this namespace sees the candidate in the file's place, and relative paths resolve as they will later.
 # A file that does not exist yet has nothing to mount over.
 target=$(cat "$IN/target")
-[ -f "$target" ] || { target= && set -- "$@" "--config=$IN/candidate"; }
+if [ ! -f "$target" ]; then
+  if [ -s "$IN/folder" ]; then
+    cp -RL "$(cat "$IN/folder")/." "$IN/drop-ins" && cp "$IN/candidate" "$IN/drop-ins/${target##*/}" || exit
+    set -- "$@" "--config-dir=$IN/drop-ins"
+  else
+    set -- "$@" "--config=$IN/candidate"
+  fi
+  target=
+fi
 
 # shellcheck disable=SC2016 # The inner shell expands these.
 stand_in='mount --make-rprivate / && { [ -z "$1" ] || mount --bind "$0" "$1"; } && shift && exec "$@"'

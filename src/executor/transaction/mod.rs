@@ -4,9 +4,11 @@
 //! [`Call::send`] does I/O, so the same calls run in a scratch root.
 
 mod reply;
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 pub mod scratch;
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests;
 
 use std::time::Duration;

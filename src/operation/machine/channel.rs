@@ -41,6 +41,8 @@ pub struct Channel {
     /// The Lease's last renewal, and when we saw it move while the channel was gone.
     lease: Option<Timestamp>,
     lease_moved: Option<Duration>,
+    /// Since when `/configz` has answered while exec has not. A new kubelet disowns Pods for a moment.
+    half_open: Option<Duration>,
 }
 
 impl Channel {
@@ -55,12 +57,15 @@ impl Channel {
         let Err(silence) = &sighting.host else {
             self.last_heard = sighting.ended;
             self.boot_id = boot_id.cloned().or(self.boot_id.take());
-            self.lease_moved = None;
+            (self.lease_moved, self.half_open) = (None, None);
             return None;
         };
         if self.boot_id.is_none() {
             self.boot_id = boot_id.cloned();
         }
+        self.half_open = sighting.active.seen().map(|_| self.half_open.unwrap_or(sighting.ended));
+        let waited =
+            self.half_open.map_or(self.gone_for(sighting), |since| sighting.ended.saturating_sub(since));
         let rebooted = boot_id.is_some() && boot_id != self.boot_id.as_ref();
         let renews = self.lease_moved.is_some_and(|at| sighting.ended.saturating_sub(at) < LEASE_RENEWAL);
         let (kind, detail) = match silence {
@@ -73,9 +78,9 @@ impl Channel {
             }
             Silence::PodGone(detail) if sighting.active.seen().is_some() => (LossKind::PodGone, detail),
             Silence::PodGone(detail) | Silence::KubeletRefused(detail) | Silence::Other(detail) => {
-                let kind = if self.gone_for(sighting) < RESTART {
+                let kind = if waited < RESTART {
                     LossKind::KubeletRestarting
-                } else if sighting.active.seen().is_some() {
+                } else if self.half_open.is_some() {
                     LossKind::RuntimeDown
                 } else if renews
                     || matches!(silence, Silence::Other(_)) && self.gone_for(sighting) < LEASE_RENEWAL
@@ -161,7 +166,7 @@ mod tests {
             (round(20, 0, other()), LossKind::KubeletDown),
             (round(20, 18, other()), LossKind::KubeletUnreachable),
             (round(20, 18, refused()), LossKind::KubeletUnreachable),
-            (with_configz(round(20, 18, other())), LossKind::RuntimeDown),
+            (with_configz(round(20, 18, other())), LossKind::KubeletRestarting),
             (with_configz(round(2, 0, Silence::PodGone("deleted".into()))), LossKind::PodGone),
             (rebooted, LossKind::NodeRebooted),
             (round(2, 0, Silence::ApiServer("refused".into())), LossKind::ApiUnreachable),
@@ -172,5 +177,14 @@ mod tests {
             channel.observe(&round(1, 0, refused()));
             assert_eq!(channel.observe(&sighting).unwrap().kind, kind, "{sighting:?}");
         }
+    }
+
+    #[test]
+    fn the_runtime_is_blamed_only_once_the_kubelet_has_answered_for_a_while() {
+        let mut channel = Channel::default();
+        let mut kind_at = |second| {
+            channel.observe(&with_configz(round(second, 0, Silence::Other(String::new())))).unwrap().kind
+        };
+        assert_eq!([kind_at(20), kind_at(29)], [LossKind::KubeletRestarting, LossKind::RuntimeDown]);
     }
 }

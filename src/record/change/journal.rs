@@ -59,9 +59,9 @@ impl Journal {
             .find(|(_, change)| change.kind == Kind::Apply && change.outcome() != Some(Outcome::NotStarted))
     }
 
-    /// The revision that the node was left on, as far as the journal knows.
-    pub fn left_on(&self) -> Option<&Revision> {
-        let newest = self.revisions.last()?;
+    /// The revision that this file was left on, as far as the journal knows.
+    pub fn left_on(&self, path: &str) -> Option<&Revision> {
+        let newest = self.revisions.iter().rfind(|revision| revision.path == path)?;
         match newest.change.as_ref().map(|change| (change, change.outcome())) {
             Some((change, Some(Outcome::RolledBack))) => self.revision(change.before()),
             Some((change, Some(Outcome::NotStarted))) => self.revision(change.found_revision),
@@ -71,7 +71,7 @@ impl Journal {
 
     /// Notes the file as it was found, and gives its revision: a new one unless we left it so.
     pub fn note_found(&mut self, found: Revision) -> u32 {
-        let known = self.left_on().filter(|left| (&left.path, &left.sha256) == (&found.path, &found.sha256));
+        let known = self.left_on(&found.path).filter(|left| left.sha256 == found.sha256);
         let (verified, surroundings) = (found.verified, found.surroundings.clone());
         let number = match known {
             Some(known) => known.number,

@@ -29,7 +29,7 @@ pub struct Revision {
 pub struct Surroundings {
     pub kubelet_version: String,
     pub flags_sha256: String,
-    pub drop_ins_sha256: String,
+    pub other_files_sha256: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,16 +103,16 @@ pub struct Tolerated {
 }
 
 impl Surroundings {
-    /// Those of the node's next start.
-    pub fn of(info: &NodeInfo, host: &HostState) -> Self {
+    /// Those of the node's next start, around the file at `path`.
+    pub fn of(info: &NodeInfo, host: &HostState, path: &str) -> Self {
         let next_version = host.next.seen().and_then(|next| next.version.seen());
         let drop_ins = host.drop_ins.iter().flat_map(|drop_ins| &drop_ins.files);
-        let drop_ins =
-            drop_ins.flat_map(|file| [file.path.as_str(), file.content.sha256().unwrap_or_default()]);
+        let others = host.config.iter().chain(drop_ins).filter(|file| file.path != path);
+        let others = others.flat_map(|file| [file.path.as_str(), file.content.sha256().unwrap_or_default()]);
         Self {
             kubelet_version: next_version.unwrap_or(&info.kubelet_version).clone(),
             flags_sha256: sha256(host.command().args.join("\0").as_bytes()),
-            drop_ins_sha256: sha256(drop_ins.collect::<Vec<_>>().join("\0").as_bytes()),
+            other_files_sha256: sha256(others.collect::<Vec<_>>().join("\0").as_bytes()),
         }
     }
 
@@ -122,8 +122,8 @@ impl Surroundings {
             Some(format!("the kubelet was {} and is {}", self.kubelet_version, now.kubelet_version))
         } else if self.flags_sha256 != now.flags_sha256 {
             Some("the kubelet's flags have changed".to_owned())
-        } else if self.drop_ins_sha256 != now.drop_ins_sha256 {
-            Some("the kubelet's drop-ins have changed".to_owned())
+        } else if self.other_files_sha256 != now.other_files_sha256 {
+            Some("another of the kubelet's files has changed".to_owned())
         } else {
             None
         }

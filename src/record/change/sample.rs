@@ -6,7 +6,11 @@ use super::*;
 use crate::record::node::sample::CONFIG_PATH;
 
 pub fn surroundings() -> Surroundings {
-    Surroundings { kubelet_version: "v1.34.3".into(), flags_sha256: "f".into(), drop_ins_sha256: "d".into() }
+    Surroundings {
+        kubelet_version: "v1.34.3".into(),
+        flags_sha256: "f".into(),
+        other_files_sha256: "d".into(),
+    }
 }
 
 /// A file that was found and passed its checks.

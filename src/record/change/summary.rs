@@ -34,6 +34,9 @@ pub struct Summary {
     pub reason: Option<String>,
     /// Whether the node's journal has the outcome, so that the node is no longer locked.
     pub closed: bool,
+    /// When `resume` found the node healthy on a file that this change knows nothing of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verified_since: Option<Timestamp>,
 }
 
 impl Summary {
@@ -53,6 +56,7 @@ impl Summary {
             outcome: change.outcome(),
             reason: change.ending.as_ref().map(|ending| ending.reason.clone()),
             closed: change.ending.is_some(),
+            verified_since: None,
         }
     }
 
@@ -67,7 +71,7 @@ impl Summary {
 
     /// Whether the change is unfinished, or left the node in a state that nobody has verified.
     pub fn is_in_doubt(&self) -> bool {
-        !self.closed || self.outcome.is_none_or(Outcome::needs_attention)
+        !self.closed || self.outcome.is_none_or(Outcome::needs_attention) && self.verified_since.is_none()
     }
 
     /// Whether `other` would put older knowledge in the place of this.

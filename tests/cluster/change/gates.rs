@@ -37,12 +37,13 @@ fn an_unresolved_trial_keeps_its_values_from_other_nodes() {
     let lab = Lab::borrow(2);
     let (first, second) = (&lab.nodes[0], &lab.nodes[1]);
     lab.open_trial(first, "maxPods: 91", "").signal("KILL").wait();
-    says(
-        &lab.apply_to(second, "maxPods: 91", "").refused_by(&["quarantined"])["reason"],
-        "whose end nobody has seen",
-    );
-    lab.run(format!("resume {first} -o json --verify-command true")).ended(0, "applied");
-    lab.apply_to(second, "maxPods: 91", "--dry-run").ended(0, "planned");
+    let refusal = lab.apply_to(second, "maxPods: 91", "--dry-run").refused_by(&["quarantined"]);
+    says(&refusal["reason"], "whose end nobody has seen");
+
+    let run = lab.apply_to(second, "maxPods: 91", "--verify-command true");
+    run.ended(0, "applied");
+    let resolved = run.stderr.find(&format!("node/{first}  applied"));
+    assert!(resolved.is_some() && resolved < run.stderr.find("staged revision"), "{run}");
     lab.delete_our_pods();
 }
 

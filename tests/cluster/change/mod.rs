@@ -2,6 +2,7 @@
 
 mod bookkeeping;
 mod channel;
+mod drop_in;
 mod gates;
 mod interruption;
 mod main_path;

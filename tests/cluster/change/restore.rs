@@ -114,6 +114,9 @@ fn an_edit_during_the_trial_is_not_overwritten() {
     says(&trial.wait().ended(5, "unknown")["reason"], "somebody else has edited the file");
     assert!(node.config().ends_with("# by hand\n"));
     assert_eq!(lab.quarantine(), [json!(null); 0]);
+
+    says(&lab.resume(node).ended(0, "unchanged")["notes"], "verified as it is");
+    assert!(!lab.run("status $NODES").stdout.contains("resume"));
 }
 
 #[test]

@@ -8,10 +8,10 @@ use crate::cli::ConnectionArgs;
 use crate::cli::inspect::{NodeArgs, PodArgs, ReferenceArgs};
 use crate::error::{Error, Result};
 use crate::operation::rollout::Fleet;
-use crate::operation::{Goal, NodeReport};
+use crate::operation::{Goal, NodeReport, Write};
 use crate::record::change::{Class, Outcome};
 use crate::record::node::NodeInfo;
-use crate::reference::folder::{Assignment, References};
+use crate::reference::folder::{Assignment, Match, References};
 
 /// Bring nodes in line with their references
 ///
@@ -32,6 +32,10 @@ pub struct Args {
 
     #[command(flatten)]
     trial: TrialArgs,
+
+    /// Where the managed fields go
+    #[arg(long, value_name = "WHERE", default_value = "file")]
+    write: Write,
 
     /// Stop after the canaries; a run without this flag goes on from there
     #[arg(long)]
@@ -64,6 +68,12 @@ impl Args {
         }
         let references = self.references.load(&self.nodes.class)?;
         let settings = &references.settings;
+        if self.write == Write::DropIn && settings.mode == Match::Bytes {
+            return Err(Error::new(
+                "match bytes is about the main file, so it cannot be written as a drop-in",
+            )
+            .hint("use --match all, or --write=file"));
+        }
         let (options, output) = (self.change.options(&self.trial, settings), self.change.output);
         let mut course = self.pace.course(&self.change, &self.pods, settings);
         course.pace.canary_only = self.canary_only;
@@ -71,14 +81,14 @@ impl Args {
             let (references, nodes, drain, pace) = (&references, &self.nodes, course.drain, course.pace);
             return recorded::plan(
                 path,
-                &recorded::Request { references, nodes, options, drain, pace, output },
+                &recorded::Request { references, nodes, options, drain, pace, output, write: self.write },
             );
         }
 
         let cluster = connection.connect_with(settings).await?;
         let mut fleet = Fleet { goals: Vec::new(), skipped: Vec::new() };
         for node in self.nodes.select(&cluster, settings).await? {
-            match goal(&references, &node)? {
+            match goal(&references, &node, self.write)? {
                 Ok(goal) => fleet.goals.push((node, goal)),
                 Err(skipped) => fleet.skipped.push(*skipped),
             }
@@ -91,12 +101,12 @@ impl Args {
 }
 
 /// What the references want of a node, or its report if they say nothing of it.
-fn goal(references: &References, node: &NodeInfo) -> Result<Result<Goal, Box<NodeReport>>> {
+fn goal(references: &References, node: &NodeInfo, write: Write) -> Result<Result<Goal, Box<NodeReport>>> {
     let settings = &references.settings;
     let class = |name: &str| Class { name: name.to_owned(), label: settings.class_label.clone() };
     Ok(match references.assign(node)? {
         Assignment::Desired(desired) => {
-            Ok(Goal::Reference { desired, class: settings.class_of(node).map(class) })
+            Ok(Goal::Reference { desired, class: settings.class_of(node).map(class), write })
         }
         Assignment::Skipped(reason) => Err(NodeReport::new(node, Outcome::NotStarted, reason).into()),
     })

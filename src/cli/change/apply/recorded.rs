@@ -8,7 +8,7 @@ use crate::cli::inspect::{NodeArgs, recorded};
 use crate::cli::ui;
 use crate::error::Result;
 use crate::operation::rollout::{Account, Outline, Pace};
-use crate::operation::{Draining, NodeReport, Options, exit_code};
+use crate::operation::{Draining, NodeReport, Options, Write, exit_code};
 use crate::record::change::Outcome;
 use crate::record::workload::Workloads;
 use crate::reference::folder::References;
@@ -24,6 +24,7 @@ pub struct Request<'a> {
     pub options: Options,
     pub drain: Option<Draining>,
     pub pace: Pace,
+    pub write: Write,
     pub output: Option<Format>,
 }
 
@@ -32,7 +33,7 @@ pub fn plan(path: &Path, request: &Request<'_>) -> Result<u8> {
     let snapshot = recorded::open(path, request.nodes, &references.settings)?;
     let mut outline = Outline::default();
     for mut node in snapshot.nodes {
-        match goal(references, &node.info)? {
+        match goal(references, &node.info, request.write)? {
             Ok(goal) => {
                 let workloads = node
                     .workloads

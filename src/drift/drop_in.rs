@@ -1,0 +1,153 @@
+//! The managed fields as a drop-in of our own, so that they outlast whoever rewrites the main file.
+//!
+//! A drop-in does not mean what the same text means in the main file: maps merge with what is there, and
+//! no default follows from it. So the text is mended until the model gives what the reference asks for.
+
+use serde_json::Value;
+
+use super::disk::{Kubelet, disk, summary};
+use super::scope::{is_managed, is_named};
+use super::target::{NoTarget, Target, between, wanted_content};
+use crate::kubelet::{self, Change, Difference, Effective, FieldPath, File, Source, Version};
+use crate::record::node::{Content, HostFile, HostState, NodeInfo};
+use crate::reference::folder::Desired;
+
+/// It sorts after the drop-ins that distributions write.
+const OWN_NAME: &str = "99-kubeletcfg.conf";
+
+/// Where our drop-in goes, if the kubelet has a folder for it.
+pub fn own_drop_in(host: &HostState) -> Option<String> {
+    host.drop_ins.as_ref().map(|folder| format!("{}/{OWN_NAME}", folder.dir.trim_end_matches('/')))
+}
+
+/// What is at `path`, if that is the kubelet's main file or our drop-in.
+pub fn file_at<'a>(host: &'a HostState, path: &str) -> Option<&'a Content> {
+    let drop_ins = host.drop_ins.iter().flat_map(|folder| &folder.files);
+    let found = host.config.iter().chain(drop_ins).find(|file| file.path == path).map(|file| &file.content);
+    found.or_else(|| own_drop_in(host).filter(|own| own == path).map(|_| &Content::Absent))
+}
+
+impl Target {
+    /// These bytes, or no file at all, at `path`.
+    pub fn of_file(
+        info: &NodeInfo,
+        host: &HostState,
+        path: &str,
+        content: Content,
+    ) -> Result<Self, NoTarget> {
+        match file_at(host, path) {
+            None => Err(NoTarget::Uneditable(format!("the kubelet no longer reads {path}"))),
+            Some(_) if host.config.as_ref().is_some_and(|main| main.path == path) => {
+                Self::of_content(info, host, content)
+            }
+            Some(_) => Ok(Self::with_drop_in(info, host, path, content)),
+        }
+    }
+
+    /// Our drop-in at `path`, with every managed field in it.
+    pub fn of_drop_in(
+        info: &NodeInfo,
+        host: &HostState,
+        path: &str,
+        desired: &Desired,
+    ) -> Result<Self, NoTarget> {
+        let kubelet = Kubelet::next(info, host);
+        let (wanted, implied) = wanted(&kubelet, host, desired)?;
+        let found = file_at(host, path).and_then(Content::bytes).map_or(&[][..], |bytes| bytes);
+        let named = desired.reference.fields().iter().filter(|named| is_managed(desired, &named.path));
+        let mut changes: Vec<_> = named
+            .map(|named| Change {
+                path: named.path.clone(),
+                value: named
+                    .value
+                    .as_ref()
+                    .map(|written| named.path.get(wanted.configz()).unwrap_or(written).clone()),
+            })
+            .collect();
+        let mut mended = Vec::<FieldPath>::new();
+        loop {
+            let edited = kubelet::edit(File { path, bytes: found }, &changes);
+            let content = edited.map(Content::of).map_err(|fault| NoTarget::Uneditable(fault.to_string()))?;
+            let mut target = Self::with_drop_in(info, host, path, content);
+            target.ignored = desired.reference.ignored_by(kubelet.version);
+            let Ok(expected) = &target.expected else { return Ok(target) };
+
+            let is_foreign = |field: &FieldPath| match expected.source(field) {
+                Source::Flag(_) => true,
+                Source::DropIn(place) => *place.file != *path,
+                Source::Default | Source::File(_) => false,
+            };
+            let mut gaps = between(&wanted, expected);
+            gaps.retain(|gap| {
+                is_managed(desired, &gap.path) || implied.contains(&gap.path) && !is_foreign(&gap.path)
+            });
+            let fresh: Vec<_> = gaps.iter().filter(|gap| !mended.contains(&gap.path)).collect();
+            if !fresh.is_empty() {
+                mended.extend(fresh.iter().map(|gap| gap.path.clone()));
+                changes.extend(fresh.into_iter().map(|gap| mend(gap, kubelet.version)));
+                continue;
+            }
+            if let Some(Difference { path, .. }) = gaps.iter().find(|gap| !is_foreign(&gap.path)) {
+                let version = kubelet.version;
+                let reason =
+                    format!("on kubelet {version}, no drop-in can give {path} its value; use --write=file");
+                return Err(NoTarget::Uneditable(reason));
+            }
+            target.shadowed = gaps;
+            return Ok(target);
+        }
+    }
+
+    fn with_drop_in(info: &NodeInfo, host: &HostState, path: &str, content: Content) -> Self {
+        let mut then = host.clone();
+        if let Some(folder) = &mut then.drop_ins {
+            folder.files.retain(|file| file.path != path);
+            let file = HostFile { path: path.to_owned(), link_target: None, content: content.clone() };
+            folder.files.extend((content != Content::Absent).then_some(file));
+        }
+        let expected = disk(info, &then);
+        let changed = match (disk(info, host), &expected) {
+            (Ok(before), Ok(after)) => between(&before, after),
+            _ => Vec::new(),
+        };
+        Self { path: path.to_owned(), content, changed, expected, shadowed: Vec::new(), ignored: Vec::new() }
+    }
+}
+
+/// What an edit of the main file would ask for, and the fields that follow from the named ones there.
+fn wanted(
+    kubelet: &Kubelet<'_>,
+    host: &HostState,
+    desired: &Desired,
+) -> Result<(Effective, Vec<FieldPath>), NoTarget> {
+    let Some(main) = &host.config else {
+        return Ok((desired.reference.effective(kubelet.version), Vec::new()));
+    };
+    let load = |content: &Content| {
+        kubelet.load_alone(content).map_err(|faults| NoTarget::Uneditable(summary(&faults)))
+    };
+    let (now, wanted) = (load(&main.content)?, load(&wanted_content(kubelet, main, desired)?)?);
+    let moved = between(&now, &wanted).into_iter().map(|difference| difference.path);
+    let implied = moved.filter(|path| !is_named(desired, path)).collect();
+    Ok((wanted, implied))
+}
+
+/// What a drop-in must say to get the wanted (left) value. Only from 1.32 does `null` remove anything.
+fn mend(gap: &Difference, version: Version) -> Change {
+    let value = match (&gap.left, gap.path.field()) {
+        (Some(value), _) => value.clone(),
+        (None, _) if gap.path.key().is_some() => {
+            let is_threshold = matches!(gap.path.name(), "evictionHard" | "evictionSoft");
+            if is_threshold && version < Version::minor(32) { "0%".into() } else { Value::Null }
+        }
+        (None, Some(field)) if !field.keeps_zero || gap.right.as_ref().is_some_and(Value::is_array) => {
+            field.kind.zero()
+        }
+        (None, _) => Value::Null,
+    };
+    Change { path: gap.path.clone(), value: Some(value) }
+}
+
+#[cfg(test)]
+#[path = "drop_in_tests.rs"]
+mod tests;

@@ -1,0 +1,36 @@
+//! `apply --write=drop-in`.
+
+use serde_json::json;
+
+use super::support::says;
+use crate::harness::Lab;
+
+#[test]
+fn a_drop_in_gives_the_reference_and_its_first_rollback_removes_it() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let traps =
+        "evictionHard: {memory.available: 150Mi}\nmaxParallelImagePulls: 3\nnodeStatusUpdateFrequency: 8s\n";
+    let flags = "--write=drop-in --allow channel-risk";
+    says(&lab.apply_to(node, traps, flags).refused_by(&["unsupported"])["reason"], "--config-dir");
+
+    node.write(
+        "/etc/kubelet.d/10-site.conf",
+        "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 90\n",
+    );
+    node.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--config-dir=/etc/kubelet.d\n").restart();
+    let (main, before) = (node.config(), node.configz());
+    assert_eq!(lab.apply_to(node, traps, flags).ended(0, "applied")["plan"]["preflight"], "passed");
+    let active = node.configz();
+    assert_eq!(active["evictionHard"], json!({"memory.available": "150Mi"}));
+    assert_eq!(
+        ["serializeImagePulls", "nodeStatusReportFrequency", "maxPods"].map(|field| &active[field]),
+        [&json!(false), &json!("8s"), &json!(90)]
+    );
+    assert_eq!((node.config(), lab.run("diff -f reference.yaml $NODES").code), (main, 0));
+    lab.apply_to(node, traps, flags).ended(0, "unchanged");
+    assert_eq!(lab.report(format!("show {node} -o json"))["lastKnownGood"]["stale"], json!(null));
+
+    lab.roll_back(node, "--allow channel-risk").ended(0, "restored");
+    assert_eq!((node.sh("ls -A /etc/kubelet.d"), node.configz()), ("10-site.conf\n".to_owned(), before));
+}
