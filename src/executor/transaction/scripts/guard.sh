@@ -80,9 +80,9 @@ watch_trial() {
 
 keep_log() {
   since=$(value trial-stopped)
-  timeout 2 journalctl --sync 2>/dev/null # a kubelet's last words may still be on their way
-  timeout 5 journalctl --quiet --no-pager --output=cat --lines=30 "--unit=$unit" "--since=@${since:-0}" \
-    >"$op/kubelet.log" 2>/dev/null || true
+  # Beside --since, --lines would give the first lines.
+  timeout 5 journalctl --quiet --no-pager --output=cat "--unit=$unit" "--since=@${since:-0}" 2>/dev/null |
+    tail -n 30 >"$op/kubelet.log" || true
 }
 
 run_trial() {
