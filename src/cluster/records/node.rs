@@ -14,7 +14,12 @@ const LAST_CHANGE: &str = "kubeletcfg.io/last-change";
 
 /// What the Node says of its last change, if it has had one.
 pub fn last_change(node: &NodeInfo) -> Option<Result<Summary, Unreadable>> {
-    node.annotations.get(LAST_CHANGE).map(|json| Summary::open(json.as_bytes()))
+    let opened = Summary::open(node.annotations.get(LAST_CHANGE)?.as_bytes());
+    // A kubelet can edit its own annotations, so they must not speak for another node.
+    Some(opened.map(|mut summary| {
+        summary.node.clone_from(&node.name);
+        summary
+    }))
 }
 
 impl Cluster {

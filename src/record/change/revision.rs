@@ -49,6 +49,7 @@ pub struct Author {
     /// The references' Git commit, with `-dirty` if they had uncommitted changes.
     pub commit: Option<String>,
     /// Where the operation's records in the cluster are.
+    #[serde(deserialize_with = "super::terms::word")]
     pub namespace: String,
 }
 

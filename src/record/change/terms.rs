@@ -115,7 +115,7 @@ pub struct Terms {
 }
 
 impl Terms {
-    /// Whether an operation's or a unit's name can stand in a path, a unit file and a line of words.
+    /// Whether a name can stand in a path, a URL, a unit file and a line of words.
     pub fn is_word(text: &str) -> bool {
         text.starts_with(|first: char| first.is_ascii_alphanumeric())
             && text.chars().all(|next| next.is_ascii_alphanumeric() || "-_.@:\\".contains(next))
@@ -130,7 +130,7 @@ impl Terms {
     }
 }
 
-fn word<'de, D: serde::Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+pub(super) fn word<'de, D: serde::Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     let text = String::deserialize(input)?;
     if Terms::is_word(&text) {
         Ok(text)
