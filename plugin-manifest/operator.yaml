@@ -28,6 +28,11 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]
+  # What kubeadm would write at the next upgrade.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kubelet-config]
+    verbs: [get]
   # Naming a serving certificate that waits for approval.
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests]

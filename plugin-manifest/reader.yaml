@@ -1,40 +1,12 @@
-# For diff, show, snapshot, status, history, doctor and cleanup. The plugin changes no node with these
-# roles, but their holder could: a privileged Pod and nodes/proxy each amount to root on a node.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: kubeletcfg-reader
-rules:
-  # Choosing nodes.
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [get, list]
-  # /configz. Not needed with --files-only.
-  - apiGroups: [""]
-    resources: [nodes/proxy]
-    verbs: [get]
-  # Finding our namespace, and telling which cluster this is.
-  - apiGroups: [""]
-    resources: [namespaces]
-    resourceNames: [kubeletcfg, kube-system]
-    verbs: [get]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: kubeletcfg-reader
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubeletcfg-reader}
-subjects:
-  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: kubeletcfg-readers}
-  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: kubeletcfg-operators}
----
+# For diff, show, snapshot, doctor, cleanup and a node's history, on top of the viewer's roles. The
+# plugin changes no node with it, but its holder could: a privileged Pod is root on a node.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kubeletcfg-reader
   namespace: kubeletcfg
 rules:
-  # Debug Pods. Not needed with --active-only.
+  # Debug Pods.
   - apiGroups: [""]
     resources: [pods]
     verbs: [create, get, list, delete]
@@ -42,10 +14,6 @@ rules:
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [get, create]
-  # The records of operations and quarantine.
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -27,6 +27,20 @@ pub enum Status {
     Skipped,
 }
 
+impl Status {
+    pub const ALL: [Self; 4] = [Self::InSync, Self::DriftDetected, Self::Unknown, Self::Skipped];
+
+    /// As in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InSync => "in_sync",
+            Self::DriftDetected => "drift_detected",
+            Self::Unknown => "unknown",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct NodeDiff {
     pub name: String,

@@ -38,6 +38,18 @@ pub enum Cause {
     PendingRestart,
 }
 
+impl Cause {
+    /// As in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::DropIn => "drop_in",
+            Self::Flag => "flag",
+            Self::PendingRestart => "pending_restart",
+        }
+    }
+}
+
 /// A field's value in one state, with any secret masked.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Cell {

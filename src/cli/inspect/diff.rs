@@ -2,14 +2,16 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use super::external::ExternalDiff;
 use super::survey::{StateArgs, Survey};
 use super::{NodeArgs, PodArgs, ReferenceArgs, recorded};
 use crate::cli::{ConnectionArgs, ui};
+use crate::cluster::records::last_change;
 use crate::drift::{Asked, Fleet};
 use crate::error::Result;
 use crate::record::node::{NodeInfo, Recorded};
 use crate::reference::folder::{Assignment, Budget, Desired, References};
-use crate::report::diff::{DiffReport, Summary};
+use crate::report::diff::{Bookkeeping, DiffReport, Summary};
 use crate::report::document::Format;
 
 const IN_SYNC: u8 = 0;
@@ -23,14 +25,18 @@ const NOT_KNOWN: u8 = 2;
 ///
 /// Exits 0 if every node is in sync, 1 on drift, and 2 on an error or a node that is unknown or skipped.
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  kubectl kubeletcfg diff -f references/
+  kubectl kubeletcfg diff -f gpu.yaml -l accelerator=nvidia -u
+  kubectl kubeletcfg diff -f references/ --active-only --max-unknown 2% -o json")]
 pub struct Args {
     /// Show the change to each file as a unified diff
     #[arg(short, long, conflicts_with_all = ["output", "active_only"])]
     unified: bool,
 
-    /// Print a report for programs
+    /// Another form of the report
     #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Format>,
+    output: Option<Output>,
 
     #[command(flatten)]
     states: StateArgs,
@@ -53,15 +59,36 @@ pub struct Args {
     pods: PodArgs,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Output {
+    Json,
+    Yaml,
+    /// One row a node
+    Wide,
+    /// The drifted nodes
+    Name,
+    /// For a pull request
+    Markdown,
+    /// Metrics in the text format
+    Prometheus,
+}
+
+/// Where the nodes were read, and what was seen there beside them.
+struct Reading {
+    context: String,
+    snapshot_taken_at: Option<Timestamp>,
+    books: Bookkeeping,
+}
+
 impl Args {
     pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
         let references = self.references.load(&self.nodes.class)?;
         let StateArgs { active_only, files_only } = self.states;
         let asked = Asked { disk: !active_only, active: !files_only, masked: self.snapshot.is_some() };
         let mut fleet = Fleet::new(asked);
-        let (context, snapshot_taken_at) = match &self.snapshot {
+        let Reading { context, snapshot_taken_at, books } = match &self.snapshot {
             Some(path) => self.compare_snapshot(path, &references, &mut fleet)?,
-            None => (self.compare_cluster(connection, &references, &mut fleet).await?, None),
+            None => self.compare_cluster(connection, &references, &mut fleet).await?,
         };
 
         let nodes = fleet.finish();
@@ -75,7 +102,7 @@ impl Args {
             summary: Summary::of(&nodes),
             nodes: &nodes,
         };
-        self.print(&report)?;
+        self.print(&report, &books)?;
         let tolerated =
             self.max_unknown.or(references.settings.max_unknown).map_or(0, |it| it.of(nodes.len()));
         Ok(exit_code(report.summary, tolerated))
@@ -86,44 +113,71 @@ impl Args {
         connection: &ConnectionArgs,
         references: &References,
         fleet: &mut Fleet,
-    ) -> Result<String> {
+    ) -> Result<Reading> {
         let settings = &references.settings;
         let cluster = connection.connect_with(settings).await?;
-        let nodes = assign(self.nodes.select(&cluster, settings).await?, |node| node, references, fleet)?;
+        let nodes = self.nodes.select(&cluster, settings).await?;
+        let mut books = Bookkeeping { unfinished: unfinished(&nodes), quarantined: None };
+        if self.output == Some(Output::Prometheus) {
+            match cluster.quarantine().await {
+                Ok(entries) => books.quarantined = Some(entries.len()),
+                Err(error) => ui::warning(&format!("the quarantine could not be read: {error}")),
+            }
+        }
+        let nodes = assign(nodes, |node| node, references, fleet)?;
         let survey = &Survey::new(&cluster, settings, &self.pods, self.states);
         let read = |(info, desired)| async move { (survey.read(info).await, desired) };
         survey
             .each(nodes, read, |(state, desired)| fleet.add(&state, settings.class_of(&state.info), &desired))
             .await?;
-        Ok(cluster.context().to_owned())
+        Ok(Reading { context: cluster.context().to_owned(), snapshot_taken_at: None, books })
     }
 
-    fn compare_snapshot(
-        &self,
-        path: &Path,
-        references: &References,
-        fleet: &mut Fleet,
-    ) -> Result<(String, Option<Timestamp>)> {
+    fn compare_snapshot(&self, path: &Path, references: &References, fleet: &mut Fleet) -> Result<Reading> {
         let snapshot = recorded::open(path, &self.nodes, &references.settings)?;
+        let books = Bookkeeping {
+            unfinished: unfinished(snapshot.nodes.iter().map(|node| &node.info)),
+            quarantined: None,
+        };
         for (node, desired) in assign(snapshot.nodes, |node: &Recorded| &node.info, references, fleet)? {
             let state = node.into_state();
             fleet.add(&state, references.settings.class_of(&state.info), &desired);
         }
-        Ok((snapshot.context, Some(snapshot.taken_at)))
+        Ok(Reading { context: snapshot.context, snapshot_taken_at: Some(snapshot.taken_at), books })
     }
 
-    fn print(&self, report: &DiffReport<'_>) -> Result<()> {
-        if let Some(format) = self.output {
-            ui::result(&format.document("DiffReport", report)?);
-        } else if self.unified {
-            ui::note(&report.heading());
-            ui::result(&report.patches());
-            ui::note(&(report.remarks().concat() + &report.totals()));
-        } else {
-            ui::result(&report.text());
+    fn print(&self, report: &DiffReport<'_>, books: &Bookkeeping) -> Result<()> {
+        let external = ExternalDiff::from_environment().filter(|_| !self.states.active_only);
+        match (self.output, external) {
+            (Some(Output::Json), _) => ui::result(&Format::Json.document("DiffReport", report)?),
+            (Some(Output::Yaml), _) => ui::result(&Format::Yaml.document("DiffReport", report)?),
+            (Some(Output::Wide), _) => ui::result(&report.wide()),
+            (Some(Output::Markdown), _) => ui::result(&report.markdown()),
+            (Some(Output::Prometheus), _) => ui::result(&report.prometheus(books, Timestamp::now())),
+            (Some(Output::Name), _) => {
+                ui::result(&report.names());
+                report.remarks().iter().for_each(|remark| ui::note(remark));
+            }
+            (None, Some(external)) => {
+                // Files alone would not show a flag or a pending restart.
+                ui::note(&report.text());
+                external.show(report.nodes)?;
+            }
+            (None, None) if self.unified => {
+                ui::note(&report.heading());
+                ui::result(&report.patches());
+                ui::note(&(report.remarks().concat() + &report.totals()));
+            }
+            (None, None) => ui::result(&report.text()),
         }
         Ok(())
     }
+}
+
+fn unfinished<'a>(nodes: impl IntoIterator<Item = &'a NodeInfo>) -> Vec<String> {
+    let is_open =
+        |node: &&NodeInfo| last_change(node).is_some_and(|change| !change.is_ok_and(|it| it.closed));
+    nodes.into_iter().filter(is_open).map(|node| node.name.clone()).collect()
 }
 
 /// The nodes that have a reference, each with it. The others are entered as skipped.

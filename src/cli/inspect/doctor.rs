@@ -14,8 +14,9 @@ use crate::report::document::Format;
 
 const FAULTS_FOUND: u8 = 1;
 
-const MANIFEST: [&str; 3] = [
+const MANIFEST: [&str; 4] = [
     include_str!("../../../plugin-manifest/namespace.yaml"),
+    include_str!("../../../plugin-manifest/viewer.yaml"),
     include_str!("../../../plugin-manifest/reader.yaml"),
     include_str!("../../../plugin-manifest/operator.yaml"),
 ];

@@ -4,6 +4,7 @@ mod arguments;
 mod cleanup;
 mod diff;
 mod doctor;
+mod external;
 mod interrupt;
 pub mod recorded;
 mod show;

@@ -78,7 +78,8 @@ impl References {
             None if Path::new(SETTINGS_FILE).exists() => Path::new("."),
             None => {
                 return Err(Error::new(format!("no references: the current folder has no {SETTINGS_FILE}"))
-                    .hint("name a file or a folder with -f"));
+                    .hint("name a file or a folder with -f")
+                    .hint("or make references from what the nodes run now: kubectl kubeletcfg init"));
             }
         };
         let is_folder = path != "-" && path.is_dir();

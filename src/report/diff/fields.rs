@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use owo_colors::OwoColorize;
 
-use super::{DiffReport, grouped, unified};
-use crate::drift::{Cause, Cell, NodeDiff, Row, Status};
-use crate::record::node::{HostFile, KUBELET_SILENT};
+use super::{DiffReport, grouped};
+use crate::drift::{Cause, Cell, Excepted, NodeDiff, Row, Status};
+use crate::record::node::KUBELET_SILENT;
 use crate::report::text::{count, escape, some_names, table};
 
 impl DiffReport<'_> {
@@ -20,48 +20,16 @@ impl DiffReport<'_> {
         parts.collect::<Vec<_>>().join("\n")
     }
 
-    /// Each change to a file once, for all the nodes that need it.
-    pub fn patches(&self) -> String {
-        let drifted = self.nodes.iter().filter(|node| node.status == Status::DriftDetected);
-        let changes = drifted.map(|node| {
-            let change = node.comparison.file.as_ref().zip(node.comparison.wanted_file.as_ref());
-            let is_right = change.is_some_and(|(file, wanted)| file.content.sha256() == wanted.sha256());
-            let beyond_the_file = |row: &&Row| change.is_none() || is_right || row.cause != Some(Cause::File);
-            let rows: Vec<&Row> = node.comparison.fields.iter().filter(beyond_the_file).collect();
-            ((change.filter(|_| !is_right), rows, &node.problems), node.name.as_str())
-        });
-        let patch = |((change, rows, problems), names): (
-            (Option<(&HostFile, _)>, Vec<&Row>, &Vec<String>),
-            Vec<&str>,
-        )| {
-            let mut comments = vec![some_names(&names)];
-            comments.extend(rows.iter().map(|row| escape(&format!("{}: {}", row.path, cause(row)))));
-            comments.extend(problems.iter().map(|problem| escape(problem)));
-            let comments: String = comments.iter().map(|comment| format!("# {comment}\n")).collect();
-            let name = |path: &str| format!("{}{path}", names.first().unwrap_or(&""));
-            comments
-                + &change
-                    .map(|(file, wanted)| unified(&name(&file.path), &file.content, wanted))
-                    .unwrap_or_default()
-        };
-        grouped(changes).into_iter().map(patch).collect()
-    }
-
     /// All that is not drift: exceptions, notes, and what could not be judged.
     pub fn remarks(&self) -> Vec<String> {
-        let each = |of: &dyn Fn(&NodeDiff) -> Vec<String>| {
-            grouped(
-                self.nodes.iter().flat_map(|node| of(node).into_iter().map(|it| (it, node.name.as_str()))),
-            )
-        };
         let lines = |word: &str, groups: Vec<(String, Vec<&str>)>| {
             let line = |(text, names): &(String, Vec<&str>)| {
                 format!("{word} {}: {}\n", some_names(names), escape(text))
             };
             groups.iter().map(line).collect::<String>()
         };
-        let excepted = lines(&"excepted:".cyan().to_string(), each(&exceptions));
-        let notes = lines(&"note:".cyan().to_string(), each(&|node| node.notes.clone()));
+        let excepted = lines(&"excepted:".cyan().to_string(), self.by_remark(exceptions));
+        let notes = lines(&"note:".cyan().to_string(), self.by_remark(|node| node.notes.clone()));
         let unread = self.nodes.iter().filter(|node| !node.reasons.is_empty()).map(|node| {
             let word = match node.status {
                 Status::Skipped => "skipped",
@@ -100,25 +68,30 @@ impl DiffReport<'_> {
         if rows.is_empty() {
             return String::new();
         }
-        let (disk, active) = (self.compared.contains(&"disk"), self.compared.contains(&"active"));
-        let shown = [true, true, disk, active, disk];
         let cells = |row: &Row| {
-            let state = |cell: &Cell| {
-                if cell.is_unseen() { "<unknown>".to_owned() } else { escape(&cell.to_string()) }
-            };
             let desired = escape(&row.desired.to_string()).green().to_string();
-            only(
-                shown,
-                [escape(&row.path), desired, state(&row.disk), state(&row.active), escape(&cause(row))],
-            )
+            let [disk, active] = [&row.disk, &row.active].map(|cell| escape(&observed(cell)));
+            self.columns([escape(&row.path), desired, disk, active, escape(&cause(row))])
         };
-        let header = only(shown, ["FIELD", "DESIRED", "DISK", "ACTIVE", "CAUSE"]);
+        let header = self.columns(["FIELD", "DESIRED", "DISK", "ACTIVE", "CAUSE"]);
         table("  ", &header, &rows.iter().map(cells).collect::<Vec<_>>())
+    }
+
+    /// Of field, desired, disk, active and cause, those that were compared.
+    pub(super) fn columns<T>(&self, columns: [T; 5]) -> Vec<T> {
+        let (disk, active) = (self.compared.contains(&"disk"), self.compared.contains(&"active"));
+        let shown = columns.into_iter().zip([true, true, disk, active, disk]);
+        shown.filter_map(|(column, is_shown)| is_shown.then_some(column)).collect()
+    }
+
+    /// Each remark once, with the nodes that it is about.
+    pub(super) fn by_remark(&self, of: impl Fn(&NodeDiff) -> Vec<String>) -> Vec<(String, Vec<&str>)> {
+        grouped(self.nodes.iter().flat_map(|node| of(node).into_iter().map(|it| (it, node.name.as_str()))))
     }
 }
 
-fn only<T, const N: usize>(shown: [bool; N], columns: [T; N]) -> Vec<T> {
-    columns.into_iter().zip(shown).filter_map(|(column, shown)| shown.then_some(column)).collect()
+pub(super) fn observed(cell: &Cell) -> String {
+    if cell.is_unseen() { "<unknown>".to_owned() } else { cell.to_string() }
 }
 
 /// The layer that decides the disk state, not yet escaped.
@@ -130,7 +103,7 @@ pub(super) fn source(row: &Row) -> String {
     }
 }
 
-fn cause(row: &Row) -> String {
+pub(super) fn cause(row: &Row) -> String {
     match (row.cause, source(row)) {
         (Some(Cause::PendingRestart), source) => format!("pending restart ({source})"),
         (_, source) if source == "default" => "not set".to_owned(),
@@ -138,8 +111,8 @@ fn cause(row: &Row) -> String {
     }
 }
 
-fn exceptions(node: &NodeDiff) -> Vec<String> {
-    let line = |excepted: &crate::drift::Excepted| {
+pub(super) fn exceptions(node: &NodeDiff) -> Vec<String> {
+    let line = |excepted: &Excepted| {
         let Row { path, desired, disk, active, .. } = &excepted.row;
         let found =
             if active.is_unseen() || (active == desired && !disk.is_unseen()) { disk } else { active };

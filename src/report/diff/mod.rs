@@ -2,7 +2,11 @@
 
 mod doctor;
 mod fields;
+mod listing;
+mod markdown;
 mod node;
+mod patches;
+mod prometheus;
 mod unified;
 
 use jiff::Timestamp;
@@ -13,6 +17,8 @@ use crate::reference::folder::{Match, Origin};
 use crate::report::text::{count, escape};
 pub use doctor::{Check, DoctorReport, NodeCheck};
 pub use node::NodeReport;
+pub use patches::file_change;
+pub use prometheus::Bookkeeping;
 pub use unified::unified;
 
 #[derive(Serialize)]
@@ -90,6 +96,10 @@ impl Summary {
 }
 
 impl DiffReport<'_> {
+    fn drifted(&self) -> impl Iterator<Item = &NodeDiff> {
+        self.nodes.iter().filter(|node| node.status == Status::DriftDetected)
+    }
+
     /// What was compared with what.
     pub fn heading(&self) -> String {
         let cluster = match self.snapshot_taken_at {

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 use super::{AS_LENT, assert_says, assert_unknown, diff, lab_with};
 use crate::harness::Lab;
 
+const ROLES: [&str; 3] = ["kubeletcfg-viewer", "kubeletcfg-reader", "kubeletcfg-operator"];
+
 /// A user with the rules of these roles of the printed manifest, in the test's own namespace.
 fn user_with(lab: &Lab, roles: &[&str]) -> String {
     let manifest = lab.run("doctor --print-manifest").stdout;
@@ -20,19 +22,41 @@ fn user_with(lab: &Lab, roles: &[&str]) -> String {
 }
 
 #[test]
-fn the_manifests_roles_are_enough() {
+fn each_command_runs_under_exactly_its_role() {
     let lab = lab_with(1, AS_LENT);
-    let reader = user_with(&lab, &["kubeletcfg-reader"]);
-    assert_eq!(diff(&lab, &reader, 0)[0]["status"], "in_sync");
-    let doctor = lab.run(format!("doctor $NODES {reader}"));
-    assert_says(&doctor, 0, "you may not patch nodes");
-    assert_says(&lab.run(format!("cleanup {reader}")), 0, "No debug Pods");
+    let node = &lab.nodes[0];
+    let succeeds = |command: &str, user: &str| {
+        let run = lab.run(format!("{command} {user}"));
+        assert!(run.code == 0 && run.stderr.is_empty(), "{command}:\n{run}");
+    };
+    let viewer = user_with(&lab, &ROLES[..1]);
+    succeeds("diff -f r.yaml $NODES --active-only -o prometheus", &viewer);
+    succeeds(&format!("show {node} --active-only"), &viewer);
+    succeeds("snapshot $NODES --active-only --no-workloads", &viewer);
+    succeeds("status $NODES", &viewer);
+    assert_unknown(&diff(&lab, &viewer, 2)[0], "you may not create pods");
 
-    let operator = user_with(&lab, &["kubeletcfg-reader", "kubeletcfg-operator"]);
+    let reader = user_with(&lab, &ROLES[..2]);
+    succeeds("diff -f r.yaml $NODES", &reader);
+    succeeds(&format!("show {node}"), &reader);
+    succeeds("snapshot $NODES --no-workloads", &reader);
+    succeeds("cleanup -o json", &reader);
+    assert_says(&lab.run(format!("doctor $NODES {reader}")), 0, "you may not patch nodes");
+
+    let operator = user_with(&lab, &ROLES);
+    succeeds("snapshot $NODES", &operator);
     let doctor = lab.run(format!("doctor $NODES {operator}"));
     assert!(doctor.code == 0 && !doctor.stdout.contains("no:"), "{doctor}");
     lab.write("r.yaml", "maxPods: 50\n");
     assert_says(&lab.run(format!("apply -f r.yaml $NODES --yes --soak 1s {operator}")), 0, "applied");
+    assert_says(&lab.run(format!("rollback $NODES --yes --soak 1s {operator}")), 0, "restored");
+    let metrics = lab.run(format!("diff -f r.yaml $NODES --active-only -o prometheus {viewer}"));
+    assert!(
+        metrics
+            .stdout
+            .lines()
+            .any(|it| it.starts_with("kubeletcfg_quarantined_values") && it.ends_with(" 1"))
+    );
 }
 
 #[test]
@@ -106,7 +130,7 @@ fn bad_input_gets_one_message_and_makes_no_pod() {
 fn a_service_account_is_used_only_without_any_kubeconfig() {
     let lab = lab_with(1, AS_LENT);
     let node = &lab.nodes[0];
-    user_with(&lab, &["kubeletcfg-reader"]);
+    user_with(&lab, &ROLES[..2]);
     let account = "/var/run/secrets/kubernetes.io/serviceaccount";
     node.write(&format!("{account}/token"), lab.kubectl("create token kubeletcfg-reader").trim());
     node.write(&format!("{account}/namespace"), &lab.namespace).write("/srv/r.yaml", AS_LENT);

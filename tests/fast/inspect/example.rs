@@ -13,7 +13,7 @@ fn diff(more: &str) -> Run {
 }
 
 /// The example, after `change` has been at the snapshot.
-fn changed(change: impl FnOnce(&mut Value)) -> Sandbox {
+pub fn changed(change: impl FnOnce(&mut Value)) -> Sandbox {
     let sandbox = with_example();
     let mut snapshot =
         serde_json::from_slice(&std::fs::read(project("docs/examples/snapshot.json")).unwrap()).unwrap();

@@ -2,6 +2,7 @@
 
 mod connection;
 mod example;
+mod formats;
 mod references;
 mod server;
 mod untidy;

@@ -112,6 +112,7 @@ fn bad_references_get_a_cause_and_a_next_step() {
         --- stderr
         error: no references: the current folder has no kubeletcfg.yaml
         hint: name a file or a folder with -f
+        hint: or make references from what the nodes run now: kubectl kubeletcfg init
         --- exit 2
         $ diff -f missing.yaml
         --- stderr

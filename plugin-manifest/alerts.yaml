@@ -1,0 +1,38 @@
+# Prometheus rules for the metrics of `kubectl kubeletcfg diff -o prometheus`, run at least daily.
+groups:
+  - name: kubeletcfg
+    rules:
+      - alert: KubeletConfigDrifted
+        expr: kubeletcfg_nodes{status="drift_detected"} > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} kubelets of {{ $labels.context }} differ from their references"
+          description: "See how with: kubectl kubeletcfg diff"
+      - alert: KubeletConfigNotKnown
+        expr: kubeletcfg_nodes{status=~"unknown|skipped"} > 0
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} nodes of {{ $labels.context }} are {{ $labels.status }}"
+          description: "See why with: kubectl kubeletcfg diff"
+      - alert: KubeletConfigChangeUnfinished
+        expr: kubeletcfg_node_unfinished > 0
+        for: 30m
+        labels: {severity: critical}
+        annotations:
+          summary: "A change to the kubelet of {{ $labels.node }} was never finished"
+          description: "Find out what it left with: kubectl kubeletcfg resume {{ $labels.node }}"
+      - alert: KubeletConfigQuarantined
+        expr: kubeletcfg_quarantined_values > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} values failed in {{ $labels.context }}, and apply refuses them"
+          description: "List them with: kubectl kubeletcfg status"
+      - alert: KubeletConfigNotChecked
+        expr: time() - kubeletcfg_last_check_timestamp_seconds > 26 * 3600 or absent(kubeletcfg_last_check_timestamp_seconds)
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Kubelet configuration has not been checked for more than a day"
+          description: "Look at the job that runs: kubectl kubeletcfg diff -o prometheus"

@@ -1,0 +1,58 @@
+//! `KUBECTL_EXTERNAL_DIFF`, as `kubectl diff` honours it.
+
+use std::io;
+use std::process::{Command, ExitStatus};
+
+use crate::drift::NodeDiff;
+use crate::error::{Error, Result};
+use crate::kubelet::mask_file;
+use crate::record::node::Content;
+use crate::report::diff::file_change;
+use crate::report::text::escape_lines;
+
+const VARIABLE: &str = "KUBECTL_EXTERNAL_DIFF";
+
+pub struct ExternalDiff {
+    program: String,
+    args: Vec<String>,
+}
+
+impl ExternalDiff {
+    /// No shell is involved, and as in kubectl only plain words pass as arguments.
+    pub fn from_environment() -> Option<Self> {
+        let value = std::env::var(VARIABLE).ok()?;
+        let mut words = value.split_whitespace().map(str::to_owned);
+        let is_plain = |word: &String| word.chars().all(|it| it.is_ascii_alphanumeric() || "-=".contains(it));
+        Some(Self { program: words.next()?, args: words.filter(is_plain).collect() })
+    }
+
+    /// Shows it two folders, with a file for each node whose file would change.
+    pub fn show(&self, nodes: &[NodeDiff]) -> Result<()> {
+        if !nodes.iter().any(|node| file_change(node).is_some()) {
+            return Ok(());
+        }
+        let cause = match self.run(nodes) {
+            Ok(status) if matches!(status.code(), Some(0 | 1)) => return Ok(()),
+            Ok(status) => status.to_string(),
+            Err(cause) => cause.to_string(),
+        };
+        Err(Error::new(format!("{} failed: {cause}", self.program)).hint(format!("mend or unset {VARIABLE}")))
+    }
+
+    fn run(&self, nodes: &[NodeDiff]) -> io::Result<ExitStatus> {
+        let folder = |prefix| tempfile::Builder::new().prefix(prefix).tempdir();
+        let (live, merged) = (folder("LIVE-")?, folder("MERGED-")?);
+        let text = |content: &Content| {
+            escape_lines(&content.bytes().map(|bytes| mask_file(bytes)).unwrap_or_default())
+        };
+        for node in nodes {
+            let Some((file, wanted)) = file_change(node) else { continue };
+            // A snapshot can call a node anything.
+            let name = node.name.replace(|it: char| !it.is_ascii_alphanumeric() && !"-.".contains(it), "_");
+            let name = if name.len() < 250 { name + ".yaml" } else { name };
+            std::fs::write(live.path().join(&name), text(&file.content))?;
+            std::fs::write(merged.path().join(name), text(wanted))?;
+        }
+        Command::new(&self.program).args([live.path(), merged.path()]).args(&self.args).status()
+    }
+}
