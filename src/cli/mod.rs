@@ -1,5 +1,6 @@
 //! The command line: one file per command, grouped by what a command may touch.
 
+mod adopt;
 mod change;
 mod connection;
 mod inspect;
@@ -36,6 +37,8 @@ enum Command {
     Change(change::Command),
     #[command(flatten)]
     Offline(offline::Command),
+    #[command(flatten)]
+    Adopt(adopt::Command),
 }
 
 /// Runs the plugin with these arguments, the first of which is the program's name.
@@ -59,6 +62,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Command::Inspect(command) => block_on(command.run(&cli.connection)),
         Command::Change(command) => block_on(command.run(&cli.connection)),
         Command::Offline(command) => command.run(),
+        Command::Adopt(command) => block_on(command.run(&cli.connection)),
     }
 }
 

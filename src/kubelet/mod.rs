@@ -37,7 +37,7 @@ pub use scalar::{CpuSet, Duration, Quantity, Threshold};
 pub use schema::Risk;
 pub use version::Version;
 
-pub use rules::{NodeFacts, SIGNALS};
+pub use rules::{NodeFacts, RESERVABLE, SIGNALS};
 
 #[cfg(test)]
 mod tests;

@@ -84,7 +84,8 @@ impl Quantity {
 
     fn binary(self) -> Option<String> {
         let (mut number, mut power) = (self.nanos / UNIT, 0);
-        if self.nanos % UNIT != 0 || number.abs() < 1024 {
+        // With a binary suffix, anything larger reads back as the largest int64.
+        if self.nanos % UNIT != 0 || !(1024..=i64::MAX.into()).contains(&number.abs()) {
             return None;
         }
         while number % 1024 == 0 && power + 1 < BINARY.len() {

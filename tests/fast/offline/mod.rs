@@ -1,5 +1,6 @@
-//! `lint` and `render`.
+//! The commands that need no cluster.
 
+mod adopt;
 mod cases;
 mod lint;
 mod render;

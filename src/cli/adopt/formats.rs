@@ -1,0 +1,133 @@
+//! A reference as a kubeadm patch, and as a drop-in for nodes whose main file is not known. No I/O.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{file_of, load, written_value};
+use crate::error::{Error, Result};
+use crate::kubelet::{self, FieldPath, NodeFacts, RESERVABLE, SIGNALS, Version, schema};
+use crate::reference::document::{Named, Reference};
+use crate::reference::folder::Match;
+
+pub struct Exported {
+    pub text: String,
+    /// What the file cannot promise.
+    pub caveats: Vec<String>,
+}
+
+fn exportable<'a>(reference: &'a Reference, caveats: &mut Vec<String>) -> Vec<&'a Named> {
+    let (secrets, fields): (Vec<_>, _) =
+        reference.fields().iter().partition(|named| kubelet::is_secret(&named.path) && named.value.is_some());
+    caveats.extend(secrets.iter().map(|named| format!("{} is a secret and was left out", named.path)));
+    fields
+}
+
+/// Two merge patches. One alone would add to a map, so the first clears what the second sets whole.
+pub fn kubeadm_patch(reference: &Reference, mode: Match) -> Result<Exported> {
+    let mut caveats = Vec::new();
+    let fields = exportable(reference, &mut caveats);
+    let cleared: Vec<_> = if mode == Match::Named {
+        fields
+            .iter()
+            .filter(|named| named.value.as_ref().is_none_or(Value::is_object))
+            .map(|named| named.path.clone())
+            .collect()
+    } else {
+        let shared = schema::FIELDS
+            .iter()
+            .filter(|field| !field.per_node && !field.name.contains('.'))
+            .map(schema::Field::path);
+        let unset = fields.iter().filter(|named| named.value.is_none() && !named.path.name().contains('.'));
+        shared.filter(|path| !kubelet::is_secret(path)).chain(unset.map(|named| named.path.clone())).collect()
+    };
+    let sets = file_of(fields.iter().filter_map(|named| Some((named.path.clone(), named.value.clone()?))))?;
+    let text = match cleared.is_empty() {
+        true => sets,
+        false => format!("{}---\n{sets}", file_of(cleared.into_iter().map(|path| (path, Value::Null)))?),
+    };
+    Ok(Exported { text, caveats })
+}
+
+/// Fails unless the drop-in, over a file that says nothing, gives what the reference means.
+pub fn drop_in(reference: &Reference, mode: Match, version: Version) -> Result<Exported> {
+    let mut caveats = Vec::new();
+    if mode != Match::Named {
+        caveats.push(
+            "a drop-in holds the named fields only: it leaves the others as the main file has them"
+                .to_owned(),
+        );
+    }
+    let named = exportable(reference, &mut caveats);
+    let effective = reference.effective(version);
+    let wanted = effective.configz();
+    let mut fields = BTreeMap::new();
+    for Named { path, value, .. } in &named {
+        // In a drop-in a zero does not always mean the default, so the default is spelled out.
+        let value = match value {
+            Some(value) if !kubelet::same(path, Some(value), path.get(wanted)) => written_value(path, wanted),
+            _ => value.clone().unwrap_or_default(),
+        };
+        caveats.extend(caveat(path, &value, version));
+        fields.insert(path.clone(), closed(path, value));
+    }
+    let blank = file_of([])?;
+    loop {
+        let text = file_of(fields.clone())?;
+        let reached = load(version, &blank, Some(&text))?;
+        let gaps = kubelet::differences(reached.configz(), wanted).into_iter().map(|gap| gap.path.whole());
+        let gaps: Vec<_> = gaps.filter(|path| !kubelet::is_secret(path)).collect();
+        let before = fields.clone();
+        // No default follows a drop-in's value, so what would have followed is spelled out too.
+        fields.extend(gaps.iter().map(|path| (path.clone(), closed(path, written_value(path, wanted)))));
+        match gaps.first() {
+            Some(_) if fields != before => {}
+            Some(path) => {
+                return Err(Error::new(format!("a drop-in cannot set {path} for kubelet {version}"))
+                    .hint("keep that field in the main file, or use --format kubeadm-patch"));
+            }
+            None => {
+                let exits = reached.exits(&NodeFacts::default());
+                caveats.extend(
+                    exits.iter().map(|fault| format!("unless the main file mends it, {}", fault.message)),
+                );
+                return Ok(Exported { text, caveats });
+            }
+        }
+    }
+}
+
+fn known_keys(path: &FieldPath) -> &'static [&'static str] {
+    match path.name() {
+        "kubeReserved" | "systemReserved" => &RESERVABLE,
+        "qosReserved" => &["memory"],
+        name if name.starts_with("eviction") => &SIGNALS,
+        _ => &[],
+    }
+}
+
+/// A drop-in's map adds to the main file's, so every other key is removed by name.
+fn closed(path: &FieldPath, mut value: Value) -> Value {
+    if let Value::Object(entries) = &mut value {
+        let is_hard = path.name() == "evictionHard";
+        for key in known_keys(path) {
+            // `0%` switches a default threshold off even where `null` cannot remove it.
+            let has_default =
+                is_hard && ["memory.", "nodefs.", "imagefs."].iter().any(|start| key.starts_with(start));
+            entries.entry(*key).or_insert(if has_default { "0%".into() } else { Value::Null });
+        }
+    }
+    value
+}
+
+fn caveat(path: &FieldPath, value: &Value, version: Version) -> Option<String> {
+    let is_relative = path.field().is_some_and(|field| field.kind == schema::Kind::Path)
+        && value.as_str().is_some_and(|text| !text.is_empty() && !text.starts_with('/'));
+    if is_relative {
+        Some(format!("{path} is relative, and a drop-in's paths start at the kubelet's working folder"))
+    } else if value.is_object() && (known_keys(path).is_empty() || version.minor < 32) {
+        Some(format!("other entries that the main file has in {path} stay"))
+    } else {
+        (value.is_null() && version.minor < 32).then(|| format!("through 1.31 a drop-in cannot unset {path}"))
+    }
+}

@@ -1,0 +1,82 @@
+//! `init` and `export`, with real nodes and the real kubeadm.
+
+use serde_json::{Value, json};
+
+use crate::harness::{CLASS_LABEL, Lab, Node, lab_state};
+
+fn drifted(lab: &Lab, references: &str) -> Vec<String> {
+    let run = lab.run(format!("diff -f {references} $NODES -o json"));
+    assert!(run.code <= 1, "{run}");
+    let report = run.json();
+    let nodes = report["nodes"].as_array().unwrap().iter().filter(|node| node["status"] != "in_sync");
+    nodes.map(|node| node["name"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn init_then_diff_reports_exactly_the_edited_node() {
+    let lab = Lab::borrow(3);
+    let [edited, _, large] = &lab.nodes[..] else { unreachable!() };
+    edited.set("podPidsLimit: 500").restart();
+    large.label(&format!("{CLASS_LABEL}=large"));
+    large.set("nodeStatusUpdateFrequency: 4s\nnodeStatusReportFrequency: 5m\nevictionHard: {}\nresolvConf: /etc/hosts");
+    large.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--max-pods=30\n").restart();
+
+    let run = lab.run(format!("init --class-label {CLASS_LABEL} $NODES --dir references"));
+    assert!(run.code == 0 && run.stdout.contains(&format!("outlier {edited}: podPidsLimit")), "{run}");
+    assert_eq!(drifted(&lab, "references"), [edited.name.as_str()]);
+    assert_eq!(lab.run("lint -f references --kubelet-version 1.34").code, 0);
+}
+
+#[test]
+fn kubeadm_writes_a_file_that_is_in_sync_with_the_patch() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    node.write("/opt/kubeadm", std::fs::read(lab_state("bin/kubeadm")).unwrap()).sh("chmod +x /opt/kubeadm");
+    let version = node.sh("/opt/kubeadm version -o short");
+    node.write(
+        "/opt/kubeadm.yaml",
+        format!(
+            "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\nlocalAPIEndpoint: {{advertiseAddress: 192.0.2.1}}\n\
+             patches: {{directory: /opt/patches}}\n---\n\
+             apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: {version}---\n\
+             {}kubeReserved: {{cpu: 10m}}\npodPidsLimit: 500\neventBurst: 7\n",
+            super::kubelet::HEADER
+        ),
+    );
+    let shared =
+        "cgroupDriver: systemd\nauthentication: {x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}\n";
+    lab.write("worker.yaml", format!("{shared}maxPods: 50\nkubeReserved: {{memory: 64Mi}}\npodPidsLimit: null\nrotateCertificates: false"));
+    for (mode, event_burst) in [("named", 7), ("all", 100)] {
+        let patch =
+            lab.run(format!("export --format kubeadm-patch -f worker.yaml --match {mode} --dir {mode}"));
+        let name = patch.stdout.trim().rsplit('/').next().unwrap();
+        node.write(
+            &format!("/opt/patches/{name}"),
+            std::fs::read(lab.home.path().join(patch.stdout.trim())).unwrap(),
+        );
+        // kubeadm also rewrites the flags, and the lab needs its own.
+        let keep = "cd /var/lib/kubelet; cp kubeadm-flags.env /opt/flags";
+        node.sh(&format!("{keep}; /opt/kubeadm init phase kubelet-start --config /opt/kubeadm.yaml; cp /opt/flags kubeadm-flags.env"));
+        let configz = node.restart().configz();
+        let values: Value = ["maxPods", "kubeReserved", "podPidsLimit", "eventBurst"]
+            .iter()
+            .map(|key| configz[key].clone())
+            .collect();
+        assert_eq!(values, json!([50, {"memory": "64Mi"}, -1, event_burst]), "{}", node.read(Node::CONFIG));
+        assert_eq!(drifted(&lab, &format!("worker.yaml --match {mode}")), [""; 0]);
+    }
+}
+
+#[test]
+fn a_drop_in_gives_the_reference_despite_the_main_file() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    node.set("kubeReserved: {cpu: 10m}\nsyncFrequency: 30s\npodPidsLimit: 500");
+    let reference = "kubeReserved: {memory: 64Mi}\nsyncFrequency: 0s\npodPidsLimit: null\nmaxParallelImagePulls: 5\nevictionHard: {memory.available: 50Mi}";
+    let run = lab
+        .write("worker.yaml", reference)
+        .run("export --format drop-in -f worker.yaml --kubelet-version 1.34");
+    node.write("/etc/kubelet.d/50-worker.conf", run.stdout);
+    node.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--config-dir=/etc/kubelet.d\n").restart();
+    assert_eq!(drifted(&lab, "worker.yaml"), [""; 0]);
+}
