@@ -38,7 +38,7 @@ fn kubeadm_writes_a_file_that_is_in_sync_with_the_patch() {
         format!(
             "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\nlocalAPIEndpoint: {{advertiseAddress: 192.0.2.1}}\n\
              patches: {{directory: /opt/patches}}\n---\n\
-             apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: {version}---\n\
+             apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\ncertificatesDir: /opt/pki\nkubernetesVersion: {version}---\n\
              {}kubeReserved: {{cpu: 10m}}\npodPidsLimit: 500\neventBurst: 7\n",
             super::kubelet::HEADER
         ),
