@@ -100,7 +100,7 @@ fn every_alert_is_about_a_metric_that_is_printed() {
     });
     let metrics = run(&at(&no_quarantine.serve()), "diff -f references --active-only -o prometheus");
     assert!(metrics.stdout.contains("kubeletcfg_quarantined_values{context=\"test\"} 0\n"), "{metrics}");
-    let alerts = std::fs::read_to_string(project("plugin-manifest/alerts.yaml")).unwrap();
+    let alerts = std::fs::read_to_string(project("plugin-manifest/prometheus/alerts.yaml")).unwrap();
     let words = alerts.split(|it: char| !it.is_ascii_lowercase() && it != '_');
     let used: Vec<_> = words.filter(|word| word.starts_with("kubeletcfg_")).collect();
     assert!(
