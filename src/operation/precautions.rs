@@ -7,7 +7,7 @@ use crate::cluster::client::ApiError;
 use crate::cluster::records::last_change;
 use crate::cluster::workload::{DrainEvent, DrainOptions};
 use crate::plan::{self, Forecast, Gate};
-use crate::record::change::{Outcome, Tolerated};
+use crate::record::change::{Kind, Outcome, Tolerated};
 use crate::record::node::NodeState;
 use crate::record::reading::Reading;
 
@@ -32,6 +32,14 @@ impl Operation {
     pub(super) async fn assess(&self, plan: &mut NodePlan) {
         let drain = self.drain.as_ref().map(Draining::foreseen);
         plan.assess(&self.cluster.workloads(&plan.info.name).await, drain);
+        if plan.kind == Kind::Apply && plan.writes && plan::is_kubeadms(&plan.host, &plan.target) {
+            let note = match self.cluster.kubeadm_kubelet_file().await {
+                Ok(shared) => shared
+                    .and_then(|shared| plan::lost_to_kubeadm(&plan.info, &plan.host, &plan.target, &shared)),
+                Err(error) => Some(format!("What an upgrade would lose is not known: {error}")),
+            };
+            plan.assessment.notes.extend(note);
+        }
     }
 
     /// What `--allow` let through does not fail the `workloads` check.

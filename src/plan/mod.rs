@@ -3,6 +3,7 @@
 mod forecast;
 mod gates;
 mod notes;
+mod overwriting;
 #[cfg(test)]
 mod tests;
 mod transition;
@@ -15,6 +16,7 @@ use crate::record::node::{HostState, NodeState};
 use crate::record::workload::{DrainRules, Workloads};
 pub use forecast::{Forecast, readable};
 pub use gates::{Finding, Gate, no_target, not_ours};
+pub use overwriting::{is_kubeadms, lost_to_kubeadm};
 use transition::Transition;
 pub use waves::{Candidate, Schedule, Wave};
 
@@ -60,6 +62,9 @@ pub fn assess(
             assessment.forecast = Some(forecast);
             assessment.notes = notes::of_restart(&transition);
         }
+    }
+    if host.config.as_ref().is_some_and(|file| file.content != target.content) {
+        assessment.notes.extend(overwriting::owner(host, target));
     }
     assessment.findings.sort_by_key(|finding| finding.gate);
     assessment

@@ -2,6 +2,7 @@
 
 mod certificates;
 mod drain;
+mod kubeadm;
 mod lease;
 mod marks;
 mod pods;

@@ -98,3 +98,13 @@ fn allow_takes_only_gates_that_can_be_lifted() {
     assert!(Gate::parse_allowed("quarantined").unwrap_err().contains("release"));
     assert!(Gate::parse_allowed("all").unwrap_err().contains("pod-loss, pressure"));
 }
+
+#[test]
+fn the_files_other_owner_is_known_by_its_path() {
+    let mut case = Case::new();
+    let Reading::Seen(host) = &mut case.node.host else { panic!() };
+    host.config.as_mut().unwrap().path = "/etc/kubernetes/kubelet/config.json".into();
+    let names_nodeadm =
+        |fields| case.assess(fields).notes.iter().any(|note| note.starts_with("nodeadm rewrites"));
+    assert_eq!([names_nodeadm("maxPods: 50"), names_nodeadm("")], [true, false]);
+}

@@ -53,6 +53,7 @@ fn a_plan_groups_like_changes_and_names_the_pods_that_would_be_lost() {
             - move the Pods away first: --drain
             - or, to accept this: --allow pod-loss
           note: A restart leaves containers running, cancels image pulls and pauses eviction. Before 1.35 it also marks containers unready until their probes pass again.
+          note: kubeadm rewrites this file at the next upgrade; to keep the values: kubectl kubeletcfg export --format kubeadm-patch
 
         Plan for 1 node of db: db-1
           --- live/var/lib/kubelet/config.yaml
@@ -72,6 +73,7 @@ fn a_plan_groups_like_changes_and_names_the_pods_that_would_be_lost() {
           Allocatable: pods 60 -> 80
           Cordoned during the trial, so that no Pod fills room that a restore would take away.
           note: A restart leaves containers running, cancels image pulls and pauses eviction. Before 1.35 it also marks containers unready until their probes pass again.
+          note: kubeadm rewrites this file at the next upgrade; to keep the values: kubectl kubeletcfg export --format kubeadm-patch
 
         Plan for 4 nodes of web: web-1, web-2, web-3, web-4
           --- live/var/lib/kubelet/config.yaml
@@ -87,6 +89,7 @@ fn a_plan_groups_like_changes_and_names_the_pods_that_would_be_lost() {
           Restarts the kubelet.
           Allocatable: memory 23.2Gi -> 19.4Gi (-3840Mi)
           note: A restart leaves containers running, cancels image pulls and pauses eviction. Before 1.35 it also marks containers unready until their probes pass again.
+          note: kubeadm rewrites this file at the next upgrade; to keep the values: kubectl kubeletcfg export --format kubeadm-patch
 
         WAVE         NODES
         1 (canary)   db-1
