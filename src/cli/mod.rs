@@ -2,15 +2,19 @@
 
 mod adopt;
 mod change;
+mod completion;
 mod connection;
+mod examples;
 mod inspect;
+#[cfg(test)]
+mod manual_tests;
 mod offline;
 mod ui;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Result};
 use connection::ConnectionArgs;
@@ -39,11 +43,18 @@ enum Command {
     Offline(offline::Command),
     #[command(flatten)]
     Adopt(adopt::Command),
+    Completion(completion::Args),
 }
 
 /// Runs the plugin with these arguments, the first of which is the program's name.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let code = match Cli::try_parse_from(args) {
+    let args: Vec<_> = args.into_iter().collect();
+    if let Some(words) = completion::request(&args) {
+        completion::answer(&words);
+        return ExitCode::SUCCESS;
+    }
+    let code = match command().try_get_matches_from(args).and_then(|matches| Cli::from_arg_matches(&matches))
+    {
         Ok(cli) => dispatch(cli).unwrap_or_else(|error| {
             ui::error(&error);
             COULD_NOT_RUN
@@ -57,16 +68,24 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     ExitCode::from(code)
 }
 
+fn command() -> clap::Command {
+    examples::add(Cli::command())
+}
+
 fn dispatch(cli: Cli) -> Result<u8> {
     match cli.command {
         Command::Inspect(command) => block_on(command.run(&cli.connection)),
         Command::Change(command) => block_on(command.run(&cli.connection)),
         Command::Offline(command) => command.run(),
         Command::Adopt(command) => block_on(command.run(&cli.connection)),
+        Command::Completion(args) => {
+            args.run();
+            Ok(0)
+        }
     }
 }
 
-fn block_on(command: impl Future<Output = Result<u8>>) -> Result<u8> {
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|cause| Error::new(format!("could not start the async runtime: {cause}")))?;
     let result = runtime.block_on(command);

@@ -10,7 +10,9 @@ const SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
 /// When the node's last trial was open, by its own journal.
 fn trial(node: &Node) -> (Timestamp, Timestamp) {
-    let journal: Value = serde_json::from_str(&node.read("/var/lib/kubeletcfg/journal.json")).unwrap();
+    let journal: Value =
+        serde_json::from_str(&node.sh("cd /var/lib/kubeletcfg; cat operations/$(cat current)/journal.json"))
+            .unwrap();
     let revision = journal["revisions"].as_array().unwrap().last().unwrap();
     let time = |value: &Value| value.as_str().unwrap().parse().unwrap();
     (time(&revision["at"]), time(&revision["change"]["ending"]["recordedAt"]))

@@ -1,5 +1,6 @@
 //! Forecasts held against what the kubelet then does, the gates, drains, and rollouts over several nodes.
 
+mod adoption;
 mod drain;
 mod fleet;
 mod forecast;

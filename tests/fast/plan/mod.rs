@@ -1,4 +1,5 @@
-//! Planning from a snapshot, and the krew package.
+//! Planning from a snapshot, completion, and the krew package.
 
+mod completion;
 mod krew;
 mod snapshot;

@@ -1,0 +1,67 @@
+//! Completion, in the protocol that kubectl uses with its plugins. The shells' scripts speak it too.
+
+mod names;
+mod position;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::ui;
+use position::{Position, Wanted};
+
+const HELPER: &str = "kubectl_complete-kubeletcfg";
+const REQUEST: &str = "__complete";
+
+/// Print a script that completes commands, flags, nodes and classes
+#[derive(clap::Args)]
+pub struct Args {
+    /// What the script is for
+    #[arg(value_name = "FOR")]
+    consumer: Consumer,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Consumer {
+    /// The helper that kubectl's own completion calls, in any shell
+    Kubectl,
+    Bash,
+    Zsh,
+    Fish,
+}
+
+impl Args {
+    pub fn run(&self) {
+        ui::result(match self.consumer {
+            Consumer::Kubectl => include_str!("kubectl.sh"),
+            Consumer::Bash => include_str!("bash.sh"),
+            Consumer::Zsh => include_str!("script.zsh"),
+            Consumer::Fish => include_str!("script.fish"),
+        });
+    }
+}
+
+/// The words to complete, if that is what this run is for.
+pub fn request(args: &[OsString]) -> Option<Vec<String>> {
+    let words = match args {
+        [program, words @ ..] if Path::new(program).file_name().is_some_and(|name| name == HELPER) => words,
+        [_, first, words @ ..] if first == REQUEST => words,
+        _ => return None,
+    };
+    Some(words.iter().map(|word| word.to_string_lossy().into_owned()).collect())
+}
+
+/// Prints a candidate a line, then `:0` if file names will do and `:4` if not. It never complains.
+pub fn answer(words: &[String]) {
+    let mut plugin = super::command();
+    plugin.build();
+    let position = Position::of(&plugin, words);
+    let candidates = match position.wanted() {
+        Wanted::Files => return ui::result(":0\n"),
+        Wanted::Words(words) => words,
+        Wanted::Nodes => names::nodes(&position),
+        Wanted::Classes => names::classes(&position),
+    };
+    let fitting = candidates.iter().filter(|candidate| candidate.starts_with(position.partial));
+    let lines = fitting.map(|candidate| format!("{}{candidate}\n", position.list_so_far));
+    ui::result(&(lines.collect::<String>() + ":4\n"));
+}

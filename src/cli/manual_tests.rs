@@ -1,0 +1,89 @@
+//! Generates docs/commands.md from the commands' own help.
+
+use std::collections::BTreeMap;
+
+use clap::{Arg, Command};
+
+use super::examples;
+
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
+const TABLE: &str = "| Argument | |\n|---|---|\n";
+
+/// The rows of the arguments that several commands share, by their heading.
+type Shared = BTreeMap<String, Vec<String>>;
+
+fn name(arg: &Arg) -> String {
+    let value =
+        arg.get_value_names().and_then(|names| names.first()).map(ToString::to_string).unwrap_or_default();
+    arg.get_long().map_or(value, |long| format!("--{long}"))
+}
+
+fn row(arg: &Arg) -> String {
+    let choices: Vec<_> = arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
+    let value = match arg.get_value_names().and_then(|names| names.first()) {
+        _ if !arg.get_action().takes_values() => String::new(),
+        _ if !choices.is_empty() => choices.join("|"),
+        name => name.map(ToString::to_string).unwrap_or_default(),
+    };
+    let short = arg.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
+    let usage = match (arg.is_positional(), arg.is_require_equals_set()) {
+        (true, _) => value,
+        (false, true) => format!("{}[={value}]", name(arg)),
+        (false, false) => format!("{short}{} {value}", name(arg)),
+    };
+    let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
+    format!("| `{}` | {} |\n", usage.trim().replace('|', "\\|"), help.replace('|', "\\|"))
+}
+
+fn section(command: &Command, shared: &mut Shared) -> String {
+    let about = command.get_long_about().or(command.get_about()).unwrap();
+    let mut text =
+        format!("\n## {}\n\n{about}\n\n```sh\n{}```\n", command.get_name(), examples::of(command.get_name()));
+    let (mut own, mut borrowed) = (String::new(), BTreeMap::<_, Vec<_>>::new());
+    for arg in command.get_arguments().filter(|arg| !arg.is_hide_set() && arg.get_id() != "help") {
+        let Some(heading) = arg.get_help_heading() else {
+            own += &row(arg);
+            continue;
+        };
+        let rows = shared.entry(heading.to_owned()).or_default();
+        if !rows.contains(&row(arg)) {
+            rows.push(row(arg));
+        }
+        if !arg.is_global_set() {
+            borrowed.entry(heading).or_default().push(format!("`{}`", name(arg)));
+        }
+    }
+    if !own.is_empty() {
+        text += &format!("\n{TABLE}{own}");
+    }
+    if !borrowed.is_empty() {
+        text += "\n";
+    }
+    for (heading, names) in borrowed {
+        text +=
+            &format!("- [{heading}](#{}): {}\n", heading.to_lowercase().replace(' ', "-"), names.join(", "));
+    }
+    text
+}
+
+#[test]
+fn the_command_reference_is_current() {
+    let mut plugin = super::command();
+    plugin.build();
+    let mut page =
+        "# Commands\n\nGenerated from `--help`, with `UPDATE_DOCS=1 cargo test --lib command_reference`. \
+        Every command takes the [connection flags](#connection).\n"
+            .to_owned();
+    let mut shared = Shared::new();
+    for command in plugin.get_subcommands().filter(|command| command.get_name() != "help") {
+        page += &section(command, &mut shared);
+    }
+    for (heading, rows) in shared {
+        page += &format!("\n## {heading}\n\n{TABLE}{}", rows.concat());
+    }
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(PAGE, &page).unwrap();
+    }
+    let is_current = std::fs::read_to_string(PAGE).is_ok_and(|written| written == page);
+    assert!(is_current, "docs/commands.md is stale; run: UPDATE_DOCS=1 cargo test --lib command_reference");
+}
