@@ -12,7 +12,10 @@ fn each_field_trips_its_gate() {
         ("volumePluginDir: /opt/plugins", &[Unsupported]),
         ("containerRuntimeEndpoint: unix:///run/crio.sock", &[Unsupported]),
         ("enableDebuggingHandlers: false", &[Unsupported]),
-        ("enforceNodeAllocatable: [pods, kube-reserved]\nkubeReservedCgroup: /kube", &[Unsupported]),
+        (
+            "enforceNodeAllocatable: [pods, kube-reserved]\nkubeReservedCgroup: /kube\nkubeReserved: {cpu: 100m}",
+            &[Unsupported],
+        ),
         ("kubeReservedCgroup: /kube", &[]),
         ("serverTLSBootstrap: true", &[ChannelRisk]),
         ("authorization: {mode: AlwaysAllow}", &[ChannelRisk]),
