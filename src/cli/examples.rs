@@ -35,6 +35,7 @@ const EXAMPLES: &[(&str, &str)] = &[
         "Write a reference for each class from what its nodes run",
     ),
     ("export -f worker.yaml --format kubeadm-patch", "Keep the values through kubeadm's upgrades"),
+    ("export -f references/ --format drop-in --dir out", "Write a drop-in for each class"),
     (
         "completion kubectl > ~/.local/bin/kubectl_complete-kubeletcfg",
         "Complete after `kubectl kubeletcfg`; the file must be executable and on PATH",
