@@ -47,6 +47,7 @@ date() {
 systemctl() {
   read -r starts pid <"$ROOT/kubelet"
   case $* in
+    *RequiredBy*) ;;
     show*kubelet.service)
       echo "InvocationID=$starts MainPID=$pid"
       [ "$pid" != 0 ] || echo SubState=dead

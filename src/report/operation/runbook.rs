@@ -164,9 +164,7 @@ fn long_way(terms: &Terms, confirmed: bool) -> String {
     lines.push(r#"target=$(readlink -f "$file")"#.to_owned());
     lines.extend(put_back.iter().map(|&line| line.to_owned()));
     lines.push(r#"sync "$(dirname "$target")""#.to_owned());
-    lines.push(format!(
-        "systemctl stop {unit}; sleep 1; systemctl reset-failed {unit} || true; systemctl start {unit}"
-    ));
+    lines.push(format!("systemctl reset-failed {unit} || true; systemctl restart {unit}"));
     format!("(\n{})", indented("  ", &lines.join("\n")))
 }
 

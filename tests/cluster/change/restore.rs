@@ -10,7 +10,10 @@ fn a_change_that_kills_the_kubelet_is_rolled_back_by_nobody() {
     let lab = Lab::borrow(1);
     let node = lab.nodes[0].refuse_marker();
     let original = node.config();
+    let dependent = "[Unit]\nRequires=kubelet.service\n[Service]\nExecStart=/bin/sleep infinity\n";
+    node.write("/etc/systemd/system/dependent.service", dependent).sh("systemctl start dependent");
     let report = lab.apply_to(node, MARKER, "").ended(3, "rolled_back");
+    assert_eq!(node.sh("systemctl is-active dependent"), "active\n");
     assert_eq!(report["plan"]["preflight"], "passed");
     assert_eq!(checks(&report["apply"], "failed"), ["service"]);
     assert_eq!(checks(&report["rollback"], "passed"), ALL_CHECKS);

@@ -137,10 +137,20 @@ read_unit() { # UNIT
   set +f
 }
 
+# A stop takes along the units that depend on the kubelet, and only a restart would bring them back.
+note_dependents() {
+  dependents=
+  for dependent in $(systemctl show -p RequiredBy -p BoundBy -p ConsistsOf --value "$unit"); do
+    ! systemctl is-active --quiet -- "$dependent" || dependents="$dependents $dependent"
+  done
+  [ -z "$dependents" ] || note dependents "${dependents# }"
+}
+
 # Heartbeats count whole seconds. Letting one turn tells the next kubelet's from the last one's.
 stop_kubelet() { # MARK
   read_unit "$unit"
   [ "$needs_reload" != yes ] || systemctl daemon-reload # the plan was made from the unit's files
+  note_dependents
   systemctl stop "$unit"
   stopped_at=$(date +%s)
   while [ "$(date +%s)" = "$stopped_at" ]; do nap; done
@@ -149,7 +159,8 @@ stop_kubelet() { # MARK
 
 start_kubelet() {
   systemctl reset-failed "$unit" 2>/dev/null
-  systemctl start --no-block "$unit"
+  systemctl start --no-block "$unit" || return 1
+  for dependent in $(value dependents); do systemctl start --no-block -- "$dependent" || true; done
 }
 
 remove_guard_unit() {

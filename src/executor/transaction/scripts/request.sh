@@ -35,7 +35,7 @@ confirm() { # INVOCATION
 stop_for_drill() {
   [ -z "$verdict" ] && has trial-invocation && ! has drill-stopped && ! has guard-done &&
     read_unit "$guard_unit" && [ "$main_pid" != 0 ] &&
-    mark drill-stopped && systemctl stop --no-block "$unit"
+    note_dependents && mark drill-stopped && systemctl stop --no-block "$unit"
 }
 
 { read -r request argument && read -r wanted; } <"$IN/request"
