@@ -25,10 +25,6 @@ const NOT_KNOWN: u8 = 2;
 ///
 /// Exits 0 if every node is in sync, 1 on drift, and 2 on an error or a node that is unknown or skipped.
 #[derive(clap::Args)]
-#[command(after_long_help = "Examples:
-  kubectl kubeletcfg diff -f references/
-  kubectl kubeletcfg diff -f gpu.yaml -l accelerator=nvidia -u
-  kubectl kubeletcfg diff -f references/ --active-only --max-unknown 2% -o json")]
 pub struct Args {
     /// Show the change to each file as a unified diff
     #[arg(short, long, conflicts_with_all = ["output", "active_only"])]
