@@ -141,11 +141,20 @@ impl Toward {
             }
         }
         .map_err(|reason| NoAim::Refused(reason.to_owned()))?;
+        // The newest rollback that either took this apply away or brought it back decides.
         let rolled_back_since = || {
-            let mut later = journal.changes().take_while(|(later, _)| later.number > revision.number);
-            later.find(|(_, change)| {
-                change.kind == Kind::Rollback && change.outcome() == Some(Outcome::Restored)
-            })
+            let later = journal.changes().take_while(|(later, _)| later.number > revision.number);
+            let takes_away = |rollback: &Change| {
+                rollback.terms.candidate == apply.terms.restore_point
+                    || rollback.withdraws.iter().any(|field| apply.fields.contains(field))
+            };
+            let brings_back = |rollback: &Change| rollback.terms.candidate == revision.sha256;
+            later
+                .filter(|(_, change)| {
+                    change.kind == Kind::Rollback && change.outcome() == Some(Outcome::Restored)
+                })
+                .find(|(_, rollback)| takes_away(rollback) || brings_back(rollback))
+                .filter(|(_, rollback)| takes_away(rollback))
         };
         let undone = match (apply.outcome(), self) {
             (Some(Outcome::NotStarted), _) => Some("never started".to_owned()),

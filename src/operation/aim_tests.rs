@@ -93,3 +93,22 @@ fn a_damaged_copy_is_no_destination() {
     let refusal = back(Toward::Revision(2), &applied(Outcome::Applied), &host(&file(""), &[]), &[]);
     assert!(matches!(refusal, Err(NoAim::Refused(reason)) if reason.contains("missing or damaged")));
 }
+
+#[test]
+fn a_rollback_of_something_else_does_not_count_as_this_one() {
+    let (old, new, other) = (file("# old\n"), file("# old\nmaxPods: 50\n"), file("maxPods: 50\n"));
+    let mut elsewhere = applied(Outcome::Applied);
+    sample::record(&mut elsewhere, Kind::Rollback, new.as_bytes(), other.as_bytes(), Outcome::Restored);
+    assert_eq!(
+        back(Toward::BeforeLastApply, &elsewhere, &host(&other, &[]), &[]),
+        Ok((String::new(), vec![]))
+    );
+
+    let mut there_and_back = applied(Outcome::Applied);
+    sample::record(&mut there_and_back, Kind::Rollback, new.as_bytes(), old.as_bytes(), Outcome::Restored);
+    sample::record(&mut there_and_back, Kind::Rollback, old.as_bytes(), new.as_bytes(), Outcome::Restored);
+    assert_eq!(
+        back(Toward::BeforeLastApply, &there_and_back, &host(&new, &[]), &[]),
+        Ok(("# old\n".into(), vec![]))
+    );
+}

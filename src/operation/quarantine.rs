@@ -47,6 +47,7 @@ impl Operation {
             let is_unresolved = |other: &Summary| {
                 other.kind == Kind::Apply
                     && !other.closed
+                    && other.outcome != Some(Outcome::NotStarted)
                     && other.terms.operation != self.id
                     && other.author.namespace == self.cluster.namespace()
             };

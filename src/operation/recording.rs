@@ -77,10 +77,14 @@ impl Operation {
         self.observer.tell(&summary.node, Event::Recorded(&summary));
         let recorded = async {
             let node = self.cluster.node(&summary.node).await?;
-            if last_change(&node).and_then(Result::ok).is_some_and(|there| there.supersedes(&summary)) {
+            let there = last_change(&node).and_then(Result::ok);
+            if there.as_ref().is_some_and(|there| there.supersedes(&summary)) {
                 return Ok(());
             }
-            report.quarantined = self.quarantine(&summary, entry.1, &report.ending).await?;
+            // A second look must not bring back what has been released since the first.
+            if !there.is_some_and(|there| there.closed && there.terms == summary.terms) {
+                report.quarantined = self.quarantine(&summary, entry.1, &report.ending).await?;
+            }
             let notes = self.lift_precautions(&summary.node, report.outcome()).await?;
             report.ending.notes.extend(notes);
             self.publish(&node, &summary).await

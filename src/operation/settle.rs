@@ -8,6 +8,7 @@ use super::machine::{Conclusion, Transaction};
 use super::recording::{Books, summary};
 use super::survey::{Early, Survey, copy_of};
 use super::{Event, NodeReport, Operation, Reach, gates};
+use crate::cluster::client::ApiError;
 use crate::cluster::records::last_change;
 use crate::drift::{Loaded, Target};
 use crate::record::change::{Change, Ending, FileHash, Outcome, Summary, Surroundings};
@@ -109,7 +110,12 @@ impl Operation {
         let agrees = |there: &Summary| {
             (&there.terms, there.outcome, there.closed) == (&last.terms, last.outcome, true)
         };
-        if last_change(node).is_some_and(|there| there.as_ref().map_or(true, agrees)) {
+        // A staging that was never answered is in the annotation alone.
+        let is_beyond =
+            |there: &Summary| there.is_in_doubt() && survey.journal.change(&there.terms.operation).is_none();
+        if last_change(node)
+            .is_some_and(|there| there.ok().is_none_or(|there| agrees(&there) || is_beyond(&there)))
+        {
             return None;
         }
         let mut report = NodeReport::of(node, entry.1.ending.clone()?);
@@ -130,20 +136,29 @@ impl Operation {
             report.ending.reason =
                 format!("no operation is unfinished, but {}", checks.shortfall().unwrap_or_default());
         }
-        let in_doubt = last_change(survey.link.node()).and_then(Result::ok).filter(Summary::is_in_doubt);
-        if let Some(mut last) = in_doubt.filter(|_| report.outcome() == Outcome::Unchanged) {
-            (last.closed, last.verified_since) = (true, Some(Timestamp::now()));
-            last.outcome.get_or_insert(Outcome::Unknown);
-            let lifted = self.lift_precautions(&last.node, Outcome::Unchanged).await;
+        if report.outcome() == Outcome::Unchanged {
             report.record_error =
-                lifted.and(self.cluster.annotate(&last).await).err().map(|error| error.to_string());
-            report.ending.notes.push(format!(
-                "the node is verified as it is, whatever operation {} left",
-                last.terms.operation
-            ));
+                self.lay_doubt_to_rest(&mut report).await.err().map(|error| error.to_string());
         }
         report.ending.notes.extend(gates::pending(survey.link.node(), &survey.host, &active));
         Ok(report)
+    }
+
+    /// For a node that has just passed every check, whatever the cluster says of its last change.
+    async fn lay_doubt_to_rest(&self, report: &mut NodeReport) -> Result<(), ApiError> {
+        report.ending.notes.extend(self.lift_precautions(&report.node.name, Outcome::Unchanged).await?);
+        let Some(mut last) = last_change(&report.node).and_then(Result::ok).filter(Summary::is_in_doubt)
+        else {
+            return Ok(());
+        };
+        (last.closed, last.verified_since) = (true, Some(Timestamp::now()));
+        last.outcome.get_or_insert(Outcome::Unknown);
+        let operation = &last.terms.operation;
+        report
+            .ending
+            .notes
+            .push(format!("the node is verified as it is, whatever operation {operation} left"));
+        self.cluster.annotate(&last).await
     }
 }
 
@@ -169,6 +184,6 @@ fn keep_what_was_seen(ending: &mut Ending, earlier: &Change) {
         && ending.rollback.is_some()
     {
         ending.apply.clone_from(&first.apply);
-        ending.blames_values &= !first.blames_values;
+        ending.blames_values |= first.blames_values;
     }
 }

@@ -152,13 +152,16 @@ impl Layout<'_> {
         )
     }
 
-    fn guard_unit(self, Terms { operation, unit, .. }: &Terms) -> String {
+    fn guard_unit(self, Terms { operation, unit, path, .. }: &Terms) -> String {
         let state = self.state;
+        // The file may be on a disk of its own. A name that needs quoting is left to the usual mounts.
+        let is_plain = |path: &&String| path.starts_with('/') && path.split('/').skip(1).all(Terms::is_word);
+        let file = Some(path).filter(is_plain).map_or("", String::as_str);
         format!(
             "[Unit]\n\
              Description=kubeletcfg guard of operation {operation}\n\
              Before={unit}\n\
-             RequiresMountsFor={state}\n\
+             RequiresMountsFor={state} {file}\n\
              StartLimitIntervalSec=0\n\
              [Service]\n\
              ExecStartPre=/bin/sh {state}/operations/{operation}/guard boot {operation}\n\

@@ -15,6 +15,9 @@ use crate::record::reading::Reading;
 /// A process's start time counts in hundredths of a second.
 const MILLIS_PER_TICK: u64 = 10;
 
+/// A starting kubelet logs `staticPodURLHeader` under each of these names.
+const SECRET_LINES: [&str; 3] = ["manifest-url-header", "staticPodURLHeader", "HTTP header"];
+
 /// Why a node did not take on an operation. Nothing of it is left there.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -110,8 +113,7 @@ fn progress(id: &str, facts: &HashMap<&str, &str>, uptime: Duration, log: &str) 
         let (began, ended) = span.split_once('-')?;
         Some(seconds(ended)?.saturating_sub(seconds(began)?))
     };
-    // The kubelet logs its flags at start, this one with its value.
-    let shown = |line: &&str| !line.contains("manifest-url-header") && !line.contains("staticPodURLHeader");
+    let shown = |line: &&str| !SECRET_LINES.iter().any(|words| line.contains(words));
     Ok(Progress {
         id: id.to_owned(),
         checked_in,
@@ -140,4 +142,15 @@ fn seconds(text: &str) -> Option<Duration> {
 
 fn moment(text: &str) -> Option<Timestamp> {
     Timestamp::UNIX_EPOCH.checked_add(seconds(text)?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kubelets_log_loses_the_lines_with_its_secret() {
+        let log = "FLAG: --manifest-url-header=\"a:s3cret\"\n\"Adding pod URL with HTTP header\" header=s3cret\nlast words";
+        assert_eq!(progress("op", &HashMap::new(), Duration::ZERO, log).unwrap().kubelet_log, ["last words"]);
+    }
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::{Call, Layout, Refusal, Staging};
 use crate::executor::pod::Reply;
-use crate::record::change::{HostView, Journal, Request, Terms, sample};
+use crate::record::change::{FileHash, HostView, Journal, Request, Terms, sample};
 
 pub const OLD: &[u8] = b"maxPods: 110\n";
 pub const NEW: &[u8] = b"maxPods: 50\n";
@@ -63,9 +63,9 @@ impl Scratch {
     }
 
     pub fn stage(&self) -> Option<Result<(), Refusal>> {
-        let file = |hash: &crate::record::change::FileHash, bytes| (!hash.is_absent()).then_some(bytes);
+        let file = |hash: &FileHash| [OLD, NEW].into_iter().find(|bytes| FileHash::of(Some(bytes)) == *hash);
         let (terms, journal) = (&self.terms, &self.journal());
-        let (found, candidate) = (file(&terms.found, OLD), file(&terms.candidate, NEW));
+        let (found, candidate) = (file(&terms.found), file(&terms.candidate));
         self.call(&self.layout().stage(Staging {
             terms,
             journal,

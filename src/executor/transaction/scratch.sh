@@ -49,7 +49,8 @@ systemctl() {
   case $* in
     *RequiredBy*) ;;
     show*kubelet.service)
-      echo "InvocationID=$starts MainPID=$pid"
+      [ -e "$ROOT/old-systemd" ] || echo "InvocationID=$starts"
+      echo "MainPID=$pid"
       [ "$pid" != 0 ] || echo SubState=dead
       ;;
     show*) [ ! -s "$ROOT/guard" ] || echo ActiveState=active MainPID=1 ;;

@@ -212,6 +212,28 @@ fn a_file_may_be_absent_before_or_after() {
 }
 
 #[test]
+fn a_drill_does_not_leave_the_kubelet_stopped_for_an_edit() {
+    let mut node = Scratch::new(SH);
+    (node.terms.candidate, node.terms.restarts) = (node.terms.found.clone(), false);
+    [Stage, HandOver, Guard].into_iter().for_each(|next| act(&node, next));
+    assert!(node.request(&Request::StopForDrill).unwrap().kubelet.is_none());
+    node.write("etc/config.yaml", "edited");
+    act(&node, Guard);
+    assert_eq!((node.text("etc/config.yaml").as_str(), node.starts()), ("edited", 2));
+}
+
+#[test]
+fn a_systemd_without_invocation_ids_is_watched_by_process() {
+    let node = Scratch::new(SH);
+    node.write("old-systemd", "");
+    [Stage, HandOver, Guard].into_iter().for_each(|next| act(&node, next));
+    let running = node.request(&Request::Look).unwrap().kubelet.unwrap().id;
+    assert_eq!((progress(&node).trial_invocation, progress(&node).verdict), (Some(running), None));
+    [KubeletExits, Guard].into_iter().for_each(|next| act(&node, next));
+    assert_eq!(node.file().unwrap(), OLD);
+}
+
+#[test]
 fn a_path_is_only_ever_text() {
     let mut node = Scratch::new(SH);
     let odd = node.path("etc/-a b'\"$(touch ran)\n*\x1b[2J.yaml");

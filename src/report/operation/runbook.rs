@@ -142,27 +142,29 @@ fn long_way(terms: &Terms, confirmed: bool) -> String {
         format!(r#"[ "$(cat {STATE_DIR}/current)" = {operation} ] || stop "there has been a newer change""#),
         r#"case $(hash_of "$file") in "$candidate" | "$restore_point") ;; *) stop "somebody has edited the file" ;; esac"#.to_owned(),
     ];
-    let put_back: &[&str] = if restore_point.is_absent() {
-        &[r#"rm -f "$target""#]
-    } else {
-        lines.push(format!("copy={STATE_DIR}/files/$restore_point"));
-        lines.push(r#"[ "$(hash_of "$copy")" = "$restore_point" ] || stop "the restore point is missing or damaged""#.to_owned());
-        &[
-            r#"spare=$(dirname "$target")/.kubeletcfg-by-hand"#,
-            r#"[ ! -e "$target" ] || cp -a "$target" "$spare""#,
-            r#"cat "$copy" >"$spare"; sync "$spare"; mv -f "$spare" "$target""#,
-        ]
-    };
-    if !confirmed {
-        lines.push(r#"ln -s manual "$verdict" 2>/dev/null || true"#.to_owned());
-        lines.push(
-            r#"[ "$(readlink "$verdict")" != confirmed ] || stop "the change was verified and confirmed""#
-                .to_owned(),
-        );
-        lines.push(format!(r#"sync "$(dirname "$verdict")"; systemctl stop {guard} 2>/dev/null || true"#));
-    }
+    let not_confirmed =
+        r#"[ "$(readlink "$verdict")" != confirmed ] || stop "the change was verified and confirmed""#;
+    lines.extend((!confirmed).then(|| not_confirmed.to_owned()));
     lines.push(r#"target=$(readlink -f "$file")"#.to_owned());
-    lines.extend(put_back.iter().map(|&line| line.to_owned()));
+    // All that can fail comes before the guard is stopped.
+    if !restore_point.is_absent() {
+        lines.extend([
+            format!("copy={STATE_DIR}/files/$restore_point"),
+            r#"[ "$(hash_of "$copy")" = "$restore_point" ] || stop "the restore point is missing or damaged""#.to_owned(),
+            format!(r#"spare=$(dirname "$target")/.kubeletcfg-{operation}-restore"#),
+            r#"[ -e "$spare" ] || [ ! -e "$target" ] || cp -a "$target" "$spare""#.to_owned(),
+            r#"[ "$(hash_of "$spare")" = "$restore_point" ] || cat "$copy" >"$spare""#.to_owned(),
+            r#"sync "$spare""#.to_owned(),
+        ]);
+    }
+    if !confirmed {
+        lines.extend([
+            format!(r#"ln -s manual "$verdict" 2>/dev/null || {not_confirmed}"#),
+            format!(r#"sync "$(dirname "$verdict")"; systemctl stop {guard} 2>/dev/null || true"#),
+        ]);
+    }
+    let put_back = if restore_point.is_absent() { r#"rm "$target""# } else { r#"mv -f "$spare" "$target""# };
+    lines.push(format!(r#"[ "$(hash_of "$file")" = "$restore_point" ] || {put_back}"#));
     lines.push(r#"sync "$(dirname "$target")""#.to_owned());
     lines.push(format!("systemctl reset-failed {unit} || true; systemctl restart {unit}"));
     format!("(\n{})", indented("  ", &lines.join("\n")))

@@ -135,13 +135,15 @@ read_unit() { # UNIT
     esac
   done
   set +f
+  invocation=${invocation:-pid-$main_pid} # systemd has given invocations an ID only since version 232
 }
 
 # A stop takes along the units that depend on the kubelet, and only a restart would bring them back.
 note_dependents() {
   dependents=
-  for dependent in $(systemctl show -p RequiredBy -p BoundBy -p ConsistsOf --value "$unit"); do
-    ! systemctl is-active --quiet -- "$dependent" || dependents="$dependents $dependent"
+  for dependent in $(systemctl show -p RequiredBy -p BoundBy -p ConsistsOf "$unit"); do
+    dependent=${dependent#*=}
+    [ -z "$dependent" ] || ! systemctl is-active --quiet -- "$dependent" || dependents="$dependents $dependent"
   done
   [ -z "$dependents" ] || note dependents "${dependents# }"
 }

@@ -111,8 +111,8 @@ run_return() {
     unlock
     if [ -n "$obstacle" ]; then
       keep_log
-      # We may have stopped the kubelet for the trial and not started it.
-      has trial-invocation || has trial-exited || start_kubelet
+      # systemd does not bring back a kubelet that we have stopped and not started.
+      if has drill-stopped || { ! has trial-invocation && ! has trial-exited; }; then start_kubelet; fi
       return 0
     fi
     stop_kubelet return-stopped

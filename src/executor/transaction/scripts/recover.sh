@@ -39,10 +39,12 @@ if [ "$on_disk" != "$restore_point" ]; then
   copy_is_whole "$restore_point" ||
     stop "the restore point $state/files/$restore_point is missing or damaged."
 fi
-claim manual || stop "could not write to $op/marks."
-if [ "$verdict" = confirmed ] && [ "$even_if_confirmed" = no ]; then
+if [ "$(value verdict)" = confirmed ] && [ "$even_if_confirmed" = no ]; then
   stop "operation $id passed every check and was confirmed. To take it back all the same, add --even-if-confirmed."
 fi
+# The guard stays at its post until we know that we can do its work.
+[ "$on_disk" = "$restore_point" ] || make_spare restore "$restore_point" || stop "cannot write beside $file."
+claim manual || stop "could not write to $op/marks."
 
 systemctl stop "$guard_unit" 2>/dev/null
 if [ "$on_disk" = "$restore_point" ] && has return-stopped && read_unit "$unit" && [ "$main_pid" != 0 ]; then

@@ -48,6 +48,8 @@ pub struct Transaction {
     terms: Terms,
     role: Role,
     verify_command: VerifyCommand,
+    /// Whether a confirm, by anybody, means that such a command has passed.
+    needs_verify_command: bool,
     trial: Watch,
     /// Set once the node is on its way back.
     back: Option<Watch>,
@@ -97,6 +99,7 @@ impl Transaction {
             terms,
             role,
             verify_command,
+            needs_verify_command: change.has_verify_command,
             trial,
             back: None,
             gave_up: None,
@@ -228,7 +231,7 @@ impl Transaction {
         if confirmed && self.confirm_sent && same_kubelet && same_file && self.trial.checks().all_passed() {
             return self.settle_on_candidate();
         }
-        if confirmed && self.verify_command != VerifyCommand::NotWanted && !self.confirm_sent {
+        if confirmed && self.needs_verify_command && !self.confirm_sent {
             self.verify_command = VerifyCommand::NotWanted;
             self.trial.set(CheckName::Custom.passed("it passed before the change was confirmed"));
         }
