@@ -1,5 +1,7 @@
 //! What a command would do to one node. It holds only on the state that it was made from. No I/O.
 
+use std::sync::Arc;
+
 use super::aim::{Aim, Goal, found};
 use super::gates;
 use super::restore_point::RestorePoint;
@@ -22,7 +24,7 @@ pub struct NodePlan {
     pub class: Option<Class>,
     /// For a rollback, where it goes.
     pub destination: Option<String>,
-    pub target: Target,
+    pub target: Arc<Target>,
     pub writes: bool,
     pub restarts: bool,
     /// The active values that change.
@@ -76,13 +78,30 @@ impl NodePlan {
             active,
             class,
             destination,
-            target,
+            target: Arc::new(target),
             writes,
             restarts,
             fields,
             restore_point,
             preflight,
             assessment: Assessment { forecast: None, findings, notes },
+        }
+    }
+
+    /// This draft for another node that has the same files, flags and `/configz`.
+    pub fn redraft(&self, info: NodeInfo, host: HostState) -> Self {
+        Self {
+            info,
+            host,
+            active: self.active.clone(),
+            class: self.class.clone(),
+            destination: self.destination.clone(),
+            target: self.target.clone(),
+            fields: self.fields.clone(),
+            restore_point: None,
+            preflight: None,
+            assessment: self.assessment.clone(),
+            ..*self
         }
     }
 

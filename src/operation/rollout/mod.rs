@@ -14,6 +14,7 @@ use crate::record::change::Kind;
 use crate::record::node::NodeInfo;
 use crate::reference::folder::Budget;
 pub(super) use brake::Brake;
+pub use recorded::RecordedPlanner;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {

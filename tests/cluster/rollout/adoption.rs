@@ -94,6 +94,7 @@ fn every_command_works_under_the_operators_role_and_its_report_fits_the_schema()
         (format!("doctor {node}"), 0),
         (format!("diff -f good.yaml {node}"), 1),
         (format!("snapshot {node}"), 0),
+        (format!("init --dir proposed {node}"), 0),
         (format!("apply -f harmful.yaml {node} {quick}"), 1),
         (format!("apply -f good.yaml {node} {quick} --drain --force"), 0),
         (format!("show -f good.yaml {node}"), 0),

@@ -7,7 +7,7 @@ use crate::cli::change::session::heading;
 use crate::cli::inspect::{NodeArgs, recorded};
 use crate::cli::ui;
 use crate::error::Result;
-use crate::operation::rollout::{Account, Outline, Pace};
+use crate::operation::rollout::{Account, Outline, Pace, RecordedPlanner};
 use crate::operation::{Draining, NodeReport, Options, Write, exit_code};
 use crate::record::change::Outcome;
 use crate::record::workload::Workloads;
@@ -31,7 +31,7 @@ pub struct Request<'a> {
 pub fn plan(path: &Path, request: &Request<'_>) -> Result<u8> {
     let Request { references, options, .. } = request;
     let snapshot = recorded::open(path, request.nodes, &references.settings)?;
-    let mut outline = Outline::default();
+    let mut planner = RecordedPlanner::new(&options.allowed, request.drain.as_ref());
     for mut node in snapshot.nodes {
         match goal(references, &node.info, request.write)? {
             Ok(goal) => {
@@ -39,18 +39,12 @@ pub fn plan(path: &Path, request: &Request<'_>) -> Result<u8> {
                     .workloads
                     .take()
                     .unwrap_or_else(|| Workloads::unknown("the snapshot has no workloads"));
-                outline.add_recorded(
-                    node.into_state(),
-                    &workloads,
-                    &goal,
-                    &options.allowed,
-                    request.drain.as_ref(),
-                );
+                planner.add(node.into_state(), &workloads, &goal);
             }
-            Err(skipped) => outline.settled.push(*skipped),
+            Err(skipped) => planner.skip(*skipped),
         }
     }
-    outline.foresee_waves(request.pace);
+    let outline = planner.finish(request.pace);
 
     let heading = heading(&snapshot.context, Some(&references.origin));
     let text = request.output.is_none().then(|| outline_text(&outline, options));
