@@ -2,6 +2,8 @@
 
 mod values;
 
+use std::collections::HashMap;
+
 use super::config::Config;
 use super::schema::{FIELDS, Field, Kind, nearest};
 use super::{Effect, Fault, Source, Version};
@@ -133,13 +135,14 @@ impl Flags {
     /// Sets the fields that flags name. Returns the values that the kubelet could not parse.
     pub(super) fn apply(&self, config: &mut Config) -> Vec<Fault> {
         let mut faults = Vec::new();
-        let mut seen = Vec::new();
+        let mut seen = HashMap::new();
         for flag in &self.flags {
             let field = field_of(&flag.name).filter(|field| has_flag(field, config.version));
             let (Some(field), Some(text)) = (field, &flag.value) else { continue };
-            let is_first = !seen.contains(&field.name);
-            seen.push(field.name);
-            if let Err(cause) = values::set(config, field, text, is_first, &flag.source()) {
+            let earlier: &mut Vec<&str> = seen.entry(field.name).or_default();
+            let outcome = values::set(config, field, text, earlier, &flag.source());
+            earlier.push(text);
+            if let Err(cause) = outcome {
                 let message = format!("invalid value for {}: {cause}", field.name);
                 faults.push(Fault::new(Effect::Exits, flag.source(), message).about(field.path()));
             }

@@ -5,23 +5,29 @@ use std::net::IpAddr;
 use serde_json::{Map, Value, json};
 
 use crate::kubelet::config::Config;
+use crate::kubelet::rules::names::{self, TAINT_EFFECTS};
 use crate::kubelet::scalar::{go_bool, go_integer};
 use crate::kubelet::schema::{Field, Kind};
 use crate::kubelet::{Duration, Quantity, Source};
 
 type Parsed<T> = Result<T, String>;
 
+/// `earlier` holds the values that the same flag had further left.
 pub(super) fn set(
     config: &mut Config,
     field: &Field,
     text: &str,
-    is_first: bool,
+    earlier: &[&str],
     source: &Source,
 ) -> Parsed<()> {
+    let is_first = earlier.is_empty();
+    // An empty value unhooks these flags from their fields.
+    let unhooks = matches!(field.name, "address" | "healthzBindAddress" | "reservedMemory");
     let value = match field.kind {
         Kind::Map(_) => return set_entries(config, field, text, is_first, source),
-        _ if text.is_empty() && matches!(field.name, "address" | "healthzBindAddress" | "reservedMemory") => {
-            return Ok(());
+        _ if unhooks && text.is_empty() => return Ok(()),
+        _ if unhooks && earlier.contains(&"") => {
+            return Err("the flag was given with an empty value before".to_owned());
         }
         Kind::List(_) => {
             let appends = field.name == "logging.vmodule" || !is_first && field.name != "registerWithTaints";
@@ -133,6 +139,13 @@ fn taints(text: &str) -> Parsed<Vec<Value>> {
             .filter(|(_, effect)| !effect.is_empty())
             .ok_or(format!("write {item:?} as key=value:Effect"))?;
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        if !TAINT_EFFECTS.contains(&effect) || !names::is_qualified_name(key) || !names::is_label_value(value)
+        {
+            return Err(format!(
+                "{item:?} needs a key and a value as for a label, and one of {}",
+                TAINT_EFFECTS.join(", ")
+            ));
+        }
         if taints.iter().any(|taint| taint["key"] == key && taint["effect"] == effect) {
             return Err(format!("{key}:{effect} is given twice"));
         }

@@ -126,7 +126,9 @@ fn taints(check: &mut Check) {
     for taint in check.config.list(name) {
         let [key, value, effect] =
             ["key", "value", "effect"].map(|member| taint[member].as_str().unwrap_or_default());
-        check.one_of(path(name), "effect", effect, &["", "NoSchedule", "PreferNoSchedule", "NoExecute"]);
+        if !effect.is_empty() {
+            check.one_of(path(name), "effect", effect, &names::TAINT_EFFECTS);
+        }
         if !names::is_qualified_name(key) || !names::is_label_value(value) {
             let message =
                 format!("the taint {key:?} in {name} needs a key and a value that are valid for a label");

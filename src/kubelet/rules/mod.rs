@@ -4,7 +4,7 @@ mod advice;
 mod eviction;
 mod features;
 mod managers;
-mod names;
+pub mod names;
 mod ranges;
 mod reserved;
 mod server;

@@ -1,5 +1,7 @@
 //! The grammars of names that Kubernetes checks.
 
+pub const TAINT_EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+
 /// Starts and ends with a letter or digit, and has only those and `between` inside.
 fn is_word(text: &str, is_letter: fn(&u8) -> bool, between: &[u8]) -> bool {
     let is_edge = |byte: &u8| is_letter(byte) || byte.is_ascii_digit();

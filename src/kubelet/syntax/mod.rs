@@ -89,7 +89,7 @@ pub fn first_document(text: &Text) -> Result<Document, SyntaxError> {
     }
     let empty =
         || Document { root: Node::new(Data::Null, 0..0, Form::Plain), is_json: false, aliases: Vec::new() };
-    Ok(yaml::parse(text.as_str(), 1)?.pop().unwrap_or_else(empty))
+    Ok(yaml::parse(text.as_str(), 1)?.into_iter().next().unwrap_or_else(empty))
 }
 
 /// Every document, and YAML in braces too.

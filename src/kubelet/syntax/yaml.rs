@@ -63,7 +63,9 @@ impl<'a> Builder<'a> {
 
     fn documents(&mut self, most: usize) -> Result<Vec<Document>, SyntaxError> {
         let mut documents = Vec::new();
-        while documents.len() < most {
+        // A document that is mere text is often a map gone wrong, and the parser says why only behind it.
+        let is_text = |document: &Document| document.root.as_text().is_some();
+        while documents.len() < most || documents.len() == most && documents.last().is_some_and(is_text) {
             match self.next()? {
                 (Event::StreamEnd, _) => break,
                 (Event::DocumentStart(_, Some(version)), span)

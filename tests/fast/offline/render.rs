@@ -80,6 +80,15 @@ fn turning_a_gate_off_in_a_drop_in_needs_its_field_removed_too() {
 }
 
 #[test]
+fn a_later_flag_does_not_mend_an_earlier_one() {
+    let code =
+        |flags: &str| Sandbox::new().run(&format!("render -- {flags}").split(' ').collect::<Vec<_>>()).code;
+    assert_eq!(code("--register-with-taints=a:Never --register-with-taints="), 1);
+    assert_eq!(code("--reserved-memory= --reserved-memory=0:memory=1Gi"), 1);
+    assert_eq!(code("--reserved-memory=0:memory=1Gi --reserved-memory="), 0);
+}
+
+#[test]
 fn a_header_is_masked() {
     let sandbox = Sandbox::new();
     sandbox.write("config.yaml", file("staticPodURLHeader: {Authorization: [hunter2]}"));
