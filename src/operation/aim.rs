@@ -46,6 +46,8 @@ pub struct Aim {
     pub notes: Vec<String>,
 }
 
+type Entry<'a> = (&'a Revision, &'a Change);
+
 /// Why a node has no file to go to.
 #[derive(Debug, PartialEq, Eq)]
 pub enum NoAim {
@@ -123,10 +125,7 @@ impl Goal {
 
 impl Toward {
     /// The revision to go to, and the apply that this undoes.
-    fn find<'a>(
-        &self,
-        journal: &'a Journal,
-    ) -> Result<(&'a Revision, Option<(&'a Revision, &'a Change)>), NoAim> {
+    fn find<'a>(&self, journal: &'a Journal) -> Result<(&'a Revision, Option<Entry<'a>>), NoAim> {
         let (revision, apply) = match self {
             Self::Revision(number) => {
                 let missing =
