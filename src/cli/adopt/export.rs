@@ -17,9 +17,6 @@ const LABEL: &str = "class";
 ///
 /// Needs no cluster. Prints one class, or with --dir writes a folder for each.
 #[derive(clap::Args)]
-#[command(after_long_help = "Examples:
-  kubectl kubeletcfg export --format kubeadm-patch --dir patches
-  kubectl kubeletcfg export --format drop-in -f worker.yaml > 50-worker.conf")]
 pub struct Args {
     /// What to write
     #[arg(long)]

@@ -29,9 +29,6 @@ const CONCURRENCY: usize = 64;
 ///
 /// Exits 2 if a node could not be read; the references are still written, from the others.
 #[derive(clap::Args)]
-#[command(after_long_help = "Examples:
-  kubectl kubeletcfg init
-  kubectl kubeletcfg init --class-label node.kubernetes.io/instance-type --dir kubelet")]
 pub struct Args {
     /// The folder to write into
     #[arg(short = 'f', long, value_name = "DIR", default_value = ".")]

@@ -17,9 +17,6 @@ use crate::report::lint::LintReport;
 ///
 /// Needs no cluster. Exits with 0 if there are no errors, 1 if there are, and 2 if it could not run.
 #[derive(clap::Args)]
-#[command(after_long_help = "Examples:
-  kubectl kubeletcfg lint -f worker.yaml
-  kubectl kubeletcfg lint -f references/ --kubelet-version 1.35 -o github")]
 pub struct Args {
     /// A reference, a folder of references or of drop-ins, or - for stdin; may be repeated [default: the
     /// current folder, if it has kubeletcfg.yaml]

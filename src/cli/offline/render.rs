@@ -17,9 +17,6 @@ use crate::report::lint::LintReport;
 /// Needs no cluster. Files are read exactly as a kubelet reads them, and the result is what /configz would
 /// hold. Exits with 0 if the kubelet would start, 1 if it would exit, and 2 if that could not be worked out.
 #[derive(clap::Args)]
-#[command(after_long_help = "Examples:
-  kubectl kubeletcfg render --config config.yaml --kubelet-version 1.34
-  kubectl kubeletcfg render --config config.yaml --config-dir kubelet.conf.d -- --max-pods=30")]
 pub struct Args {
     /// The kubelet's main file, or - for stdin
     #[arg(long, value_name = "FILE", required_unless_present_any = ["config_dir", "flags"])]
