@@ -28,8 +28,13 @@ impl Operation {
             let mut planned = stream::iter(batch)
                 .map(|(node, goal)| async move {
                     let stopped = |reason| NodeReport::new(node, Outcome::NotStarted, reason);
-                    let mut prepared =
-                        self.brake.unless_stopped(self.prepare(node, goal)).await.map_err(stopped)??;
+                    // An inherited trial is open like any other, so it is seen to its end once begun.
+                    let mut prepared = match self.is_unfinished(node) && self.brake.reason().is_none() {
+                        true => self.prepare(node, goal).await?,
+                        false => {
+                            self.brake.unless_stopped(self.prepare(node, goal)).await.map_err(stopped)??
+                        }
+                    };
                     if !keep_pods {
                         prepared.let_go().await;
                     }

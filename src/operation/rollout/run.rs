@@ -93,9 +93,8 @@ impl<'a, O: Operator> Rollout<'a, O> {
                 if unfinished.is_empty() || !self.take_lease().await? {
                     return Ok(());
                 }
-                let inspected = join_all(unfinished.iter().map(|node| operation.resume(node)));
-                let stopped = |reason| Leftover::new(Outcome::NotStarted, reason);
-                for report in operation.brake.unless_stopped(inspected).await.map_err(stopped)? {
+                self.check_brake()?;
+                for report in join_all(unfinished.iter().map(|node| operation.resume(node))).await {
                     self.operator.show_report(&report);
                     if report.outcome().needs_attention() {
                         operation.brake.stop(format!("an earlier run left {} in doubt", report.node.name));
