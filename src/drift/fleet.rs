@@ -15,9 +15,6 @@ use crate::record::node::{HostState, NodeInfo, NodeState};
 use crate::record::reading::Reading;
 use crate::reference::folder::Desired;
 
-/// Flags that differ on every node and set no field.
-const IDENTITY_FLAGS: [&str; 3] = ["--node-ip=", "--hostname-override=", "--node-labels="];
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -110,8 +107,7 @@ impl Fleet {
         desired: &Desired,
     ) -> Arc<Comparison> {
         let on_host = host.map(|host| {
-            let is_shared = |word: &&String| !IDENTITY_FLAGS.iter().any(|flag| word.starts_with(flag));
-            let args: Vec<_> = host.command().args.iter().filter(is_shared).collect();
+            let args = host.command().shared_args();
             let next =
                 host.next.seen().map(|next| (&next.flag_files, next.version.seen(), &next.command.binary));
             (&host.config, &host.drop_ins, args, &host.command().cwd, host.has_new_flags(), next)

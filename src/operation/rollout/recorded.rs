@@ -14,9 +14,6 @@ use crate::record::node::{Configz, HostState, NodeInfo, NodeState};
 use crate::record::reading::Reading;
 use crate::record::workload::Workloads;
 
-/// Flags that differ on every node and set no field.
-const IDENTITY_FLAGS: [&str; 3] = ["--node-ip=", "--hostname-override=", "--node-labels="];
-
 /// Takes recorded nodes one at a time. What needs their history or their kubelets is left out.
 pub struct RecordedPlanner<'a> {
     allowed: &'a [Gate],
@@ -60,8 +57,7 @@ impl<'a> RecordedPlanner<'a> {
     fn likeness(&self, goal: &Goal, info: &NodeInfo, host: &HostState, active: &Configz) -> Option<u64> {
         let Goal::Reference { desired, class, .. } = goal else { return None };
         let next = host.next.seen().filter(|_| !host.has_new_flags())?;
-        let is_shared = |word: &&String| !IDENTITY_FLAGS.iter().any(|flag| word.starts_with(flag));
-        let args: Vec<_> = next.command.args.iter().filter(is_shared).collect();
+        let args = next.command.shared_args();
         let binary = (
             &info.kubelet_version,
             next.version.seen(),

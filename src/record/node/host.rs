@@ -109,6 +109,14 @@ pub struct HostFacts {
     pub saved_sysctls: BTreeMap<String, String>,
 }
 
+impl CommandLine {
+    /// Without the flags that differ on every node and set no field, so that like nodes compare equal.
+    pub fn shared_args(&self) -> Vec<&String> {
+        const IDENTITY_FLAGS: [&str; 3] = ["--node-ip=", "--hostname-override=", "--node-labels="];
+        self.args.iter().filter(|word| !IDENTITY_FLAGS.iter().any(|flag| word.starts_with(flag))).collect()
+    }
+}
+
 impl HostState {
     /// The command line that the disk state is made with: the next, or failing that the running one.
     pub fn command(&self) -> &CommandLine {

@@ -10,7 +10,7 @@ fn failed_values_are_refused_to_the_class_however_they_are_spelled() {
     let lab = Lab::borrow(2);
     let (first, second) = (lab.nodes[0].refuse_marker(), &lab.nodes[1]);
     let (class, by_class) = (&lab.namespace, &format!("--class-label {CLASS_LABEL}"));
-    lab.nodes.iter().for_each(|node| drop(node.label(&format!("{CLASS_LABEL}={class}"))));
+    lab.kubectl(format!("label --overwrite nodes $NODES {CLASS_LABEL}={class}"));
     let failed =
         lab.apply_to(first, &format!("{MARKER}\nsyncFrequency: 90s"), by_class).ended(3, "rolled_back");
     assert_eq!(failed["quarantined"][0]["scope"]["class"]["name"], *class);
@@ -89,4 +89,14 @@ fn a_rollback_spares_an_edit_made_since() {
     assert_eq!(node.config(), edited.replace("maxPods: 94\n", ""));
     assert_eq!(lab.report(format!("history {node} --revision 3 -o json"))["content"], edited);
     lab.apply_to(node, "maxPods: 94", "").refused_by(&["quarantined"]);
+}
+
+#[test]
+fn a_rollback_is_forecast_too() {
+    let lab = Lab::borrow(1);
+    let node = lab.nodes[0].set("maxPods: 3").restart();
+    lab.apply_to(node, "maxPods: 96", "").ended(0, "applied");
+    ["a", "b", "c", "d"].into_iter().for_each(|name| lab.pod(name, node));
+    says(&lab.roll_back(node, "").refused_by(&["pod-loss"])["plan"]["forecast"], "OutOfpods");
+    assert_eq!(node.configz()["maxPods"], 96);
 }

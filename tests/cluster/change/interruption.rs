@@ -84,6 +84,19 @@ fn the_first_signal_lets_the_trial_finish_and_starts_no_other() {
 }
 
 #[test]
+fn the_first_signal_lets_an_inherited_trial_finish_too() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    lab.open_trial(node, "maxPods: 77", "").signal("KILL").wait();
+    let mut heir = lab.open_trial(node, "maxPods: 77", "");
+    heir.signal("TERM").until("Interrupted: no new node");
+    lab.end_trial(0);
+    let run = heir.wait();
+    assert_eq!(lab.report("status $NODES -o json")["nodes"][0]["lastChange"]["outcome"], "applied", "{run}");
+    lab.delete_our_pods();
+}
+
+#[test]
 fn the_second_signal_leaves_at_once_and_says_what_the_guard_will_do() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];

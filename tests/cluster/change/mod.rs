@@ -5,6 +5,7 @@ mod channel;
 mod drop_in;
 mod gates;
 mod interruption;
+mod layouts;
 mod main_path;
 mod prompt;
 mod restore;
