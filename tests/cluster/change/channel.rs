@@ -114,8 +114,7 @@ fn without_the_api_server_the_outcome_is_unknown_until_resume() {
 fn a_trial_outlasts_losses_that_pass_and_names_each() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];
-    let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
-    let user = lab.restricted_user("operator", everything.clone(), json!([]));
+    let user = lab.unrestricted_user("operator");
     let mut trial =
         lab.open_trial(node, "maxPods: 63", &format!("{user} --start-timeout 5m --confirm-timeout 5m"));
 
@@ -126,7 +125,7 @@ fn a_trial_outlasts_losses_that_pass_and_names_each() {
 
     lab.restricted_user("operator", json!([]), json!([]));
     trial.until("no longer accepts our credentials or allows our requests");
-    lab.restricted_user("operator", everything, json!([]));
+    lab.unrestricted_user("operator");
     trial.until("running --verify-command");
 
     node.sh("systemctl stop containerd");

@@ -2,6 +2,7 @@
 
 mod bookkeeping;
 mod channel;
+mod connection;
 mod drop_in;
 mod gates;
 mod interruption;

@@ -1,6 +1,7 @@
 //! A loopback port that leads to the API server, and that one test can shut without troubling others.
+//! It also serves as an HTTP proxy, whose every tunnel leads there.
 
-use std::io::copy;
+use std::io::{BufRead, BufReader, Write, copy};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -55,11 +56,21 @@ fn relay(client: Arc<TcpStream>, socket: &Path) {
     let _ = client.set_nodelay(true);
     let (from, to) = (client.clone(), server.clone());
     spawn(move || {
-        let _ = copy(&mut &*from, &mut &*to);
+        let _ = open_tunnel(&from).and_then(|mut rest| copy(&mut rest, &mut &*to));
         let _ = to.shutdown(Shutdown::Both);
     });
     spawn(move || {
         let _ = copy(&mut &*server, &mut &*client);
         let _ = client.shutdown(Shutdown::Both);
     });
+}
+
+/// Answers a `CONNECT`, if the client begins with one, and gives what it sends after that.
+fn open_tunnel(mut client: &TcpStream) -> std::io::Result<impl BufRead> {
+    let mut reader = BufReader::new(client);
+    if reader.fill_buf()?.starts_with(b"C") {
+        (&mut reader).lines().map_while(Result::ok).find(String::is_empty);
+        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+    }
+    Ok(reader)
 }

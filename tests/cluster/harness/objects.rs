@@ -50,16 +50,30 @@ impl Lab {
         })
     }
 
+    /// The metadata of a cluster-wide object that goes with this test's namespace.
+    pub fn owned(&self, name: &str) -> Value {
+        let uid = &self.get(&format!("namespace {}", self.namespace))["metadata"]["uid"];
+        let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": self.namespace, "uid": uid});
+        json!({"name": name, "ownerReferences": [owner]})
+    }
+
+    /// Makes a user who may do anything, as [`Lab::restricted_user`] does.
+    #[track_caller]
+    pub fn unrestricted_user(&self, name: &str) -> String {
+        self.restricted_user(
+            name,
+            json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
+            json!([]),
+        )
+    }
+
     /// Makes a user who has only these RBAC rules, each a JSON list: everywhere, and in this test's
     /// namespace. Returns the flag that makes the plugin that user.
     #[track_caller]
     pub fn restricted_user(&self, name: &str, cluster_rules: Value, namespace_rules: Value) -> String {
         let account = json!({"kind": "ServiceAccount", "name": name, "namespace": self.namespace});
-        // Owned by the namespace, so that the cluster-wide objects go with it.
-        let uid = &self.get(&format!("namespace {}", self.namespace))["metadata"]["uid"];
-        let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": self.namespace, "uid": uid});
         let role = format!("{}-{name}", self.namespace);
-        let metadata = json!({"name": role, "ownerReferences": [owner]});
+        let metadata = self.owned(&role);
         let version = "rbac.authorization.k8s.io/v1";
         for (kind, rules) in [("ClusterRole", cluster_rules), ("Role", namespace_rules)] {
             self.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}));

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{AS_LENT, assert_says, assert_unknown, diff, lab_with};
-use crate::harness::Lab;
+use crate::harness::{Lab, eventually};
 
 const ROLES: [&str; 3] = ["kubeletcfg-viewer", "kubeletcfg-reader", "kubeletcfg-operator"];
 
@@ -91,7 +91,7 @@ fn pod_security_a_quota_and_a_missing_namespace_are_named() {
     assert_unknown(&diff(&lab, "-n nowhere", 2)[0], "namespaces \"nowhere\" not found");
 
     lab.kubectl("create quota none --hard=pods=0");
-    crate::harness::eventually("the quota", || lab.get("quota none")["status"]["used"]["pods"] == "0");
+    eventually("the quota", || lab.get("quota none")["status"]["used"]["pods"] == "0");
     assert_unknown(&diff(&lab, "", 2)[0], "quota");
 
     lab.kubectl(format!(
@@ -100,6 +100,25 @@ fn pod_security_a_quota_and_a_missing_namespace_are_named() {
     ));
     assert_unknown(&diff(&lab, "", 2)[0], "pod-security.kubernetes.io/enforce=privileged");
     assert_says(&lab.run("doctor $NODES"), 1, "violates PodSecurity");
+}
+
+#[test]
+fn a_webhook_that_is_down_is_named_and_not_taken_for_a_dead_kubelet() {
+    let lab = lab_with(1, AS_LENT);
+    lab.apply(&json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": lab.owned(&lab.namespace),
+        "webhooks": [{
+            // Nothing listens there, inside the control plane's own network.
+            "name": "gate.example.com", "clientConfig": {"url": "https://127.0.0.1:1"},
+            "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": lab.namespace}},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+        }],
+    }));
+    eventually("the webhook", || lab.try_kubectl("run probe --image none --dry-run=server").code != 0);
+    assert_unknown(&diff(&lab, "", 2)[0], "the debug Pod was refused");
+    assert_says(&lab.run("doctor $NODES"), 1, "gate.example.com");
 }
 
 #[test]

@@ -74,6 +74,19 @@ fn an_image_that_cannot_be_pulled_falls_back_to_the_hosts_programs() {
     assert_unknown(&diff(&lab, &format!("{image} --fallback-image absent"), 2)[0], "--image-pull-secret");
 }
 
+#[test]
+fn a_private_image_is_pulled_with_its_secret() {
+    let lab = lab_with(1, AS_LENT);
+    let node = &lab.nodes[0];
+    node.sh(include_str!("registry.sh"));
+    let image = "--image 127.0.0.1:5000/busybox:1.json --fallback-image absent";
+    assert_unknown(&diff(&lab, image, 2)[0], "--image-pull-secret");
+    lab.kubectl(
+        "create secret docker-registry key --docker-server 127.0.0.1:5000 --docker-username a --docker-password b",
+    );
+    assert_eq!(diff(&lab, &format!("{image} --image-pull-secret key"), 0)[0]["status"], "in_sync");
+}
+
 /// A diff and its Pod, on a node whose next binary does not answer `--version`.
 fn stuck_diff(lab: &Lab) -> (Running, String) {
     let node = &lab.nodes[0];

@@ -113,7 +113,11 @@ fn a_fleet_is_asked_for_once_and_again_after_the_canary_and_a_question_holds_not
     assert_eq!(plan.matches("+maxPods: 50").count(), 1, "{plan}");
     eventually("the first question to hold nothing", holds_nothing);
     terminal.send_line("y").unwrap();
-    terminal.exp_string("Go on to 2 more nodes?").unwrap();
+    let live = terminal.exp_string("Go on to 2 more nodes?").unwrap();
+    assert!(
+        live.contains("wave 1, with 2 more nodes to come") && live.contains("reading the node again"),
+        "{live}"
+    );
     eventually("the second question to hold nothing", holds_nothing);
     assert_eq!(max_pods(&lab), [50, 110, 110]);
     terminal.send_line("each").unwrap();
