@@ -13,6 +13,14 @@ fn complete(line: &str) -> String {
     run.stdout.lines().map(|line| line.split('\t').next().unwrap()).collect::<Vec<_>>().join(" ")
 }
 
+/// A shell that finds the plugin, and nothing of the user's.
+fn shell(sandbox: &Sandbox, name: &str) -> Command {
+    let plugins = std::path::Path::new(PLUGIN).parent().unwrap();
+    let mut shell = Command::new(name);
+    shell.env_clear().env("HOME", sandbox.path()).env("PATH", format!("{}:/usr/bin:/bin", plugins.display()));
+    shell
+}
+
 #[test]
 fn commands_flags_and_values_are_offered_where_they_fit() {
     let cases = [
@@ -43,12 +51,30 @@ fn a_link_with_the_helpers_name_and_the_bash_script_both_complete() {
     std::os::unix::fs::symlink(PLUGIN, &helper).unwrap();
     assert!(Run::of(Command::new(helper).arg("app")).stdout.starts_with("apply\t"));
 
-    std::os::unix::fs::symlink(PLUGIN, sandbox.path().join("kubectl-kubeletcfg")).unwrap();
     let script = sandbox.run(&["completion", "bash"]).stdout
         + r#"COMP_LINE='kubectl-kubeletcfg apply --dry-run=s' COMP_POINT=99; _kubectl_kubeletcfg; echo "${COMPREPLY[*]}""#;
-    let path = format!("{}:/usr/bin:/bin", sandbox.path().display());
-    assert_eq!(
-        Run::of(Command::new("bash").args(["-c", &script]).env_clear().env("PATH", path)).stdout,
-        "server\n"
-    );
+    assert_eq!(Run::of(shell(&sandbox, "bash").args(["-c", &script])).stdout, "server\n");
+}
+
+#[test]
+#[ignore = "needs zsh and fish; .ci/run installs them and runs this"]
+fn zsh_and_fish_complete() {
+    let sandbox = Sandbox::new();
+    let line = "kubectl-kubeletcfg apply --dry-run=s";
+    let fish = format!("kubectl-kubeletcfg completion fish | source; complete --do-complete '{line}'");
+    assert!(Run::of(shell(&sandbox, "fish").args(["-c", &fish])).stdout.starts_with("--dry-run=server\t"));
+
+    let mut zsh = shell(&sandbox, "zsh");
+    zsh.arg("--no-rcs").env("TERM", "xterm");
+    let mut zsh = rexpect::session::spawn_command(zsh, Some(60_000)).unwrap();
+    // What the line has become is printed in capitals, so that its echo is not taken for it.
+    let setup = "autoload -U compinit; compinit -uD; source <(kubectl-kubeletcfg completion zsh); \
+        show() { print -r -- ${(U)BUFFER} }; zle -N show; bindkey '^T' show; print ${(U):-ready}";
+    zsh.send_line(setup).unwrap();
+    zsh.exp_string("READY").unwrap();
+    zsh.send(&format!("{line}\t")).unwrap();
+    zsh.send_control('t').unwrap();
+    zsh.exp_string("--DRY-RUN=SERVER").unwrap();
+    zsh.send_control('u').unwrap();
+    zsh.send_line("exit").unwrap();
 }

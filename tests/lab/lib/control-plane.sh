@@ -39,6 +39,7 @@ start_control_plane() {
     --tls-cert-file "$pki/apiserver.crt" --tls-private-key-file "$pki/apiserver.key" \
     --kubelet-client-certificate "$pki/apiserver-kubelet-client.crt" \
     --kubelet-client-key "$pki/apiserver-kubelet-client.key" \
+    --feature-gates "${LAB_API_GATES:-}" \
     --kubelet-preferred-address-types InternalIP --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file "$pki/sa.pub" --service-account-signing-key-file "$pki/sa.key"
   daemon api-socket "${in[@]}" socat "UNIX-LISTEN:$RUN/api.sock,fork,backlog=1024" "TCP:$NET.1:6443,nodelay"
