@@ -62,7 +62,7 @@ fn zsh_and_fish_complete() {
     let sandbox = Sandbox::new();
     let line = "kubectl-kubeletcfg apply --dry-run=s";
     let fish = format!("kubectl-kubeletcfg completion fish | source; complete --do-complete '{line}'");
-    assert!(Run::of(shell(&sandbox, "fish").args(["-c", &fish])).stdout.starts_with("--dry-run=server\t"));
+    assert_eq!(Run::of(shell(&sandbox, "fish").args(["-c", &fish])).stdout, "--dry-run=server\n");
 
     let mut zsh = shell(&sandbox, "zsh");
     zsh.arg("--no-rcs").env("TERM", "xterm");
