@@ -9,9 +9,10 @@ use super::{
 /// For references, and any drop-ins over them.
 pub fn lint_layers(version: Version, layers: &[Layer], drop_ins: Option<&[File]>) -> Vec<Fault> {
     let (effective, mut faults) = load_layers(version, layers, drop_ins);
-    faults.extend(
-        layers.iter().flat_map(|layer| rules::misleading_numbers(&layer.text, &layer.root, Source::File)),
-    );
+    for Layer { text, root, .. } in layers {
+        faults.extend(rules::misleading_numbers(text, root, Source::File));
+        faults.extend(rules::blank_values(text, root));
+    }
     gather(&effective, faults, drop_ins.unwrap_or_default())
 }
 

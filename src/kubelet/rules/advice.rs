@@ -125,3 +125,17 @@ pub fn misleading_numbers(text: &Text, root: &Node, source: fn(Place) -> Source)
     }
     faults
 }
+
+/// In a reference, a key whose value was deleted or commented out asks that nodes lose theirs.
+pub fn blank_values(text: &Text, root: &Node) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    root.visit(&mut |node| {
+        let entries = node.entries().iter();
+        for entry in entries.filter(|entry| entry.node.data == Data::Null && entry.node.span.is_empty()) {
+            let message = format!("{} has no value, which asks that it be unset", entry.key);
+            let fault = Fault::new(Effect::Suspect, Source::File(text.place(&entry.key_span)), message);
+            faults.push(fault.mend("write `null` if that is meant, or remove the line".to_owned()));
+        }
+    });
+    faults
+}

@@ -13,7 +13,7 @@ use super::config::Config;
 use super::gates::Gates;
 use super::schema::nearest;
 use super::{Effect, Effective, Fault, FieldPath, Flags, Source, Version};
-pub use advice::misleading_numbers;
+pub use advice::{blank_values, misleading_numbers};
 pub use eviction::SIGNALS;
 pub use reserved::RESERVABLE;
 

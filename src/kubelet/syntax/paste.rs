@@ -21,6 +21,10 @@ pub(super) fn likely_cause(text: &str, at: usize) -> Option<SyntaxError> {
             let span = start + offset..start + offset + space.len_utf8();
             return Some(SyntaxError::new(span, message).mend("type a plain space in its place"));
         }
+        if line.starts_with('\t') && !text.trim_start().starts_with('{') {
+            let error = SyntaxError::new(start..start + 1, "invalid YAML: a tab cannot indent a line");
+            return Some(error.mend("replace it with spaces"));
+        }
         let (_, message, mend) =
             STRAY_LINES.iter().find(|(opening, ..)| line.trim_start().starts_with(opening))?;
         Some(SyntaxError::new(start..start + line.trim_end().len(), *message).mend(mend))

@@ -105,6 +105,7 @@ fn what_came_with_a_paste_is_named() {
     let causes = [
         ("a: 1\nb:\u{a0}1\nc: 2\n", "looks like a space"),
         ("a:\u{a0}1\nb: 2\n", "looks like a space"),
+        ("a:\n  b:\n\tc: 1\n", "a tab cannot indent"),
         ("```yaml\na: 1\n```\n", "Markdown fence"),
         ("// pods\n{\n\"a\": 1}", "does not start a comment"),
         ("a: 1\n<<<<<<< HEAD\nb: 2\n", "merge conflict"),

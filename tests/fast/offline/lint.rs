@@ -98,6 +98,9 @@ evictionHard:
 evictionSoft: {memory.available: 200Mi}
 evictionSoftGracePeriod: {memory.available: 1m}
 clusterDNS: [dns.local]
+authorization:
+  # mode: Webhook
+podPidsLimit: null
 ";
     assert_snapshot!(findings(&lint(reference, &["-o", "json"])), @r#"
     worker.yaml:1 warning: 010 is octal, and means 8 | write `10`
@@ -108,6 +111,7 @@ clusterDNS: [dns.local]
     worker.yaml:7 warning: evictionHard[nodefs.inodesFree]: "1Gi" means a count of 1073741824, not a size | write a plain count or a percentage
     worker.yaml:8 warning: the soft threshold memory.available (200Mi) can never fire before the hard one (500Mi) | raise it above 500Mi
     worker.yaml:10 warning: the kubelet drops "dns.local" from clusterDNS: it is no IP address | -
+    worker.yaml:11 warning: authorization has no value, which asks that it be unset | write `null` if that is meant, or remove the line
     exit 0
     "#);
 }
