@@ -4,6 +4,7 @@ mod access;
 mod error;
 mod kubeconfig;
 mod nodes;
+mod transport;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,7 +63,7 @@ impl Cluster {
                 .hint("a namespace's name has only lower-case letters, digits and dashes"));
         }
         let (config, identity) = kubeconfig::resolve(overrides).await?;
-        let client = Client::try_from(config.clone()).map_err(|cause| error::unusable(&cause, &config))?;
+        let client = transport::client(config.clone()).map_err(|cause| error::unusable(&cause, &config))?;
         let mut cluster = Self {
             namespace: namespace.unwrap_or(&config.default_namespace).into(),
             shared: Arc::new(Shared {
@@ -188,7 +189,7 @@ impl Cluster {
             return;
         }
         let config = self.shared.config.clone();
-        let building = tokio::task::spawn_blocking(|| Client::try_from(config).ok());
+        let building = tokio::task::spawn_blocking(|| transport::client(config).ok());
         if let Ok(Ok(Some(client))) = timeout(self.shared.timeout, building).await {
             session.client = client;
         }
