@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
 
 use super::{PodArgs, tidily};
 use crate::cluster::client::{Cluster, Failure};
@@ -15,6 +17,10 @@ use crate::reference::folder::Settings;
 
 /// Long enough for a few execs that each run into their deadline.
 const POD_LIFETIME: Duration = Duration::from_secs(120);
+/// At first only a few nodes are read at once: a near server answers for a small cluster sooner than
+/// it shakes hands once for each node.
+const SLOW_START: Duration = Duration::from_millis(50);
+const FIRST_LANES: usize = 2;
 
 /// Which states to read. By default, both.
 #[derive(Clone, Copy, Default, clap::Args)]
@@ -61,7 +67,12 @@ impl Survey {
     ) -> Result<()> {
         tidily(&self.executor, async {
             let progress = progress_bar(items.len());
-            let mut results = stream::iter(items).map(work).buffer_unordered(self.concurrency);
+            let (lanes, all_at_once) = (Semaphore::new(FIRST_LANES), Instant::now() + SLOW_START);
+            let in_turn = |item| async {
+                let _lane = timeout_at(all_at_once, lanes.acquire()).await;
+                work(item).await
+            };
+            let mut results = stream::iter(items).map(in_turn).buffer_unordered(self.concurrency);
             while let Some(result) = results.next().await {
                 take(result);
                 progress.inc(1);

@@ -31,7 +31,7 @@ const OUR_FLAGS: [&str; 8] = [
     "--exit-on-lock-contention",
 ];
 
-pub(super) fn read(status: &str, scratch: &str, output: &str) -> Preflight {
+pub fn read(status: &str, scratch: &str, output: &str) -> Preflight {
     let Some(message) = last_words(output) else {
         return Preflight::NotChecked(match status {
             "124" | "137" => "the kubelet did not answer in time".to_owned(),
