@@ -57,7 +57,7 @@ fn reading_needs_no_shell_on_the_host_and_executes_nothing_there() {
 }
 
 #[test]
-fn a_pod_that_calls_itself_kubelet_is_not_taken_for_it() {
+fn a_pod_or_a_child_that_calls_itself_kubelet_is_not_taken_for_it() {
     let lab = lab_with(1, AS_LENT);
     let node = &lab.nodes[0];
     lab.pod_with("impostor", node, |spec| {
@@ -65,6 +65,8 @@ fn a_pod_that_calls_itself_kubelet_is_not_taken_for_it() {
         spec["hostPID"] = json!(true);
         spec["containers"][0]["command"] = json!(["sh", "-c", script]);
     });
-    eventually("a second kubelet", || node.sh("pgrep -x kubelet").lines().count() > 1);
+    // As a child of the kubelet looks between fork and exec.
+    node.sh("cp /bin/sleep /srv/kubelet; systemd-run /srv/kubelet 600");
+    eventually("two more kubelets", || node.sh("pgrep -x kubelet").lines().count() > 2);
     assert_eq!(diff(&lab, "", 0)[0]["configPath"], Node::CONFIG);
 }

@@ -90,12 +90,26 @@ unit_of() {
   done <"$1/cgroup"
 }
 
+# What a kubelet forks has its name until it execs, and a wrapper script may have it too. Only the
+# kubelet has threads. One read gives name and threads of the same instant.
+is_threaded_kubelet() {
+  { read -r stat <"$1/stat"; } 2>/dev/null || return 1
+  case $stat in *' (kubelet) '*) ;; *) return 1 ;; esac
+  # shellcheck disable=SC2086 # the fields are numbers
+  set -- ${stat##*) }
+  [ "${18}" -gt 1 ]
+}
+
 # Sets $process. Anything can call itself kubelet, so it must also be root's and the host's.
 find_kubelet() {
   services='' others='' embedded=''
   for candidate in "$proc"/[0-9]*; do
     { read -r name <"$candidate/comm"; } 2>/dev/null || continue
-    case $name in kubelet | k3s* | kubelite) ;; *) continue ;; esac
+    case $name in
+      kubelet) is_threaded_kubelet "$candidate" || continue ;;
+      k3s* | kubelite) ;;
+      *) continue ;;
+    esac
     # shellcheck disable=SC3013,SC3067 # dash, bash and busybox all have -ef and -O
     { [ -O "$candidate" ] && [ "$candidate/ns/pid" -ef "$proc/1/ns/pid" ]; } || continue
     unit_of "$candidate" || continue

@@ -56,10 +56,14 @@ impl Host {
         self.file(&at("comm"), &format!("{name}\n"))
             .file(&at("cgroup"), cgroup)
             .file(&at("cmdline"), &cmdline);
-        self.file(&at("stat"), &format!("{pid} ({name}) S{} 250 0\n", " 0".repeat(18)));
-        self.file(&at("environ"), "A=b\0INVOCATION_ID=1f\0").link(&at("cwd"), "/");
+        self.stat(pid, name, 12).file(&at("environ"), "A=b\0INVOCATION_ID=1f\0").link(&at("cwd"), "/");
         self.link(&at("root"), self.path("")).link(&at("exe"), self.path("usr/bin/kubelet"));
         self.link(&at("ns/pid"), self.0.path())
+    }
+
+    fn stat(&self, pid: u32, name: &str, threads: u32) -> &Self {
+        let stat = format!("{pid} ({name}) S{} {threads} 0 250 0\n", " 0".repeat(16));
+        self.file(&format!("../proc/{pid}/stat"), &stat)
     }
 
     fn try_read(&self) -> Result<HostState, String> {
@@ -224,6 +228,14 @@ fn only_the_hosts_own_kubelet_counts() {
     assert_eq!(host.read().running.pid, 300);
     host.process(301, "kubelet", V2_CGROUP, &[]);
     assert!(host.try_read().unwrap_err().starts_with("several kubelets"));
+}
+
+#[test]
+fn a_child_that_the_kubelet_is_starting_is_no_second_kubelet() {
+    let host = Host::running(&[]);
+    host.process(301, "kubelet", V2_CGROUP, &[]).stat(301, "kubelet", 1);
+    host.process(302, "kubelet", V2_CGROUP, &[]).stat(302, "plugin", 5);
+    assert_eq!(host.read().running.pid, 300);
 }
 
 #[test]
