@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::process::{feed, stdout_of};
@@ -52,11 +53,35 @@ impl Node {
         self.write(Self::CONFIG, serde_yaml::to_string(&config).unwrap())
     }
 
-    /// Restarts the kubelet and waits until it answers.
+    /// Restarts the kubelet and waits until it answers and is Ready.
     #[track_caller]
     pub fn restart(&self) -> &Self {
-        self.sh("systemctl daemon-reload; systemctl restart kubelet");
+        self.restart_as("kubelet")
+    }
+
+    /// As [`Node::restart`], with this unit in place of `kubelet`.
+    #[track_caller]
+    pub fn restart_as(&self, unit: &str) -> &Self {
+        // A new kubelet may report NotReady at first, so the old one's Ready must not count.
+        let ready = || {
+            let object = self.object();
+            let mut conditions = object["status"]["conditions"].as_array().unwrap().iter();
+            let ready = conditions.find(|condition| condition["type"] == "Ready").unwrap();
+            let heartbeat: Timestamp = ready["lastHeartbeatTime"].as_str().unwrap().parse().unwrap();
+            (ready["status"] == "True", heartbeat.as_second())
+        };
+        self.sh("systemctl daemon-reload; systemctl stop kubelet");
+        let (_, last) = ready();
+        eventually("the second to turn", || Timestamp::now().as_second() > last);
+        self.sh(&format!("systemctl start {unit}"));
+        eventually(&format!("{self} to be Ready again"), || matches!(ready(), (true, beat) if beat > last));
         self.await_kubelet()
+    }
+
+    /// Such as `v1.34.3`.
+    #[track_caller]
+    pub fn version(&self) -> String {
+        self.object()["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap().to_owned()
     }
 
     /// Kills every process at once and boots from the disk. Returns when systemd has started.

@@ -36,9 +36,9 @@ fn kubeadm_writes_a_file_that_is_in_sync_with_the_patch() {
     node.write(
         "/opt/kubeadm.yaml",
         format!(
-            "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\nlocalAPIEndpoint: {{advertiseAddress: 192.0.2.1}}\n\
+            "apiVersion: kubeadm.k8s.io/v1beta3\nkind: InitConfiguration\nlocalAPIEndpoint: {{advertiseAddress: 192.0.2.1}}\n\
              patches: {{directory: /opt/patches}}\n---\n\
-             apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\ncertificatesDir: /opt/pki\nkubernetesVersion: {version}---\n\
+             apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfiguration\ncertificatesDir: /opt/pki\nkubernetesVersion: {version}---\n\
              {}kubeReserved: {{cpu: 10m}}\npodPidsLimit: 500\neventBurst: 7\n",
             super::kubelet::HEADER
         ),
@@ -71,11 +71,18 @@ fn kubeadm_writes_a_file_that_is_in_sync_with_the_patch() {
 fn a_drop_in_gives_the_reference_despite_the_main_file() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];
-    node.set("kubeReserved: {cpu: 10m}\nsyncFrequency: 30s\npodPidsLimit: 500");
+    let version = node.version();
+    node.set("syncFrequency: 30s");
+    // An older kubelet's drop-in cannot remove these, and the export warns of that.
+    let removes = version.as_str() >= "v1.32";
+    if removes {
+        node.set("kubeReserved: {cpu: 10m}\npodPidsLimit: 500");
+    }
     let reference = "kubeReserved: {memory: 64Mi}\nsyncFrequency: 0s\npodPidsLimit: null\nmaxParallelImagePulls: 5\nevictionHard: {memory.available: 50Mi}";
     let run = lab
         .write("worker.yaml", reference)
-        .run("export --format drop-in -f worker.yaml --kubelet-version 1.34");
+        .run(format!("export --format drop-in -f worker.yaml --kubelet-version {version}"));
+    assert_eq!(run.stderr.contains("cannot unset podPidsLimit"), !removes, "{run}");
     node.write("/etc/kubelet.d/50-worker.conf", run.stdout);
     node.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--config-dir=/etc/kubelet.d\n").restart();
     assert_eq!(drifted(&lab, "worker.yaml"), [""; 0]);
