@@ -6,6 +6,37 @@ mod document;
 pub mod invariants;
 #[path = "../../src/kubelet/mod.rs"]
 mod kubelet;
+pub mod node;
+#[path = "../../src/record/mod.rs"]
+mod record;
+
+/// Without the parts that need a cluster, whose two types are stood in for.
+#[path = "../../src/executor"]
+mod executor {
+    pub mod pod {
+        pub mod host {
+            pub mod observation;
+            mod systemd;
+        }
+        mod protocol;
+        pub use protocol::{Reply, Request, Script};
+        pub enum ExecError {
+            Runtime(String),
+            StreamCut(String),
+        }
+    }
+    pub mod preflight {
+        pub mod answer;
+        pub enum Preflight {
+            Passed { ignored: Vec<crate::kubelet::FieldPath> },
+            Rejected(String),
+            NotChecked(String),
+        }
+    }
+    pub mod transaction {
+        pub mod reply;
+    }
+}
 
 /// A file as a kubelet reads it, and as a reference.
 pub fn any_file_or_reference(bytes: &[u8]) {
