@@ -57,7 +57,9 @@ fn a_restore_that_does_not_help_is_never_rolled_back() {
     let lab = Lab::borrow(1);
     let node = lab.nodes[0].before_each_start("! marked || touch /broken; test ! -e /broken");
     let original = node.config();
-    let report = lab.apply_to(node, MARKER, "--start-timeout 10s --confirm-timeout 5s").ended(5, "unknown");
+    let report = lab
+        .apply_to(node.await_lease(), MARKER, "--start-timeout 10s --confirm-timeout 5s")
+        .ended(5, "unknown");
     says(&report["runbook"], "sh /var/lib/kubeletcfg/recover");
     assert_eq!(node.config(), original);
 

@@ -98,6 +98,14 @@ impl Node {
         self
     }
 
+    /// A new node gets its Lease some ten seconds after it is Ready, which a short trial cannot wait for.
+    #[track_caller]
+    pub fn await_lease(&self) -> &Self {
+        let lease = || Run::of(admin().args(["get", "--namespace=kube-node-lease", "lease", &self.name]));
+        eventually(&format!("the Lease of {self}"), || lease().code == 0);
+        self
+    }
+
     /// Whether the API server reaches the kubelet's debugging handlers, which include exec.
     pub fn answers(&self) -> bool {
         self.raw("/proxy/configz").code == 0

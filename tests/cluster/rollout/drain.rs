@@ -57,7 +57,7 @@ fn only_nodes_that_need_it_are_drained_and_only_our_cordon_is_lifted() {
 fn a_node_that_did_not_verify_stays_cordoned() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];
-    refuse_fatal_value(node);
+    refuse_fatal_value(node.await_lease());
 
     let run = apply(&lab, FATAL, "--drain --no-auto-rollback --start-timeout 8s");
 
