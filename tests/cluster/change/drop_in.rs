@@ -23,8 +23,13 @@ fn a_drop_in_gives_the_reference_and_its_first_rollback_removes_it() {
     assert_eq!(lab.apply_to(node, traps, flags).ended(0, "applied")["plan"]["preflight"], "passed");
     let active = node.configz();
     // Through 1.31 a drop-in cannot remove a threshold, only switch it off.
-    let thresholds = active["evictionHard"].as_object().unwrap().iter().filter(|(_, value)| *value != "0%");
-    assert_eq!(json!(thresholds.collect::<Vec<_>>()), json!([["memory.available", "150Mi"]]));
+    let thresholds = if node.version().as_str() >= "v1.32" {
+        json!({"memory.available": "150Mi"})
+    } else {
+        json!({"memory.available": "150Mi", "imagefs.available": "0%", "imagefs.inodesFree": "0%",
+               "nodefs.available": "0%", "nodefs.inodesFree": "0%"})
+    };
+    assert_eq!(active["evictionHard"], thresholds);
     assert_eq!(
         ["serializeImagePulls", "nodeStatusReportFrequency", "maxPods"].map(|field| &active[field]),
         [&json!(false), &json!("8s"), &json!(90)]

@@ -20,10 +20,9 @@ fn json_with_drop_ins_behind_a_symlink_under_another_unit_and_beside_a_decoy() {
     node.set("maxPods: 1").sh(&format!(
         "ln -s /srv/real.json /etc/k/config.json
          sed 's|--config=[^ ]*|--config /etc/k/config.json --config-dir /etc/k/config.json.d|' {UNIT} \
-           >/etc/systemd/system/k8s-node.service
-         systemctl daemon-reload; systemctl stop kubelet; systemctl start k8s-node"
+           >/etc/systemd/system/k8s-node.service"
     ));
-    node.await_kubelet();
+    node.restart_as("k8s-node");
 
     let found = &diff(&lab, "", 1)[0];
     let row = json!({

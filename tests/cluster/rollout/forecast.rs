@@ -40,14 +40,7 @@ fn forecast_comes_true(lab: &Lab, fields: &str, expected: &[&str]) {
     assert_eq!(named, expected, "{run}");
 
     // The first start may still admit against the old allocatable. The second cannot.
-    let heartbeat = || node.object()["status"]["conditions"][0]["lastHeartbeatTime"].clone();
-    node.set(fields);
-    for _ in 0..2 {
-        let (last, second) = (heartbeat(), Timestamp::now().as_second());
-        eventually("the next second", || Timestamp::now().as_second() > second);
-        node.restart();
-        eventually("the new kubelet's status", || heartbeat() != last);
-    }
+    node.set(fields).restart().restart();
     let rejected = || {
         let pods = lab.get("pods --field-selector status.phase=Failed");
         let pods = pods["items"].as_array().unwrap().iter();
