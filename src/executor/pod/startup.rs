@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::{DebugPod, ExecError, Reply, Request};
-use crate::cluster::client::Failure;
+use crate::cluster::client::{ApiError, Failure};
 
 /// A kubelet that lives reports on a new Pod at once.
 const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(10);
@@ -30,11 +30,12 @@ impl DebugPod {
             sleep(FIRST_TRY).await;
             loop {
                 match self.run(request, deadline).await {
-                    Err(error)
-                        if error.found_no_container() && created.elapsed() < limit + 2 * STATUS_EVERY =>
-                    {
+                    end if created.elapsed() >= limit + 2 * STATUS_EVERY => return end,
+                    Err(error) if error.found_no_container() => {
                         kubelet_answered.store(true, Ordering::Relaxed)
                     }
+                    // The API server can drop the stream before it has said that there is no container.
+                    Err(ExecError::StreamCut(_)) if self.status().await.is_ok_and(|it| !is_running(&it)) => {}
                     end => return end,
                 }
                 // Each try costs the API server two TLS handshakes, so a slow start gets fewer.
@@ -47,6 +48,15 @@ impl DebugPod {
         }
     }
 
+    async fn status(&self) -> Result<PodStatus, ApiError> {
+        #[derive(Deserialize)]
+        struct Pod {
+            #[serde(default)]
+            status: PodStatus,
+        }
+        self.executor.shared.cluster.get::<Pod>(&self.path()).await.map(|pod| pod.status)
+    }
+
     /// Never returns for a Pod that starts.
     async fn failure_to_start(
         &self,
@@ -54,18 +64,13 @@ impl DebugPod {
         limit: Duration,
         kubelet_answered: &AtomicBool,
     ) -> ExecError {
-        #[derive(Deserialize)]
-        struct Pod {
-            #[serde(default)]
-            status: PodStatus,
-        }
         loop {
             sleep(STATUS_EVERY).await;
-            match self.executor.shared.cluster.get::<Pod>(&self.path()).await {
-                Ok(Pod { status }) if status.phase.as_deref() == Some("Running") => {
+            match self.status().await {
+                Ok(status) if is_running(&status) => {
                     return std::future::pending().await;
                 }
-                Ok(Pod { status }) => {
+                Ok(status) => {
                     match judge(&status, kubelet_answered.load(Ordering::Relaxed), created.elapsed(), limit) {
                         Some(failure) => return failure,
                         None => continue,
@@ -79,6 +84,10 @@ impl DebugPod {
             }
         }
     }
+}
+
+fn is_running(status: &PodStatus) -> bool {
+    status.phase.as_deref() == Some("Running")
 }
 
 fn judge(status: &PodStatus, kubelet_answered: bool, waited: Duration, limit: Duration) -> Option<ExecError> {
