@@ -3,12 +3,11 @@
 use std::net::TcpStream;
 use std::thread::sleep;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
-use tungstenite::handshake::derive_accept_key;
-use tungstenite::protocol::{Role, WebSocket};
 
-use super::{Cluster, Request, Response};
+use super::websocket::{Channels, NO_CONTAINER, STDOUT};
+use super::{Cluster, Request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exec {
@@ -21,39 +20,24 @@ pub enum Exec {
 
 /// `host` is `None` while the container has not started.
 pub(super) fn answer(
-    mut stream: TcpStream,
+    stream: TcpStream,
     request: &Request,
     host: Option<&Value>,
     cluster: &Cluster,
 ) -> Option<()> {
     let protocol = if cluster.exec == Exec::V4 { "v4.channel.k8s.io" } else { "v5.channel.k8s.io" };
-    let mut upgrade = Response::text(101, "");
-    upgrade.headers = vec![
-        ("connection", "Upgrade".into()),
-        ("upgrade", "websocket".into()),
-        ("sec-websocket-protocol", protocol.into()),
-        ("sec-websocket-accept", derive_accept_key(request.headers["sec-websocket-key"].as_bytes())),
-    ];
-    upgrade.write(&mut stream)?;
-    let mut socket = WebSocket::from_raw_socket(stream, Role::Server, None);
+    let mut channels = Channels::accept(stream, request, protocol)?;
 
     let words: Vec<&str> = request.parameters("command").skip_while(|word| *word != "kubeletcfg").collect();
-    let (mark, mut missing) = (words[2], words[3].parse::<usize>().unwrap());
-    while missing > 0 {
-        missing -= socket.read().ok()?.into_data().strip_prefix(&[0])?.len();
-    }
+    channels.read_stdin(words[3].parse().unwrap())?;
     sleep(cluster.round_trip);
-    let mut send = |channel: u8, data: &[u8]| socket.send([&[channel], data].concat().into()).ok();
-    let Some(host) = host else {
-        let message = "unable to upgrade connection: container not found (\"debug\")";
-        return send(3, json!({"status": "Failure", "message": message}).to_string().as_bytes());
-    };
-    let reply = reply(mark, host);
+    let Some(host) = host else { return channels.fail(NO_CONTAINER) };
+    let reply = reply(words[2], host);
     let length = if cluster.exec == Exec::CutHalfway { reply.len() / 2 } else { reply.len() };
     for chunk in reply.as_bytes()[..length].chunks(700) {
-        send(1, chunk)?;
+        channels.send(STDOUT, chunk)?;
     }
-    send(3, br#"{"status":"Success"}"#)
+    channels.succeed()
 }
 
 fn reply(mark: &str, host: &Value) -> String {

@@ -18,12 +18,12 @@ pub struct Request {
 pub struct Response {
     pub code: u16,
     pub headers: Vec<(&'static str, String)>,
-    body: String,
+    pub body: String,
 }
 
 impl Request {
     /// The client sends nothing more until it is answered, so no buffer need outlive this.
-    pub(super) fn read(stream: &TcpStream) -> Option<Self> {
+    pub fn read(stream: &TcpStream) -> Option<Self> {
         let mut reader = BufReader::new(stream);
         let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let first = lines.next()?;
@@ -77,7 +77,7 @@ impl Response {
         )
     }
 
-    pub(super) fn write(&self, stream: &mut TcpStream) -> Option<()> {
+    pub fn write(&self, stream: &mut TcpStream) -> Option<()> {
         let Self { code, headers, body } = self;
         let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let message = format!("HTTP/1.1 {code} -\r\n{headers}content-length: {}\r\n\r\n{body}", body.len());

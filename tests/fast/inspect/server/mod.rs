@@ -4,6 +4,7 @@
 
 mod exec;
 mod http;
+pub mod websocket;
 
 use std::collections::BTreeMap;
 use std::net::{TcpListener, TcpStream};
