@@ -7,3 +7,4 @@ mod inspect;
 mod offline;
 mod plan;
 mod plugin;
+mod stand_in;

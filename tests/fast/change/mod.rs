@@ -1,4 +1,9 @@
-//! Commands that change nodes, as far as they go without one.
+//! Commands that change nodes. The tests in this file go as far as they can without one.
+
+mod faults;
+mod prompt;
+mod startup;
+mod transcripts;
 
 use crate::plugin::{Run, Sandbox, project};
 

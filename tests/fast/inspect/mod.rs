@@ -4,7 +4,7 @@ mod connection;
 mod example;
 mod formats;
 mod references;
-mod server;
+pub mod server;
 mod untidy;
 
 use crate::plugin::{Run, Sandbox, project};

@@ -1,0 +1,88 @@
+//! Changes during which something goes wrong on the node, or on the way to it.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use crate::stand_in::{Answer, Lab, Latch, Response, eventually, says};
+
+#[test]
+fn a_change_that_cannot_be_recorded_is_called_off() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    let original = node.config();
+    lab.door.intercept(|request| match request.method.as_str() {
+        "PATCH" if request.path.contains("/configmaps") => {
+            Answer::Instead(Response::status(403, "not for you"))
+        }
+        _ => Answer::Pass,
+    });
+    says(&lab.apply_to(node, "maxPods: 50", "").json()["nodes"][0]["reason"], "not for you");
+    assert_eq!((node.config(), node.starts(), node.leftovers()), (original, 1, String::new()));
+}
+
+#[test]
+fn an_edit_just_before_the_handover_is_not_overwritten() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    let latch = Latch::default();
+    let (held, name) = (latch.clone(), node.name.clone());
+    lab.door.intercept_exec(move |exec| {
+        if exec.node == name && exec.requests("hand-over") {
+            held.hold();
+        }
+        Answer::Pass
+    });
+    let mut running = lab.start_apply(node, "maxPods: 50", "");
+    latch.await_arrival();
+    let edited = node.set("podPidsLimit: 512").config();
+    latch.release();
+    says(&running.wait().ended(1, "not_started")["reason"], "edited");
+    assert_eq!((node.config(), node.starts()), (edited, 1));
+    lab.apply_to(node, "maxPods: 50", "").refused_by(&["pending-change"]);
+}
+
+#[test]
+fn a_confirm_counts_though_its_reply_is_lost() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    let was_lost = AtomicBool::new(false);
+    lab.door.intercept_exec(move |exec| {
+        if exec.requests("confirm") && !was_lost.swap(true, SeqCst) {
+            Answer::LoseReply
+        } else {
+            Answer::Pass
+        }
+    });
+    lab.apply_to(node, "maxPods: 50", "").ended(0, "applied");
+    assert_eq!(node.starts(), 2);
+    lab.door.remove_all();
+    lab.roll_back(node, "").ended(0, "restored");
+}
+
+#[test]
+fn the_guard_restores_alone_while_the_api_server_is_frozen() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    let original = node.config();
+    let mut running = lab.open_trial(node, "maxPods: 50", "");
+    let frozen = lab.door.freeze();
+    frozen.await_arrival();
+    node.sh("systemctl kill kubelet");
+    eventually("the guard to restore", || node.guard_is_done());
+    assert_eq!(node.config(), original);
+    frozen.release();
+    running.wait().ended(3, "rolled_back");
+    lab.resume(node).ended(0, "unchanged");
+}
+
+#[test]
+fn a_guard_that_is_killed_comes_back_and_restores() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    let original = node.config();
+    let mut running = lab.open_trial(node, "maxPods: 50", "");
+    node.sh("systemctl kill kubeletcfg-guard-$(cat /var/lib/kubeletcfg/current)");
+    lab.end_trial(1);
+    says(&running.wait().ended(3, "rolled_back")["reason"], "--verify-command");
+    assert_eq!((node.config(), node.starts()), (original, 3));
+}

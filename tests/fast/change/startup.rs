@@ -1,0 +1,26 @@
+//! A debug Pod that never starts.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use crate::stand_in::{Answer, Lab, says};
+
+#[test]
+fn a_full_node_is_named_as_such_though_an_early_exec_was_cut() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    lab.add_pod(node, "web");
+    node.set("maxPods: 1").restart().hold_pods(true);
+    // The Pod is Pending until the plugin has got over the cut and tries again.
+    let (full, was_cut) = (node.clone(), AtomicBool::new(false));
+    lab.door.intercept_exec(move |_| {
+        if !was_cut.swap(true, SeqCst) {
+            return Answer::Cut;
+        }
+        full.hold_pods(false);
+        Answer::Pass
+    });
+    let run = lab.apply_to(node, "maxPods: 50", "");
+    says(&run.ended(1, "refused")["reason"], "OutOfpods");
+    assert!(!run.to_string().contains("stream was cut"), "{run}");
+}

@@ -1,0 +1,108 @@
+//! An exec in the plugin's own protocol: taken apart, moved into a scratch root, and framed again.
+
+use std::process::Command;
+
+use sha2::{Digest, Sha256};
+
+use super::relocate;
+use super::root::Root;
+
+const SCRIPT: &str = ".script";
+/// Inputs whose bytes are hashed or read back. Any that is in neither list is treated as a script.
+const DATA: [&str; 4] = ["found", "restore-point", "candidate", "journal.json"];
+/// Inputs that are one path, or empty.
+const PATHS: [&str; 4] = ["path", "target", "folder", "cwd"];
+
+pub struct Exec {
+    /// The node's name.
+    pub node: String,
+    on_host: bool,
+    prelude: String,
+    scratch_parent: String,
+    mark: String,
+    parts: Vec<(String, Vec<u8>)>,
+}
+
+impl Exec {
+    pub fn receive(
+        node: &str,
+        command: &[String],
+        read_stdin: impl FnOnce(usize) -> Option<Vec<u8>>,
+    ) -> Option<Self> {
+        let (shell, arguments) = command.split_at(command.iter().position(|word| word == "-c").unwrap());
+        let [_, prelude, _, scratch_parent, mark, length, hash, parts @ ..] = arguments else {
+            panic!("an exec that is not in our protocol: {command:?}");
+        };
+        let mut stdin = read_stdin(length.parse().unwrap())?;
+        assert_eq!(sha256(&stdin), *hash);
+        let parts = parts
+            .chunks(2)
+            .map(|part| (part[0].clone(), stdin.drain(..part[1].parse::<usize>().unwrap()).collect()));
+        Some(Self {
+            node: node.to_owned(),
+            on_host: shell.iter().any(|word| word == "nsenter"),
+            prelude: prelude.clone(),
+            scratch_parent: scratch_parent.clone(),
+            mark: mark.clone(),
+            parts: parts.collect(),
+        })
+    }
+
+    /// As the plugin sent it. Only the staging has `terms`, and only a preflight has `command`.
+    pub fn input(&self, name: &str) -> Option<String> {
+        let part = self.parts.iter().find(|(candidate, _)| candidate == name);
+        part.map(|(_, bytes)| String::from_utf8_lossy(bytes).into_owned())
+    }
+
+    /// Whether it makes this request of an operation, such as `hand-over`, `check-in` or `confirm`.
+    pub fn requests(&self, word: &str) -> bool {
+        self.input("request").is_some_and(|request| request.split_whitespace().next() == Some(word))
+    }
+
+    /// The shell to run, and its stdin.
+    pub(super) fn relocated(&self, root: &Root) -> (Command, Vec<u8>) {
+        let parts: Vec<_> = self.parts.iter().map(|(name, bytes)| self.relocate(root, name, bytes)).collect();
+        let stdin = parts.concat();
+        let mut shell = root.command("/bin/sh");
+        shell.args(["-c", &relocate::host_script(root, &self.prelude), "kubeletcfg"]);
+        shell.arg(root.path(&self.scratch_parent)).args([
+            &self.mark,
+            &stdin.len().to_string(),
+            &sha256(&stdin),
+        ]);
+        for ((name, _), bytes) in self.parts.iter().zip(parts) {
+            shell.arg(name).arg(bytes.len().to_string());
+        }
+        (shell, stdin)
+    }
+
+    fn relocate(&self, root: &Root, name: &str, bytes: &[u8]) -> Vec<u8> {
+        let text = || str::from_utf8(bytes).unwrap();
+        match name {
+            SCRIPT if !self.on_host => relocate::pod_script(root, text()).into(),
+            _ if !self.on_host || bytes.is_empty() || DATA.contains(&name) => bytes.into(),
+            _ if PATHS.contains(&name) => root.path(text()).to_str().unwrap().into(),
+            _ => relocate::host_script(root, text()).into(),
+        }
+    }
+
+    /// With the node's own paths, and a checksum that is right if the script's was.
+    pub(super) fn reply(&self, root: &Root, stdout: Vec<u8>) -> Vec<u8> {
+        let end = format!("\n{} end ", self.mark);
+        let Some(index) = find(&stdout, &end) else { return stdout };
+        let (mut body, last_line) = (stdout[..index].to_vec(), String::from_utf8_lossy(&stdout[index..]));
+        let checksum = sha256(&body);
+        while let Some(index) = find(&body, &root.prefix) {
+            body.drain(index..index + root.prefix.len());
+        }
+        [&body, last_line.replace(&checksum, &sha256(&body)).as_bytes()].concat()
+    }
+}
+
+fn find(bytes: &[u8], text: &str) -> Option<usize> {
+    bytes.windows(text.len()).position(|window| window == text.as_bytes())
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
