@@ -12,7 +12,7 @@ use super::file::{File, Header};
 use super::gates::Gates;
 use super::schema::{API_VERSION, KIND};
 use super::syntax::{Node, Text};
-use super::{CpuSet, Effect, Fault, FieldPath, Flags, NodeFacts, Source, Version, defaults, drop_ins, rules};
+use super::{CpuSet, Effect, Fault, FieldPath, Flags, Source, Version, defaults, drop_ins};
 
 #[derive(Clone, Debug)]
 pub struct Inputs<'a> {
@@ -224,12 +224,6 @@ impl Effective {
     /// The layer that decides this field or map entry, even where it decides that there is none.
     pub fn source(&self, path: &FieldPath) -> &Source {
         self.config.source(path)
-    }
-
-    /// Why the kubelet would exit. Rules that depend on the machine apply as far as `node` describes it.
-    pub fn exits(&self, node: &NodeFacts) -> Vec<Fault> {
-        let early = self.faults.iter().filter(|fault| fault.effect == Effect::Exits);
-        early.cloned().chain(rules::exits(self, node)).collect()
     }
 
     /// What the files say and the kubelet pays no heed to: unknown fields, and all but the last of repeated keys.

@@ -14,6 +14,7 @@ pub mod limits;
 mod lint;
 mod load;
 mod mask;
+mod names;
 mod path;
 #[cfg(test)]
 mod properties;
@@ -33,11 +34,10 @@ pub use lint::{lint_layers, lint_start};
 pub use load::{Effective, Inputs, Layer, load, load_file_alone, load_layers};
 pub use mask::{is_secret, mask_args, mask_config, mask_file, mask_in_place, mask_value};
 pub use path::FieldPath;
+pub use rules::NodeFacts;
 pub use scalar::{CpuSet, Duration, Quantity, Threshold};
-pub use schema::Risk;
+pub use schema::{RESERVABLE, Risk, SIGNALS};
 pub use version::Version;
-
-pub use rules::{NodeFacts, RESERVABLE, SIGNALS};
 
 #[cfg(test)]
 mod tests;

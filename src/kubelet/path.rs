@@ -67,6 +67,12 @@ impl FieldPath {
     }
 }
 
+impl Field {
+    pub fn path(&self) -> FieldPath {
+        FieldPath::new(self.name)
+    }
+}
+
 impl FromStr for FieldPath {
     type Err = String;
 

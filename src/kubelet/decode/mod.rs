@@ -1,6 +1,7 @@
 //! Turns a tree into typed fields as Go's JSON decoder does, but goes on after a fault.
 
 mod mend;
+mod suggest;
 mod value;
 
 use serde_json::Value;
@@ -9,6 +10,7 @@ use super::config::Config;
 use super::schema::{self, FIELDS, Field, Kind};
 use super::syntax::{Data, Entry, Node, Span, Text};
 use super::{Effect, Fault, FieldPath, Place, Source, Version};
+pub use mend::{duration_mend, quantity_mend};
 
 /// How keys and numbers are matched to fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +66,7 @@ impl Decoder<'_> {
     }
 
     fn unknown(&mut self, parent: &str, name: String, entry: &Entry, config: &mut Config) {
-        let (path, mend) = (FieldPath::new(name.clone()), schema::suggest(parent, &entry.key));
+        let (path, mend) = (FieldPath::new(name.clone()), suggest::suggest(parent, &entry.key));
         let could_be_new =
             !entry.key.is_empty() && entry.key.bytes().all(|byte| byte.is_ascii_alphanumeric());
         if self.version <= Version::NEWEST || !could_be_new {
@@ -185,5 +187,3 @@ impl Decoder<'_> {
         None
     }
 }
-
-pub use mend::{duration_mend, quantity_mend};

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde_json::{Map, Value, json};
 
 use crate::kubelet::config::Config;
-use crate::kubelet::rules::names::{self, TAINT_EFFECTS};
+use crate::kubelet::names::{self, TAINT_EFFECTS};
 use crate::kubelet::scalar::{go_bool, go_integer};
 use crate::kubelet::schema::{Field, Kind};
 use crate::kubelet::{Duration, Quantity, Source};

@@ -2,20 +2,7 @@
 
 use super::{Check, path};
 use crate::kubelet::decode::{duration_mend, quantity_mend};
-use crate::kubelet::{Duration, Quantity, Threshold};
-
-/// The keys of all four.
-pub const SIGNALS: [&str; 9] = [
-    "memory.available",
-    "allocatableMemory.available",
-    "nodefs.available",
-    "nodefs.inodesFree",
-    "imagefs.available",
-    "imagefs.inodesFree",
-    "containerfs.available",
-    "containerfs.inodesFree",
-    "pid.available",
-];
+use crate::kubelet::{Duration, Quantity, SIGNALS, Threshold};
 
 /// What is wrong with a value, and the mend.
 type Objection = Option<(String, Option<String>)>;

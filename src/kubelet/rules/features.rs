@@ -1,8 +1,8 @@
 //! Fields with a fixed set of values, and fields that need a gate, another field or a kind of host.
 
-use super::{Check, names, path};
+use super::{Check, path};
 use crate::kubelet::defaults::clean_path;
-use crate::kubelet::{Duration, Version};
+use crate::kubelet::{Duration, Version, names};
 
 pub(super) fn check(check: &mut Check) {
     let config = check.config;

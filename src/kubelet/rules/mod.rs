@@ -4,7 +4,6 @@ mod advice;
 mod eviction;
 mod features;
 mod managers;
-pub mod names;
 mod ranges;
 mod reserved;
 mod server;
@@ -14,8 +13,6 @@ use super::gates::Gates;
 use super::schema::nearest;
 use super::{Effect, Effective, Fault, FieldPath, Flags, Source, Version};
 pub use advice::{blank_values, misleading_numbers};
-pub use eviction::SIGNALS;
-pub use reserved::RESERVABLE;
 
 /// What is known of the machine. A rule whose fact is missing is not applied.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,10 +25,20 @@ pub struct NodeFacts {
     pub has_swap: Option<bool>,
 }
 
-pub fn exits(effective: &Effective, node: &NodeFacts) -> Vec<Fault> {
-    let groups =
-        [ranges::check, features::check, server::check, reserved::check, eviction::check, managers::check];
-    Check::run(effective, node, Effect::Exits, &groups)
+impl Effective {
+    /// Why the kubelet would exit. Rules that depend on the machine apply as far as `node` describes it.
+    pub fn exits(&self, node: &NodeFacts) -> Vec<Fault> {
+        let groups = [
+            ranges::check,
+            features::check,
+            server::check,
+            reserved::check,
+            eviction::check,
+            managers::check,
+        ];
+        let early = self.faults.iter().filter(|fault| fault.effect == Effect::Exits);
+        early.cloned().chain(Check::run(self, node, Effect::Exits, &groups)).collect()
+    }
 }
 
 pub fn advice(effective: &Effective) -> Vec<Fault> {

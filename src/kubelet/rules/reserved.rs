@@ -2,10 +2,7 @@
 
 use super::{Check, path};
 use crate::kubelet::decode::quantity_mend;
-use crate::kubelet::{CpuSet, FieldPath, Quantity, Threshold};
-
-/// The keys of `kubeReserved` and `systemReserved`.
-pub const RESERVABLE: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pid"];
+use crate::kubelet::{CpuSet, FieldPath, Quantity, RESERVABLE, Threshold};
 
 const MAPS: [&str; 2] = ["kubeReserved", "systemReserved"];
 

@@ -1,8 +1,8 @@
 //! The kubelet's fields: one table, which parsing, lint, diff, gates and the docs all read.
 
+mod nearest;
 #[cfg(test)]
 mod page;
-mod suggest;
 mod table;
 
 use std::collections::HashMap;
@@ -10,9 +10,9 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::{FieldPath, Version};
-pub use suggest::{nearest, suggest};
-pub use table::FIELDS;
+use super::Version;
+pub use nearest::{nearest, squashed};
+pub use table::{FIELDS, RESERVABLE, SIGNALS};
 
 pub const API_VERSION: &str = "kubelet.config.k8s.io/v1beta1";
 pub const KIND: &str = "KubeletConfiguration";
@@ -102,10 +102,6 @@ pub fn leaves() -> impl Iterator<Item = &'static Field> {
 }
 
 impl Field {
-    pub fn path(&self) -> FieldPath {
-        FieldPath::new(self.name)
-    }
-
     pub fn is_map(&self) -> bool {
         matches!(self.kind, Kind::Map(_))
     }

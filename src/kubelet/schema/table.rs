@@ -5,6 +5,22 @@ use super::Risk::*;
 use super::{Field, Kind, Risk};
 use crate::kubelet::Version;
 
+/// The keys of the four eviction maps.
+pub const SIGNALS: [&str; 9] = [
+    "memory.available",
+    "allocatableMemory.available",
+    "nodefs.available",
+    "nodefs.inodesFree",
+    "imagefs.available",
+    "imagefs.inodesFree",
+    "containerfs.available",
+    "containerfs.inodesFree",
+    "pid.available",
+];
+
+/// The keys of `kubeReserved` and `systemReserved`.
+pub const RESERVABLE: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pid"];
+
 const EVICTION_HARD: &str = r#"{"imagefs.available": "15%", "imagefs.inodesFree": "5%", "memory.available": "100Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%"}"#;
 const PODS: &str = r#"["pods"]"#;
 

@@ -1,29 +1,10 @@
 //! What somebody meant by a name that the kubelet does not know.
 
-use super::{FIELDS, Kind};
 use crate::kubelet::flags;
-use crate::kubelet::rules::{RESERVABLE, SIGNALS};
-
-/// The candidate that `word` is most likely a slip for.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = squashed(word);
-    let distance = |candidate: &str| {
-        let candidate = squashed(candidate);
-        let allowed = (candidate.len() / 4).min(3);
-        (word.len().abs_diff(candidate.len()) <= allowed)
-            .then(|| strsim::osa_distance(&word, &candidate))
-            .filter(|distance| *distance <= allowed)
-    };
-    let close = candidates.into_iter().filter_map(|candidate| Some((distance(candidate)?, candidate)));
-    close.min_by_key(|(distance, _)| *distance).map(|(_, candidate)| candidate)
-}
-
-fn squashed(word: &str) -> String {
-    word.chars().filter(|c| !matches!(c, '-' | '_' | ' ')).map(|c| c.to_ascii_lowercase()).collect()
-}
+use crate::kubelet::schema::{self, FIELDS, Kind, RESERVABLE, SIGNALS, nearest, squashed};
 
 /// The mend for an unknown `key` inside the struct `parent`, which is empty at the top of the file.
-pub fn suggest(parent: &str, key: &str) -> Option<String> {
+pub(super) fn suggest(parent: &str, key: &str) -> Option<String> {
     let split = |name: &'static str| name.rsplit_once('.').unwrap_or(("", name));
     let siblings = || {
         FIELDS
@@ -54,7 +35,7 @@ pub fn suggest(parent: &str, key: &str) -> Option<String> {
         return Some("indent it under `kubeReserved` or `systemReserved`".to_owned());
     }
     if let Some((outer, _)) = key.split_once('.')
-        && super::field(outer).is_some_and(|field| field.kind == Kind::Struct || field.is_map())
+        && schema::field(outer).is_some_and(|field| field.kind == Kind::Struct || field.is_map())
     {
         return Some(format!("a key is not a path: nest the rest under `{outer}`"));
     }

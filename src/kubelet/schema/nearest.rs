@@ -1,0 +1,20 @@
+//! Which known name a misspelt one is closest to.
+
+/// The candidate that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = squashed(word);
+    let distance = |candidate: &str| {
+        let candidate = squashed(candidate);
+        let allowed = (candidate.len() / 4).min(3);
+        (word.len().abs_diff(candidate.len()) <= allowed)
+            .then(|| strsim::osa_distance(&word, &candidate))
+            .filter(|distance| *distance <= allowed)
+    };
+    let close = candidates.into_iter().filter_map(|candidate| Some((distance(candidate)?, candidate)));
+    close.min_by_key(|(distance, _)| *distance).map(|(_, candidate)| candidate)
+}
+
+/// Without the case and the separators, in which a field and its flag differ.
+pub fn squashed(word: &str) -> String {
+    word.chars().filter(|c| !matches!(c, '-' | '_' | ' ')).map(|c| c.to_ascii_lowercase()).collect()
+}
