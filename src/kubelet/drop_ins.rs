@@ -112,7 +112,7 @@ fn match_internal_names(merged: &mut Node, texts: &[Text], faults: &mut Vec<Faul
             entry.key = "resolvConf".to_owned();
             return true;
         }
-        let field = schema::FIELDS.iter().find(|field| field.name.eq_ignore_ascii_case(&entry.key));
+        let field = schema::field_in_any_case(&entry.key);
         let Some(field) =
             field.filter(|field| field.name == "resolvConf" || entry.key < internal_name(field))
         else {

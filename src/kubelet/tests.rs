@@ -6,7 +6,7 @@ use super::*;
 
 const HEADER: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
 
-fn effective(minor: u16, main: &str, drop_in: Option<&str>, args: &[String]) -> Effective {
+pub(super) fn effective(minor: u16, main: &str, drop_in: Option<&str>, args: &[String]) -> Effective {
     let (main, drop_in) = (format!("{HEADER}{main}"), drop_in.map(|fields| format!("{HEADER}{fields}")));
     let config = Some(File { path: "/main", bytes: main.as_bytes() });
     let drop_ins = drop_in.as_ref().map(|text| vec![File { path: "/a.conf", bytes: text.as_bytes() }]);

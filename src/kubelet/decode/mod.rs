@@ -41,12 +41,13 @@ impl Decoder<'_> {
 
     fn members(&mut self, parent: &str, node: &Node, config: &mut Config) {
         let parent_path = (!parent.is_empty()).then(|| FieldPath::new(parent.to_owned()));
+        let find = if self.dialect == Dialect::DropIns { schema::field_in_any_case } else { schema::field };
         for entry in self.heeded(parent_path.as_ref(), node) {
             if parent.is_empty() && schema::is_header(&entry.key) {
                 continue;
             }
             let name = if parent.is_empty() { entry.key.clone() } else { format!("{parent}.{}", entry.key) };
-            match self.field(&name).filter(|_| !entry.key.contains('.')) {
+            match find(&name).filter(|_| !entry.key.contains('.')) {
                 Some(field) if field.exists_in(self.version) => self.assign(field, entry, config),
                 Some(field) => {
                     let message =
@@ -56,13 +57,6 @@ impl Decoder<'_> {
                 None => self.unknown(parent, name, entry, config),
             }
         }
-    }
-
-    fn field(&self, name: &str) -> Option<&'static Field> {
-        schema::field(name).or_else(|| {
-            let any_case = self.dialect == Dialect::DropIns;
-            FIELDS.iter().find(|field| any_case && field.name.eq_ignore_ascii_case(name))
-        })
     }
 
     fn unknown(&mut self, parent: &str, name: String, entry: &Entry, config: &mut Config) {

@@ -1,7 +1,7 @@
 //! What somebody meant by a name that the kubelet does not know.
 
 use crate::kubelet::flags;
-use crate::kubelet::schema::{self, FIELDS, Kind, RESERVABLE, SIGNALS, nearest, squashed};
+use crate::kubelet::schema::{self, FIELDS, Kind, RESERVABLE, SIGNALS, did_you_mean, squashed};
 
 /// The mend for an unknown `key` inside the struct `parent`, which is empty at the top of the file.
 pub(super) fn suggest(parent: &str, key: &str) -> Option<String> {
@@ -42,6 +42,6 @@ pub(super) fn suggest(parent: &str, key: &str) -> Option<String> {
     match FIELDS.iter().map(|field| split(field.name)).find(|(_, name)| *name == key) {
         Some(("", _)) => Some("it belongs at the top of the file: check its indentation".to_owned()),
         Some((within, _)) => Some(format!("it belongs under `{within}`")),
-        None => nearest(key, siblings()).map(|name| format!("did you mean `{name}`?")),
+        None => did_you_mean(key, siblings()),
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Decoder, Dialect};
-use crate::kubelet::schema::{Kind, nearest};
+use crate::kubelet::schema::{Kind, did_you_mean};
 use crate::kubelet::syntax::{Data, Node};
 use crate::kubelet::{Duration, FieldPath, Quantity};
 
@@ -41,14 +41,9 @@ impl Decoder<'_> {
                 is_sound &= value.is_some();
                 item.insert((*name).to_owned(), value.unwrap_or_default());
             } else {
-                let meant = nearest(&entry.key, members.iter().map(|(name, _)| *name));
+                let mend = did_you_mean(&entry.key, members.iter().map(|(name, _)| *name));
                 let message = format!("the kubelet ignores the unknown key {} in {path}", entry.key);
-                self.ignored(
-                    path.clone(),
-                    entry,
-                    message,
-                    meant.map(|name| format!("did you mean `{name}`?")),
-                );
+                self.ignored(path.clone(), entry, message, mend);
             }
         }
         // Of all these members, only a taint's have `omitempty`.

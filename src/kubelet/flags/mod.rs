@@ -5,6 +5,7 @@ mod values;
 use std::collections::HashMap;
 
 use super::config::Config;
+use super::scalar::go_bool;
 use super::schema::{FIELDS, Field, Kind, nearest};
 use super::{Effect, Fault, Source, Version};
 
@@ -103,7 +104,7 @@ impl Flags {
     }
 
     pub fn is_on(&self, name: &str) -> bool {
-        self.value(name).and_then(super::scalar::go_bool).unwrap_or_default()
+        self.value(name).and_then(go_bool).unwrap_or_default()
     }
 
     pub fn config(&self) -> Option<&str> {
@@ -188,9 +189,7 @@ impl Flag {
         let message = match self.value.as_deref() {
             _ if !exists => format!("kubelet {version} does not have this flag"),
             None => "the flag needs a value".to_owned(),
-            Some(value)
-                if SWITCHES.contains(&self.name.as_str()) && super::scalar::go_bool(value).is_none() =>
-            {
+            Some(value) if SWITCHES.contains(&self.name.as_str()) && go_bool(value).is_none() => {
                 format!("{value:?} is not true or false")
             }
             Some(_) => return None,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::config::Config;
-use super::schema::nearest;
+use super::schema::did_you_mean;
 use super::{Effect, Fault, FieldPath, Version};
 
 /// Each gate's history, by its name.
@@ -112,7 +112,7 @@ impl Gates {
             }
             (None, _, None) => {
                 let current = TABLE.keys().copied().filter(|known| state(known, version).is_some());
-                let meant = nearest(name, current).map(|meant| format!("did you mean `{meant}`?"));
+                let meant = did_you_mean(name, current);
                 Some((format!("kubelet {version} does not know the feature gate {name}"), meant.or(remove)))
             }
         }

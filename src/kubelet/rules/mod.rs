@@ -10,7 +10,7 @@ mod server;
 
 use super::config::Config;
 use super::gates::Gates;
-use super::schema::nearest;
+use super::schema::did_you_mean;
 use super::{Effect, Effective, Fault, FieldPath, Flags, Source, Version};
 pub use advice::{blank_values, misleading_numbers};
 
@@ -107,7 +107,7 @@ impl<'a> Check<'a> {
         if allowed.contains(&value) {
             return true;
         }
-        let meant = nearest(value, allowed.iter().copied()).map(|meant| format!("did you mean `{meant}`?"));
+        let meant = did_you_mean(value, allowed.iter().copied());
         if meant.is_some() || self.version <= Version::NEWEST {
             let choices =
                 allowed.iter().filter(|choice| !choice.is_empty()).copied().collect::<Vec<_>>().join(", ");

@@ -1,10 +1,7 @@
 use super::*;
-use crate::kubelet::{File, Inputs, load};
 
 fn effective(minor: u16, fields: &str) -> Effective {
-    let file = format!("apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n{fields}\n");
-    let config = Some(File { path: "/config.yaml", bytes: file.as_bytes() });
-    load(&Inputs { version: Version::minor(minor), config, drop_ins: None, args: &[], cwd: "/" }).unwrap()
+    crate::kubelet::tests::effective(minor, &format!("{fields}\n"), None, &[])
 }
 
 fn blamed(faults: &[Fault]) -> String {

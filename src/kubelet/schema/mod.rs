@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use super::Version;
-pub use nearest::{nearest, squashed};
+pub use nearest::{did_you_mean, nearest, squashed};
 pub use table::{FIELDS, RESERVABLE, SIGNALS};
 
 pub const API_VERSION: &str = "kubelet.config.k8s.io/v1beta1";
@@ -85,6 +85,11 @@ static POSITIONS: LazyLock<HashMap<&str, usize>> =
 
 pub fn field(name: &str) -> Option<&'static Field> {
     position(name).map(|position| &FIELDS[position])
+}
+
+/// As Go's JSON decoder finds a field when it is not strict.
+pub(super) fn field_in_any_case(name: &str) -> Option<&'static Field> {
+    field(name).or_else(|| FIELDS.iter().find(|field| field.name.eq_ignore_ascii_case(name)))
 }
 
 /// Whether this key at the top of a file is `apiVersion` or `kind`, which the kubelet finds in any case.
