@@ -4,6 +4,7 @@
 
 mod change;
 mod inspect;
+mod layout;
 mod offline;
 mod plan;
 mod plugin;
