@@ -9,3 +9,4 @@ mod offline;
 mod plan;
 mod plugin;
 mod stand_in;
+mod released;
