@@ -7,7 +7,11 @@ mod cli;
 
 mod report;
 
-mod operation;
+mod rollout;
+
+mod transaction;
+
+mod scan;
 
 mod plan;
 
@@ -15,7 +19,7 @@ mod drift;
 
 mod reference;
 
-mod executor;
+mod node;
 
 mod cluster;
 
@@ -24,5 +28,8 @@ mod record;
 mod kubelet;
 
 mod error;
+
+#[cfg(test)]
+mod generated;
 
 pub use cli::run;

@@ -6,7 +6,6 @@ use clap::{Arg, Command};
 
 use super::examples;
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
 const TABLE: &str = "| Argument | |\n|---|---|\n";
 
 /// The rows of the arguments that several commands share, by their heading.
@@ -70,10 +69,9 @@ fn section(command: &Command, shared: &mut Shared) -> String {
 fn the_command_reference_is_current() {
     let mut plugin = super::command();
     plugin.build();
-    let mut page =
-        "# Commands\n\nGenerated from `--help`, with `UPDATE_DOCS=1 cargo test --lib command_reference`. \
+    let mut page = "# Commands\n\nGenerated from `--help`, with `UPDATE_DOCS=1 cargo test --lib current`. \
         Every command takes the [connection flags](#connection).\n"
-            .to_owned();
+        .to_owned();
     let mut shared = Shared::new();
     for command in plugin.get_subcommands().filter(|command| command.get_name() != "help") {
         page += &section(command, &mut shared);
@@ -81,9 +79,5 @@ fn the_command_reference_is_current() {
     for (heading, rows) in shared {
         page += &format!("\n## {heading}\n\n{TABLE}{}", rows.concat());
     }
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(PAGE, &page).unwrap();
-    }
-    let is_current = std::fs::read_to_string(PAGE).is_ok_and(|written| written == page);
-    assert!(is_current, "docs/commands.md is stale; run: UPDATE_DOCS=1 cargo test --lib command_reference");
+    crate::generated::assert_current("commands.md", &page);
 }

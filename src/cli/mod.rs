@@ -1,23 +1,27 @@
-//! The command line: one file per command, grouped by what a command may touch.
+//! The command line: the commands, the arguments that they share, and the terminal.
 
-mod adopt;
-mod change;
+mod arguments;
+mod commands;
 mod completion;
-mod connection;
+mod console;
 mod examples;
-mod inspect;
+mod external_diff;
+mod files;
+mod interrupt;
 #[cfg(test)]
 mod manual_tests;
-mod offline;
+mod saved;
+mod session;
+mod snapshot_file;
 mod ui;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::error::{Error, Result};
-use connection::ConnectionArgs;
+use arguments::ConnectionArgs;
+use commands::Command;
 
 /// The exit code of a usage, input or connection error.
 const COULD_NOT_RUN: u8 = 2;
@@ -29,21 +33,12 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
 
+    /// Tell each request and step with its time, on stderr
+    #[arg(short, long, global = true, help_heading = "Connection")]
+    verbose: bool,
+
     #[command(flatten)]
     connection: ConnectionArgs,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    #[command(flatten)]
-    Inspect(inspect::Command),
-    #[command(flatten)]
-    Change(change::Command),
-    #[command(flatten)]
-    Offline(offline::Command),
-    #[command(flatten)]
-    Adopt(adopt::Command),
-    Completion(completion::Args),
 }
 
 /// Runs the plugin with these arguments, the first of which is the program's name.
@@ -72,24 +67,9 @@ fn command() -> clap::Command {
     examples::add(Cli::command())
 }
 
-fn dispatch(cli: Cli) -> Result<u8> {
-    match cli.command {
-        Command::Inspect(command) => block_on(command.run(&cli.connection)),
-        Command::Change(command) => block_on(command.run(&cli.connection)),
-        Command::Offline(command) => command.run(),
-        Command::Adopt(command) => block_on(command.run(&cli.connection)),
-        Command::Completion(args) => {
-            args.run();
-            Ok(0)
-        }
+fn dispatch(cli: Cli) -> crate::error::Result<u8> {
+    if cli.verbose {
+        ui::trace();
     }
-}
-
-fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Runtime::new()
-        .map_err(|cause| Error::new(format!("could not start the async runtime: {cause}")))?;
-    let result = runtime.block_on(command);
-    // A prompt that was interrupted still blocks on the terminal.
-    runtime.shutdown_background();
-    result
+    cli.command.run(&cli.connection)
 }

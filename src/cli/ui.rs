@@ -7,6 +7,9 @@ use std::io::Write;
 
 use anstream::{AutoStream, ColorChoice};
 use owo_colors::OwoColorize;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt;
+use tracing_subscriber::layer::SubscriberExt;
 
 use crate::error::Error;
 use crate::report::text::escape_lines;
@@ -22,6 +25,11 @@ pub fn note(text: &str) {
     let _ = writeln!(stderr, "{}", text.trim_end_matches('\n'));
 }
 
+/// Leaves the cursor behind it.
+pub fn question(text: &str) {
+    let _ = write!(std::io::stderr(), "{text}: ");
+}
+
 pub fn warning(text: &str) {
     note(&format!("{} {}", "warning:".yellow().bold(), escape_lines(text)));
 }
@@ -31,6 +39,22 @@ pub fn error(error: &Error) {
     for hint in &error.hints {
         note(&format!("{} {}", "hint:".cyan().bold(), escape_lines(hint)));
     }
+}
+
+/// The keyboard, whatever stdin is.
+pub fn terminal() -> std::io::Result<std::fs::File> {
+    std::fs::File::open(if cfg!(windows) { "CONIN$" } else { "/dev/tty" })
+}
+
+/// For `-v`. Only our own lines: those of a dependency could hold a credential.
+pub fn trace() {
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), tracing::Level::DEBUG);
+    let lines = fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_timer(fmt::time::uptime())
+        .with_target(false)
+        .with_level(false);
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(ours));
 }
 
 /// As in kubectl, even an empty `NO_COLOR` counts.

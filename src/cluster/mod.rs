@@ -1,5 +1,28 @@
-//! Talks to the API server.
+//! Talks to the API server, one file a subject.
 
-pub mod client;
-pub mod records;
-pub mod workload;
+mod access;
+mod certificates;
+mod client;
+mod config_maps;
+mod drain;
+mod error;
+mod events;
+mod kubeadm;
+mod kubeconfig;
+mod lease;
+mod marks;
+mod nodes;
+mod pods;
+mod services;
+mod transport;
+mod usage;
+mod workloads;
+
+pub use access::Access;
+pub use client::{Cluster, NODE_REPLY_LIMIT, url_encode};
+pub use drain::{DrainEvent, DrainOptions};
+pub use error::{ApiError, Failure};
+pub use kubeconfig::Overrides;
+pub use lease::{Claim, RolloutLease};
+pub use marks::{Closing, Marks};
+pub use nodes::{Selection, node_name};

@@ -6,7 +6,8 @@ use jiff::civil::Date;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::disk::{Kubelet, running_version, summary};
+use super::disk::{Kubelet, summary, would_exit};
+use super::drop_in::holds_managed_values;
 use super::row::{Cell, Row, Seen, pending_upgrade};
 use super::scope::{Scope, is_managed, is_named, is_per_node, scope, wants_bytes};
 use super::target::{NoTarget, wanted_content};
@@ -45,7 +46,7 @@ pub struct Comparison {
     pub(super) free: Option<BTreeMap<FieldPath, (Value, Cell)>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, schemars::JsonSchema)]
 pub struct Excepted {
     #[serde(flatten)]
     pub row: Row,
@@ -62,12 +63,16 @@ pub(super) fn compare(
 ) -> Comparison {
     let mut found = Comparison { file: host.and_then(|host| host.config.clone()), ..Comparison::default() };
     let kubelet = host.map(|host| Kubelet::next(info, host));
-    let version = kubelet.as_ref().map_or_else(|| running_version(info), |kubelet| kubelet.version);
+    let version = kubelet.as_ref().map_or_else(|| info.version(), |kubelet| kubelet.version);
     let disk = kubelet.as_ref().and_then(|kubelet| found.load_disk(kubelet));
     let seen = Seen::new(disk.as_ref().zip(host), active);
 
     let alone = desired.reference.effective(version);
     let edited = kubelet.as_ref().and_then(|kubelet| found.edit(kubelet, desired));
+    if host.is_some_and(|host| holds_managed_values(info, host, desired)) && !wants_bytes(desired) {
+        // An apply would update our drop-in, and leave this file alone.
+        found.wanted_file = found.file.as_ref().map(|file| file.content.clone());
+    }
     found.compare_managed(&seen, edited.as_ref().unwrap_or(&alone), desired, asked);
     found.compare_unmanaged(&seen, &alone, desired);
     found.judge_version(&seen, version, desired);
@@ -90,7 +95,7 @@ impl Comparison {
             Err(faults)
                 if kubelet.version.is_known() && faults.iter().any(|it| it.effect == Effect::Exits) =>
             {
-                self.problems.push(would_exit(&faults));
+                self.problems.extend(would_exit(&faults));
             }
             Err(faults) => self.doubts.push(format!("its files cannot be judged: {}", summary(&faults))),
         }
@@ -204,8 +209,4 @@ impl Comparison {
                 .push(format!("{beyond}: fields that are new to us count only where a file names them"));
         }
     }
-}
-
-pub(super) fn would_exit(faults: &[kubelet::Fault]) -> String {
-    format!("the kubelet would exit at its next start: {}", summary(faults))
 }

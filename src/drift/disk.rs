@@ -13,12 +13,16 @@ pub fn disk(info: &NodeInfo, host: &HostState) -> Loaded {
     Kubelet::next(info, host).load(host.config.as_ref().map(|file| &file.content))
 }
 
-/// The version of the kubelet that runs. One that we cannot make out is taken for a future one.
-pub fn running_version(info: &NodeInfo) -> Version {
-    info.kubelet_version.parse().unwrap_or(Version::FUTURE)
+/// Why a kubelet that is started on this node with this configuration would exit. Empty if it would not.
+pub fn exits(info: &NodeInfo, host: &HostState, loaded: Result<&Effective, &Vec<Fault>>) -> Vec<Fault> {
+    loaded.map_or_else(Vec::clone, |effective| effective.exits(&node_facts(info, host)))
 }
 
-pub fn node_facts(info: &NodeInfo, host: &HostState) -> NodeFacts {
+pub fn would_exit(faults: &[Fault]) -> Option<String> {
+    (!faults.is_empty()).then(|| format!("the kubelet would exit at its next start: {}", summary(faults)))
+}
+
+fn node_facts(info: &NodeInfo, host: &HostState) -> NodeFacts {
     let capacity = |name: &str| Some(info.capacity.get(name)?.parse::<Quantity>().ok()?.units());
     NodeFacts {
         cpus: capacity("cpu").and_then(|cpus| cpus.try_into().ok()),
@@ -38,7 +42,7 @@ pub(super) struct Kubelet<'a> {
 impl<'a> Kubelet<'a> {
     pub fn next(info: &NodeInfo, host: &'a HostState) -> Self {
         let next = host.next.seen().and_then(|next| next.version.seen()?.parse().ok());
-        Self { version: next.unwrap_or_else(|| running_version(info)), host }
+        Self { version: next.unwrap_or_else(|| info.version()), host }
     }
 
     pub fn load(&self, main: Option<&Content>) -> Loaded {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::disk::{Kubelet, disk, summary};
 use super::scope::{is_managed, is_named};
 use super::target::{NoTarget, Target, between, wanted_content};
-use crate::kubelet::{self, Change, Difference, Effective, FieldPath, File, Source, Version};
+use crate::kubelet::{self, Change, Difference, Effective, FieldPath, File, Source, Version, schema};
 use crate::record::node::{Content, HostFile, HostState, NodeInfo};
 use crate::reference::folder::Desired;
 
@@ -22,9 +22,37 @@ pub fn own_drop_in(host: &HostState) -> Option<String> {
 
 /// What is at `path`, if that is the kubelet's main file or our drop-in.
 pub fn file_at<'a>(host: &'a HostState, path: &str) -> Option<&'a Content> {
-    let drop_ins = host.drop_ins.iter().flat_map(|folder| &folder.files);
-    let found = host.config.iter().chain(drop_ins).find(|file| file.path == path).map(|file| &file.content);
+    let found = host.files().find(|file| file.path == path).map(|file| &file.content);
     found.or_else(|| own_drop_in(host).filter(|own| own == path).map(|_| &Content::Absent))
+}
+
+/// As [`file_at`], for a path that we have written.
+pub fn found<'a>(host: &'a HostState, path: &str) -> &'a Content {
+    file_at(host, path).unwrap_or(&Content::Absent)
+}
+
+pub fn is_own_drop_in(host: &HostState, source: &Source) -> bool {
+    matches!(source, Source::DropIn(place) if own_drop_in(host).is_some_and(|own| *place.file == *own))
+}
+
+/// Whether our drop-in decides a managed field, so that an edit of the main file would be in vain.
+pub fn holds_managed_values(info: &NodeInfo, host: &HostState, desired: &Desired) -> bool {
+    if own_drop_in(host).is_none_or(|own| *found(host, &own) == Content::Absent) {
+        return false;
+    }
+    let Ok(disk) = disk(info, host) else { return false };
+    let entries = |field: &'static schema::Field| {
+        let keys = field
+            .path()
+            .get(disk.configz())
+            .and_then(Value::as_object)
+            .into_iter()
+            .flat_map(|map| map.keys());
+        keys.map(|key| field.path().entry(key)).chain([field.path()])
+    };
+    let named = desired.reference.fields().iter().map(|named| named.path.clone());
+    (schema::leaves().flat_map(entries).chain(named))
+        .any(|path| is_managed(desired, &path) && is_own_drop_in(host, disk.source(&path)))
 }
 
 impl Target {
@@ -37,9 +65,7 @@ impl Target {
     ) -> Result<Self, NoTarget> {
         match file_at(host, path) {
             None => Err(NoTarget::Uneditable(format!("the kubelet no longer reads {path}"))),
-            Some(_) if host.config.as_ref().is_some_and(|main| main.path == path) => {
-                Self::of_content(info, host, content)
-            }
+            Some(_) if host.is_main(path) => Self::of_content(info, host, content),
             Some(_) => Ok(Self::with_drop_in(info, host, path, content)),
         }
     }

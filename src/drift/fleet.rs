@@ -7,15 +7,15 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::compare::{Asked, Comparison, compare, would_exit};
-use super::disk::node_facts;
+use super::compare::{Asked, Comparison, compare};
+use super::disk::{exits, would_exit};
 use super::row::Cell;
 use crate::kubelet::{FieldPath, mask_args};
-use crate::record::node::{HostState, NodeInfo, NodeState};
+use crate::record::node::{HostState, NodeInfo, NodeState, Trouble};
 use crate::record::reading::Reading;
 use crate::reference::folder::Desired;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     InSync,
@@ -47,6 +47,7 @@ pub struct NodeDiff {
     pub status: Status,
     /// Why it was skipped, or what could not be read or judged.
     pub reasons: Vec<String>,
+    pub trouble: Option<Trouble>,
     /// Drift that is not in any one field.
     pub problems: Vec<String>,
     pub notes: Vec<String>,
@@ -87,8 +88,7 @@ impl Fleet {
                 version.and_then(Result::err).map(|why| format!("the next binary is not known: {why}")),
             );
             let disk = comparison.unproven.as_ref().filter(|disk| disk.version().is_known());
-            let exits = disk.map(|disk| disk.exits(&node_facts(&state.info, host))).unwrap_or_default();
-            problems.extend((!exits.is_empty()).then(|| would_exit(&exits)));
+            problems.extend(disk.and_then(|disk| would_exit(&exits(&state.info, host, Ok(disk)))));
         }
         let status = match (comparison.fields.is_empty() && problems.is_empty(), reasons.is_empty()) {
             (false, _) => Status::DriftDetected,
@@ -96,7 +96,15 @@ impl Fleet {
             (true, true) => Status::InSync,
         };
         let node = NodeDiff::new(&state.info, class);
-        self.nodes.push(NodeDiff { status, reasons, problems, notes, comparison, ..node });
+        self.nodes.push(NodeDiff {
+            status,
+            reasons,
+            trouble: state.trouble,
+            problems,
+            notes,
+            comparison,
+            ..node
+        });
     }
 
     fn comparison(
@@ -139,6 +147,7 @@ impl NodeDiff {
             kubelet_version: info.kubelet_version.clone(),
             status: Status::Skipped,
             reasons: Vec::new(),
+            trouble: None,
             problems: Vec::new(),
             notes: Vec::new(),
             comparison: Arc::default(),

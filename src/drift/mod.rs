@@ -10,10 +10,10 @@ mod states;
 mod target;
 
 pub use compare::{Asked, Excepted};
-pub use disk::{Loaded, disk, node_facts, running_version};
-pub use drop_in::{file_at, own_drop_in};
+pub use disk::{disk, exits, would_exit};
+pub use drop_in::{found, holds_managed_values, is_own_drop_in, own_drop_in};
 pub use fleet::{Fleet, NodeDiff, Status};
 pub use row::{Cause, Cell, Row};
-pub use scope::is_managed;
+pub use scope::{is_managed, wants_bytes};
 pub use states::{KnownGood, States, disk_notes};
 pub use target::{NoTarget, Target};

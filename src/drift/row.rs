@@ -9,7 +9,7 @@ use crate::kubelet::schema::Kind;
 use crate::kubelet::{Effective, FieldPath, Source, mask_value};
 use crate::record::node::HostState;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Row {
     pub path: String,
@@ -28,7 +28,7 @@ pub struct Row {
     pub source_file: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     File,
@@ -51,7 +51,8 @@ impl Cause {
 }
 
 /// A field's value in one state, with any secret masked.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, schemars::JsonSchema)]
+#[schemars(with = "Value")]
 pub enum Cell {
     /// The state was not read, or has no opinion.
     Unseen,

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::compare::would_exit;
-use super::disk::{Kubelet, node_facts, running_version};
+use super::disk::{Kubelet, disk, exits, would_exit};
 use super::fleet::next_start_note;
 use super::row::{Cell, Row, Seen, pending_upgrade};
 use super::scope::{Scope, is_named, overlaps, scope};
@@ -16,7 +15,7 @@ use crate::record::node::{Configz, HostState, NodeInfo, NodeState};
 use crate::reference::folder::Desired;
 
 /// The newest revision that passed every check.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KnownGood {
     pub revision: u32,
@@ -28,7 +27,7 @@ pub struct KnownGood {
     pub config: Option<Configz>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct States {
     #[serde(flatten)]
@@ -42,12 +41,13 @@ pub struct States {
 
 /// What there is to say about the disk state beyond its values.
 pub fn disk_notes(info: &NodeInfo, host: &HostState) -> Vec<String> {
-    let (exits, ignored) = match super::disk(info, host) {
-        Ok(disk) => (disk.exits(&node_facts(info, host)), disk.ignored().map(ToString::to_string).collect()),
-        Err(faults) => (faults, Vec::new()),
-    };
-    let exits = (!exits.is_empty()).then(|| would_exit(&exits));
-    exits.into_iter().chain(ignored).chain(next_start_note(host)).collect()
+    let disk = disk(info, host);
+    let ignored = disk.iter().flat_map(|disk| disk.ignored().map(ToString::to_string));
+    would_exit(&exits(info, host, disk.as_ref()))
+        .into_iter()
+        .chain(ignored)
+        .chain(next_start_note(host))
+        .collect()
 }
 
 impl States {
@@ -62,8 +62,7 @@ impl States {
     ) -> Vec<Self> {
         let host = state.host.seen();
         let kubelet = host.map(|host| Kubelet::next(&state.info, host));
-        let version =
-            kubelet.as_ref().map_or_else(|| running_version(&state.info), |kubelet| kubelet.version);
+        let version = kubelet.as_ref().map_or_else(|| state.info.version(), |kubelet| kubelet.version);
         let disk = host.and_then(|host| super::disk(&state.info, host).ok());
         let seen = Seen::new(disk.as_ref().zip(host), state.active.seen().map(AsRef::as_ref));
         let wanted = desired.map(|desired| {

@@ -17,7 +17,12 @@ fn host(fields: &str, flags: &[&str]) -> HostState {
 fn edited(running: &HostState, host: HostState) -> NodeState {
     let info = sample::info("node");
     let active = Reading::Seen(Arc::new(disk(&info, running).unwrap().configz().clone()));
-    NodeState { info, host: Reading::Seen(HostState { running: running.running.clone(), ..host }), active }
+    NodeState {
+        info,
+        host: Reading::Seen(HostState { running: running.running.clone(), ..host }),
+        active,
+        trouble: None,
+    }
 }
 
 fn settled(host: HostState) -> NodeState {

@@ -10,7 +10,9 @@ use serde_json::Value;
 use super::schema::{self, Field};
 
 /// `maxPods`, `authentication.anonymous.enabled` or `evictionHard[memory.available]`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(into = "String", try_from = "String")]
 pub struct FieldPath {
     name: Cow<'static, str>,

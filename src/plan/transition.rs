@@ -1,37 +1,30 @@
 //! From what a node's kubelet runs with, to what it would run with after the change.
 
-use std::borrow::Cow;
-
 use serde_json::Value;
 
-use crate::drift::{self, Target};
 use crate::kubelet::{self, Difference, Effective, FieldPath};
-use crate::record::node::{HostState, NodeInfo, NodeState};
+use crate::record::node::{HostState, NodeInfo};
 
 pub struct Transition<'a> {
     pub info: &'a NodeInfo,
     pub host: &'a HostState,
-    /// Shaped like `/configz`. Null if neither that nor the disk state could be read.
-    pub before: Cow<'a, Value>,
+    /// The running kubelet's `/configz`.
+    pub before: &'a Value,
     pub after: &'a Effective,
     /// Before (left) and after (right). Others' pending edits count, since a restart activates them too.
     pub changes: Vec<Difference>,
 }
 
 impl<'a> Transition<'a> {
-    pub fn new(node: &'a NodeState, host: &'a HostState, target: &Target, after: &'a Effective) -> Self {
-        let before = match node.active.seen() {
-            Some(active) => Cow::Borrowed(&**active),
-            None => {
-                Cow::Owned(drift::disk(&node.info, host).map_or(Value::Null, |disk| disk.configz().clone()))
-            }
-        };
+    pub fn new(info: &'a NodeInfo, host: &'a HostState, before: &'a Value, after: &'a Effective) -> Self {
         let turned = |Difference { path, left, right }| Difference { path, left: right, right: left };
-        let changes = match &*before {
-            Value::Null => target.changed.clone(),
-            before => after.mismatches(before).into_iter().map(turned).collect(),
-        };
-        Self { info: &node.info, host, before, after, changes }
+        Self {
+            info,
+            host,
+            before,
+            after,
+            changes: after.mismatches(before).into_iter().map(turned).collect(),
+        }
     }
 
     /// A top-level field's coming value.

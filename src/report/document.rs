@@ -2,7 +2,13 @@
 
 use serde::Serialize;
 
+use super::diff::{DiffReport, DoctorReport, NodeReport};
+use super::init::InitReport;
+use super::lint::LintReport;
+use super::operation::{OperationReport, StatusReport};
 use crate::error::{Error, Result};
+use crate::node::Swept;
+use crate::record::change::{OperationRecord, Quarantined, Revision, Summary};
 
 pub const API_VERSION: &str = "kubeletcfg/v1";
 
@@ -12,19 +18,52 @@ pub enum Format {
     Yaml,
 }
 
-#[derive(Serialize)]
+/// Every report but a snapshot, by its `kind`.
+#[derive(Serialize, schemars::JsonSchema)]
+#[serde(tag = "kind", rename_all_fields = "camelCase")]
+pub enum Document<'a> {
+    DiffReport(&'a DiffReport<'a>),
+    OperationReport(OperationReport<'a>),
+    NodeReport(&'a NodeReport<'a>),
+    LintReport(&'a LintReport),
+    DoctorReport(&'a DoctorReport<'a>),
+    StatusReport(&'a StatusReport),
+    InitReport(&'a InitReport<'a>),
+    OperationList {
+        operations: &'a [OperationRecord],
+    },
+    NodeHistory {
+        node: &'a str,
+        last_known_good: Option<u32>,
+        revisions: &'a [Revision],
+        content: Option<&'a str>,
+    },
+    ReleaseReport {
+        released: &'a [Quarantined],
+    },
+    Runbook {
+        node: &'a str,
+        last_change: Option<&'a Summary>,
+        text: String,
+    },
+    CleanupReport {
+        context: &'a str,
+        pods: &'a [Swept],
+    },
+}
+
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Document<'a, T> {
+struct Versioned<'a> {
+    #[schemars(extend("const" = API_VERSION))]
     api_version: &'static str,
-    kind: &'a str,
     #[serde(flatten)]
-    body: &'a T,
+    document: Document<'a>,
 }
 
 impl Format {
-    /// `body`'s fields under an `apiVersion` and this `kind`.
-    pub fn document(self, kind: &str, body: &impl Serialize) -> Result<String> {
-        self.value(&Document { api_version: API_VERSION, kind, body })
+    pub fn document(self, document: Document<'_>) -> Result<String> {
+        self.value(&Versioned { api_version: API_VERSION, document })
     }
 
     pub fn value(self, value: &impl Serialize) -> Result<String> {
@@ -39,5 +78,30 @@ impl Format {
                 serde_yaml::to_string(&value).map_err(|cause| failed(cause.to_string()))
             }
         }
+    }
+}
+
+#[test]
+fn the_schemas_are_current() {
+    use schemars::generate::SchemaSettings;
+
+    /// What kubectl kubeletcfg prints with -o json
+    #[derive(schemars::JsonSchema)]
+    #[serde(untagged)]
+    #[expect(dead_code)]
+    enum Report {
+        Document(Versioned<'static>),
+        Snapshot(crate::record::node::Snapshot),
+    }
+    let reports =
+        SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<Report>();
+    let mut settings = schemars::schema_for!(crate::reference::folder::Settings).to_value();
+    let exception = &mut settings["$defs"]["Exception"]["properties"];
+    exception["expiry"] = exception["expires"].clone();
+    for (name, schema) in [("reports", reports.to_value()), ("settings", settings)] {
+        crate::generated::assert_current(
+            &format!("schemas/{name}.json"),
+            &Format::Json.value(&schema).unwrap(),
+        );
     }
 }

@@ -2,7 +2,8 @@
 
 pub mod diff;
 pub mod document;
+mod forecast;
+pub mod init;
 pub mod lint;
 pub mod operation;
-pub mod plan;
 pub mod text;

@@ -8,5 +8,5 @@ mod layout;
 mod offline;
 mod plan;
 mod plugin;
-mod stand_in;
 mod released;
+mod stand_in;

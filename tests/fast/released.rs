@@ -82,17 +82,24 @@ fn flatten(root: &Value, schema: &Value, path: &str, within: &[&str]) -> BTreeSe
     found
 }
 
-/// Each kind is an entry of `oneOf` or the `then` of an entry of `allOf`. What stands beside them is common to all.
+/// Each kind is a branch, or the `then` of one. What stands beside branches is common to them.
 fn report_keys(root: &Value) -> BTreeSet<String> {
-    let mut common = flatten(root, &json!({"properties": root["properties"]}), "", &[]);
-    common.retain(|key| !key.starts_with(".kind="));
-    let mut found = BTreeSet::new();
-    for entry in ["oneOf", "allOf"].iter().filter_map(|keyword| root[keyword].as_array()).flatten() {
-        let keys = flatten(root, entry.get("then").unwrap_or(entry), "", &[]);
-        let kind = keys.iter().find_map(|key| key.strip_prefix(".kind=")).expect("a report has no kind");
-        found.extend(keys.iter().chain(&common).map(|key| format!("{kind}{key}")));
+    fn below(root: &Value, schema: &Value, mut common: BTreeSet<String>) -> BTreeSet<String> {
+        let schema = schema.get("then").unwrap_or(schema);
+        let keys = flatten(root, schema, "", &[]);
+        if let [kind] = keys.iter().filter_map(|key| key.strip_prefix(".kind=")).collect::<Vec<_>>()[..]
+            && schema != root
+        {
+            return keys.iter().chain(&common).map(|key| format!("{kind}{key}")).collect();
+        }
+        common.extend(flatten(root, &json!({"properties": schema["properties"]}), "", &[]));
+        common.retain(|key| !key.starts_with(".kind="));
+        let target = schema["$ref"].as_str().and_then(|reference| root.pointer(&reference[1..]));
+        let branches =
+            ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|keyword| schema[keyword].as_array());
+        branches.flatten().chain(target).flat_map(|branch| below(root, branch, common.clone())).collect()
     }
-    found
+    below(root, root, BTreeSet::new())
 }
 
 fn keys_in(folder: &Path) -> BTreeSet<String> {
@@ -141,4 +148,21 @@ fn schemas_compare_by_meaning_and_a_loss_shows() {
     });
     let lost = Vec::from_iter(&report_keys(&written) - &report_keys(&generated));
     assert_eq!(lost, ["Report.nodes[].cause=gone", "Report.nodes[].name"]);
+}
+
+#[test]
+fn a_released_snapshot_and_last_change_still_open() {
+    for release in releases() {
+        let sandbox = Sandbox::new();
+        let stored = |name: &str| std::fs::read(release.join(name)).unwrap();
+        sandbox.write("snapshot.json", stored("snapshot.json")).write("worker.yaml", "maxPods: 40");
+        let diff = sandbox.run(&["diff", "-f", "worker.yaml", "--snapshot", "snapshot.json", "-o", "json"]);
+        assert_eq!(diff.json()["nodes"][0]["fields"][0]["active"], 50, "{diff}");
+        sandbox.write(".local/state/kubeletcfg/runbooks/cluster/node-1.json", stored("last-change.json"));
+        let runbook = sandbox.run(&["runbook", "node-1", "-o", "json"]).json();
+        assert_eq!(
+            runbook["lastChange"],
+            serde_json::from_slice::<Value>(&stored("last-change.json")).unwrap()
+        );
+    }
 }

@@ -6,35 +6,29 @@ mod document;
 pub mod invariants;
 #[path = "../../src/kubelet/mod.rs"]
 mod kubelet;
-pub mod node;
+pub mod answers;
 #[path = "../../src/record/mod.rs"]
 mod record;
 
-/// Without the parts that need a cluster, whose two types are stood in for.
-#[path = "../../src/executor"]
-mod executor {
-    pub mod pod {
-        pub mod host {
-            pub mod observation;
-            mod systemd;
-        }
-        mod protocol;
-        pub use protocol::{Reply, Request, Script};
+/// Without the parts that need a cluster, whose error is stood in for.
+#[path = "../../src/node"]
+mod node {
+    pub mod error {
         pub enum ExecError {
             Runtime(String),
             StreamCut(String),
         }
     }
+    pub mod guard {
+        pub mod reply;
+    }
     pub mod preflight {
         pub mod answer;
-        pub enum Preflight {
-            Passed { ignored: Vec<crate::kubelet::FieldPath> },
-            Rejected(String),
-            NotChecked(String),
-        }
     }
-    pub mod transaction {
-        pub mod reply;
+    pub mod protocol;
+    pub mod read {
+        pub mod observation;
+        mod systemd;
     }
 }
 

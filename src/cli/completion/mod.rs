@@ -12,34 +12,6 @@ use position::{Position, Wanted};
 const HELPER: &str = "kubectl_complete-kubeletcfg";
 const REQUEST: &str = "__complete";
 
-/// Print a script that completes commands, flags, nodes and classes
-#[derive(clap::Args)]
-pub struct Args {
-    /// What the script is for
-    #[arg(value_name = "FOR")]
-    consumer: Consumer,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Consumer {
-    /// The helper that kubectl's own completion calls, in any shell
-    Kubectl,
-    Bash,
-    Zsh,
-    Fish,
-}
-
-impl Args {
-    pub fn run(&self) {
-        ui::result(match self.consumer {
-            Consumer::Kubectl => include_str!("kubectl.sh"),
-            Consumer::Bash => include_str!("bash.sh"),
-            Consumer::Zsh => include_str!("script.zsh"),
-            Consumer::Fish => include_str!("script.fish"),
-        });
-    }
-}
-
 /// The words to complete, if that is what this run is for.
 pub fn request(args: &[OsString]) -> Option<Vec<String>> {
     let words = match args {

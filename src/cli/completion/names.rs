@@ -7,8 +7,9 @@ use std::time::Duration;
 use clap::{Args, Command, FromArgMatches};
 
 use super::position::Position;
-use crate::cli::{ConnectionArgs, block_on};
-use crate::cluster::client::{Selection, node_name};
+use crate::cli::arguments::ConnectionArgs;
+use crate::cli::interrupt::block_on;
+use crate::cluster::{Selection, node_name};
 use crate::record::node::NodeInfo;
 use crate::reference::folder::Settings;
 

@@ -89,10 +89,5 @@ fn the_page_is_current() {
     let mut fields: Vec<_> = leaves().collect();
     fields.sort_by_key(|field| field.name.to_lowercase());
     let page = INTRODUCTION.to_owned() + &fields.into_iter().map(row).collect::<String>();
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/fields.md");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(path, &page).unwrap();
-    }
-    let on_disk = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
-    assert!(on_disk == page, "docs/fields.md is out of date; its first comment says how to renew it");
+    crate::generated::assert_current("fields.md", &page);
 }

@@ -7,7 +7,7 @@ use crate::kubelet::Quantity;
 use crate::plan::transition::Transition;
 use crate::record::workload::{Owner, Pod};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct LostPod {
     /// `NAMESPACE/NAME`.
     pub pod: String,

@@ -7,7 +7,7 @@ use crate::kubelet::{CpuSet, Flags, Quantity, Threshold};
 use crate::plan::transition::{Transition, parsed};
 use crate::record::workload::Usage;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Allocatable {
     pub cpu: Shift,
@@ -17,11 +17,13 @@ pub struct Allocatable {
 }
 
 /// `before` is what the Node says. Either is `None` where the figures for it are missing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Shift {
     #[serde(serialize_with = "as_text")]
+    #[schemars(with = "Option<String>")]
     pub before: Option<Quantity>,
     #[serde(serialize_with = "as_text")]
+    #[schemars(with = "Option<String>")]
     pub after: Option<Quantity>,
 }
 

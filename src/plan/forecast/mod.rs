@@ -7,14 +7,14 @@ mod pressure;
 
 use serde::Serialize;
 
-use super::Drain;
 use super::transition::Transition;
+use crate::cluster::DrainOptions;
 use crate::record::workload::{DrainFate, Owner, Pod, Workloads};
 pub use admission::LostPod;
 pub use allocatable::{Allocatable, readable};
 pub use pressure::Crossing;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Forecast {
     pub allocatable: Allocatable,
@@ -39,7 +39,7 @@ pub struct Forecast {
 }
 
 /// Something that could not be forecast.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Blind {
     pub reason: String,
     /// The harm that this very change could do there, which a gate must then stop.
@@ -54,7 +54,11 @@ pub enum Harm {
 }
 
 impl Forecast {
-    pub(super) fn new(transition: &Transition<'_>, workloads: &Workloads, drain: Option<Drain>) -> Self {
+    pub(super) fn new(
+        transition: &Transition<'_>,
+        workloads: &Workloads,
+        drain: Option<&DrainOptions>,
+    ) -> Self {
         let allocatable = Allocatable::new(transition, workloads.usage.seen());
         let mut forecast = Self { raises_allocatable: allocatable.rises(), allocatable, ..Self::default() };
         match workloads.pods.as_result() {
@@ -84,7 +88,7 @@ impl Forecast {
         lost.chain(&self.stand_ins).cloned().collect()
     }
 
-    fn readmit(&mut self, transition: &Transition<'_>, pods: &[Pod], drain: Option<Drain>) {
+    fn readmit(&mut self, transition: &Transition<'_>, pods: &[Pod], drain: Option<&DrainOptions>) {
         let mut running: Vec<&Pod> = pods.iter().filter(|pod| !pod.finished()).collect();
         let mut verdict = admission::readmit(transition, &self.allocatable, &running);
         if let Some(drain) = drain.filter(|drain| !drain.when_needed || verdict.is_harmful()) {
@@ -93,7 +97,8 @@ impl Forecast {
                 match pod.under_drain(drain.rules) {
                     DrainFate::Stays => return true,
                     DrainFate::Goes => drained.push(pod.to_string()),
-                    DrainFate::Blocks(_) if drain.selective => {}
+                    // Which Pods a selector meets is known only when the drain runs.
+                    DrainFate::Blocks(_) if drain.pod_selector.is_some() => {}
                     DrainFate::Blocks(why) => self.drain_blockers.push(format!("{pod} {why}")),
                 }
                 false

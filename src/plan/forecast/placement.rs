@@ -29,7 +29,7 @@ pub fn objection(transition: &Transition<'_>, pod: &Pod) -> Option<(&'static str
     }
     // Whatever runs now without being listed is one of the kubelet's safe sysctls.
     let withdrawn =
-        |name: &&String| allows(&transition.before, name) && !allows(transition.after.configz(), name);
+        |name: &&String| allows(transition.before, name) && !allows(transition.after.configz(), name);
     let sysctl = placement.sysctls.iter().find(withdrawn)?;
     Some(("SysctlForbidden", format!("allowedUnsafeSysctls would no longer allow {sysctl}")))
 }

@@ -13,9 +13,9 @@ use crate::record::workload::{Level, Usage, Workloads};
 const POD_MEMORY: &str = "allocatableMemory.available";
 
 /// A threshold that would fire at once.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Crossing {
-    /// `evictionHard` or `evictionSoft`.
+    #[schemars(extend("enum" = ["evictionHard", "evictionSoft"]))]
     pub field: &'static str,
     pub signal: &'static str,
     /// Both in bytes, inodes or processes.
@@ -24,7 +24,7 @@ pub struct Crossing {
 }
 
 pub fn thresholds(forecast: &mut Forecast, transition: &Transition<'_>, usage: &Reading<Usage>) {
-    let (before, after) = (&*transition.before, transition.after.configz());
+    let (before, after) = (transition.before, transition.after.configz());
     // The kubelet derives the containerfs thresholds from the others.
     for signal in SIGNALS.into_iter().filter(|signal| !signal.starts_with("containerfs")) {
         // A larger reservation shrinks the cgroup that all Pods share.
@@ -83,7 +83,7 @@ fn no_higher(new: Threshold, old: Threshold) -> bool {
 }
 
 pub fn images(forecast: &mut Forecast, transition: &Transition<'_>, workloads: &Workloads) {
-    let (before, after) = (&*transition.before, transition.after.configz());
+    let (before, after) = (transition.before, transition.after.configz());
     let age = |config: &Value| parsed::<Duration>(&config["imageMaximumGCAge"]).filter(|age| age.nanos > 0);
     let expires_sooner = age(after).is_some_and(|new| age(before).is_none_or(|old| new.nanos < old.nanos));
 

@@ -1,6 +1,7 @@
-//! The gates that a node's state, its target and its forecast decide. The others need its history.
+//! What trips the gates: a node's state, its target, its forecast and what has failed before.
 
 mod gate;
+mod history;
 mod owner;
 mod unsupported;
 
@@ -8,8 +9,9 @@ use super::forecast::{Forecast, Harm};
 use super::transition::{Transition, describe};
 use crate::drift::{self, Target};
 use crate::kubelet::{Difference, Source, Version};
-use crate::record::node::{HostState, NodeState};
+use crate::record::node::{HostState, NodeInfo};
 pub use gate::{Finding, Gate};
+pub(super) use history::{of_failures, of_pending_edits};
 pub use owner::{no_target, not_ours};
 
 /// Changing one of these can lock the API server out of the kubelet.
@@ -23,11 +25,8 @@ const CHANNEL_FIELDS: [&str; 7] = [
     "authorization.mode",
 ];
 
-pub(super) fn of_file(node: &NodeState, host: &HostState, target: &Target) -> Vec<Finding> {
-    let exits = match &target.expected {
-        Ok(expected) => expected.exits(&drift::node_facts(&node.info, host)),
-        Err(faults) => faults.clone(),
-    };
+pub(super) fn of_file(info: &NodeInfo, host: &HostState, target: &Target) -> Vec<Finding> {
+    let exits = drift::exits(info, host, target.expected.as_ref());
     let exits =
         exits.iter().map(|fault| Gate::Invalid.because(format!("the kubelet would not start: {fault}")));
     let ignored = target.ignored.iter().map(|fault| Gate::Invalid.because(fault.to_string()));
@@ -39,7 +38,7 @@ pub(super) fn of_file(node: &NodeState, host: &HostState, target: &Target) -> Ve
             describe(change)
         ))
     });
-    not_ours(node).into_iter().chain(exits).chain(ignored).chain(shadowed).chain(unclassified).collect()
+    exits.chain(ignored).chain(shadowed).chain(unclassified).collect()
 }
 
 fn shadowed(difference: &Difference, host: &HostState, target: &Target) -> Option<Finding> {
@@ -52,6 +51,11 @@ fn shadowed(difference: &Difference, host: &HostState, target: &Target) -> Optio
                 format!("remove {flag} from {file}, restart the kubelet, and apply again"),
             )
         }
+        // Only a whole main file gets here: any other apply updates our drop-in.
+        source @ Source::DropIn(place) if drift::is_own_drop_in(host, source) => (
+            format!("our drop-in {place}"),
+            "update that first: apply with --match all, then again".to_owned(),
+        ),
         Source::DropIn(place) => {
             (format!("the drop-in {place}"), format!("change or remove it in {}", place.file))
         }

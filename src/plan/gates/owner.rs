@@ -2,14 +2,12 @@
 
 use super::{Finding, Gate};
 use crate::drift::NoTarget;
-use crate::record::node::NodeState;
+use crate::record::node::{HostState, NodeInfo};
 
 /// Needs no debug Pod to have worked: on several of these none does.
-pub fn not_ours(node: &NodeState) -> Option<Finding> {
-    let info = &node.info;
+pub fn not_ours(info: &NodeInfo, host: Option<&HostState>) -> Option<Finding> {
     let runs = |build: &str| info.kubelet_version.contains(build);
     let labelled = |label: &str| info.labels.contains_key(label);
-    let host = node.host.seen();
     let by_hand = "change it with whatever provisions this node";
     let (why, instead) = if info.os_image.starts_with("Talos") {
         (

@@ -40,7 +40,7 @@ pub fn field(transition: &Transition<'_>, change: &Difference) -> Option<Finding
 }
 
 fn objection(transition: &Transition<'_>, change: &Difference) -> Option<(&'static str, Way)> {
-    let states = [&*transition.before, transition.after.configz()];
+    let states = [transition.before, transition.after.configz()];
     let is = |field: &str, value: &str| states.iter().any(|config| config[field] == value);
     let (static_cpus, static_memory) =
         (is("cpuManagerPolicy", "static"), is("memoryManagerPolicy", "Static"));

@@ -2,6 +2,7 @@ use serde_json::json;
 
 use super::*;
 use crate::record::node::Taint;
+use crate::record::workload::DrainRules;
 
 const RESERVE_4GI: &str = "kubeReserved: {memory: 4Gi}";
 
@@ -120,12 +121,12 @@ fn a_drain_spares_the_pods_that_it_moves_and_no_others() {
     let mut case = Case::new();
     case.pod("web", 3 * GI);
     case.pod("agent", 3 * GI).owner = Owner::DaemonSet;
-    case.options.drain = Some(Drain { when_needed: true, ..Drain::default() });
+    case.policy.drain = Some(DrainOptions { when_needed: true, ..DrainOptions::default() });
     assert_eq!(case.forecast("").drained_pods, None);
     assert!(case.assess(RESERVE_4GI).findings[0].detail.contains("shop/agent belongs to a DaemonSet"));
 
     let rules = DrainRules { ignore_daemonsets: true, ..DrainRules::default() };
-    case.options.drain = Some(Drain { rules, ..Drain::default() });
+    case.policy.drain = Some(DrainOptions { rules, ..DrainOptions::default() });
     assert_eq!(case.forecast("").drained_pods.unwrap(), ["shop/web"]);
     assert_eq!(case.gates(RESERVE_4GI), []);
     assert_eq!(case.lost("kubeReserved: {memory: 5Gi}"), ["shop/agent OutOfmemory"]);
@@ -175,6 +176,4 @@ fn what_could_not_be_read_is_never_taken_for_harmless() {
     case.workloads = Workloads::unknown("forbidden");
     assert_eq!(case.gates(""), [Gate::PodLoss]);
     assert_eq!(case.gates("evictionHard: {nodefs.available: 11%}"), [Gate::PodLoss, Gate::Pressure]);
-    case.options.restarts = false;
-    assert_eq!(case.assess(""), Assessment::default());
 }

@@ -60,22 +60,19 @@ fn an_edit_that_is_pending_is_judged_with_ours_and_undoing_one_is_not() {
 #[test]
 fn a_field_that_only_a_newer_kubelet_knows_is_unclassified() {
     let mut case = Case::new();
-    let Reading::Seen(host) = &mut case.node.host else { panic!() };
-    host.next = Reading::Unknown("no unit".into());
+    case.node.host.next = Reading::Unknown("no unit".into());
     case.node.info.kubelet_version = "v1.40.0".into();
     assert_eq!(case.gates("futureField: 1"), [Unclassified]);
 }
 
 #[test]
 fn a_node_that_is_not_ours_names_its_own_way() {
-    let mut node = Case::new().node;
-    assert_eq!(not_ours(&node), None);
-    let Reading::Seen(host) = &mut node.host else { panic!() };
+    let Facts { mut info, mut host, .. } = Case::new().node;
+    assert_eq!(not_ours(&info, Some(&host)), None);
     host.unit = None;
-    assert!(not_ours(&node).unwrap().detail.contains("no systemd service"));
-    node.host = Reading::Unknown("no shell".into());
-    node.info.os_image = "Talos (v1.11.0)".into();
-    assert!(not_ours(&node).unwrap().procedure[0].contains("talosctl"));
+    assert!(not_ours(&info, Some(&host)).unwrap().detail.contains("no systemd service"));
+    info.os_image = "Talos (v1.11.0)".into();
+    assert!(not_ours(&info, None).unwrap().procedure[0].contains("talosctl"));
 }
 
 #[test]
@@ -88,9 +85,8 @@ fn notes_tell_of_readiness_and_of_the_next_boot() {
         "{notes:?}"
     );
 
-    let Reading::Seen(host) = &mut case.node.host else { panic!() };
     let saved = [("vm.overcommit_memory", "1"), ("kernel.panic", "10"), ("kernel.panic_on_oops", "1")];
-    host.facts.saved_sysctls = saved.map(|(name, value)| (name.into(), value.into())).into();
+    case.node.host.facts.saved_sysctls = saved.map(|(name, value)| (name.into(), value.into())).into();
     assert_eq!(case.assess("protectKernelDefaults: true").notes.len(), 1);
 }
 
@@ -105,8 +101,7 @@ fn allow_takes_only_gates_that_can_be_lifted() {
 #[test]
 fn the_files_other_owner_is_known_by_its_path() {
     let mut case = Case::new();
-    let Reading::Seen(host) = &mut case.node.host else { panic!() };
-    host.config.as_mut().unwrap().path = "/etc/kubernetes/kubelet/config.json".into();
+    case.node.host.config.as_mut().unwrap().path = "/etc/kubernetes/kubelet/config.json".into();
     let names_nodeadm =
         |fields| case.assess(fields).notes.iter().any(|note| note.starts_with("nodeadm rewrites"));
     assert_eq!([names_nodeadm("maxPods: 50"), names_nodeadm("")], [true, false]);

@@ -1,46 +1,60 @@
 //! A node with two cores, 8Gi of memory and a disk of 100Gi, and what changing its file would do.
 
+mod decide;
 mod forecast;
 mod gates;
-mod waves;
+mod resume;
+mod rollback;
 
 use super::*;
-use crate::drift;
+use crate::cluster::DrainOptions;
+use crate::drift::{self, Target};
+use crate::record::change::{CheckName, Checks, History};
 use crate::record::node::{Content, sample};
 use crate::record::reading::Reading;
-use crate::record::workload::{Level, Owner, Phase, Pod, Requests};
+use crate::record::workload::{Level, Owner, Phase, Pod, Requests, Workloads};
 
 const HEADER: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
 const GI: i64 = 1 << 30;
 
+fn file(fields: &str) -> String {
+    format!("{HEADER}{fields}")
+}
+
+fn passed() -> Checks {
+    let mut checks = Checks::unknown("");
+    CheckName::BUILT_IN.into_iter().for_each(|name| checks.set(name.passed("")));
+    checks
+}
+
 struct Case {
-    node: NodeState,
+    node: Facts,
     workloads: Workloads,
-    options: Options,
+    policy: Policy,
 }
 
 impl Case {
     fn running(fields: &str, flags: &[&str]) -> Self {
-        let (mut info, host) = (sample::info("node-1"), sample::host(&format!("{HEADER}{fields}"), flags));
+        let (mut info, host) = (sample::info("node-1"), sample::host(&file(fields), flags));
         let amounts = |memory: &str, disk: &str| {
             let amounts = [("cpu", "2"), ("memory", memory), ("ephemeral-storage", disk), ("pods", "110")];
             amounts.map(|(name, amount)| (name.to_owned(), amount.to_owned())).into()
         };
         (info.capacity, info.allocatable) = (amounts("8Gi", "100Gi"), amounts("8092Mi", "96636764000"));
-        let active = Reading::Seen(drift::disk(&info, &host).unwrap().configz().clone().into());
+        let active = Some(Ok(drift::disk(&info, &host).unwrap().configz().clone().into()));
         let levels =
             [("memory", 5, 8), ("allocatableMemory", 6, 8), ("nodefs", 40, 100), ("imagefs", 40, 100)];
         let usage = levels.map(|(signal, available, capacity)| {
             (format!("{signal}.available"), Level { available: available * GI, capacity: capacity * GI })
         });
         Self {
-            node: NodeState { info, host: Reading::Seen(host), active },
+            node: Facts { active, ..Facts::new(info, host, History::default()) },
             workloads: Workloads {
                 pods: Reading::Seen(Vec::new()),
                 usage: Reading::Seen(usage.into()),
                 unused_images: Reading::Seen(vec!["old:1".into()]),
             },
-            options: Options { restarts: true, drain: None },
+            policy: Policy { reach: Reach::Plan, ..Policy::default() },
         }
     }
 
@@ -67,10 +81,16 @@ impl Case {
     }
 
     fn assess(&self, fields: &str) -> Assessment {
-        let host = self.node.host.seen().unwrap();
-        let target =
-            Target::of_content(&self.node.info, host, Content::of(&format!("{HEADER}{fields}"))).unwrap();
-        assess(&self.node, host, &self.workloads, &target, self.options)
+        let (Facts { info, host, active, .. }, mut assessment) = (&self.node, Assessment::default());
+        let target = Target::of_content(info, host, Content::of(&file(fields))).unwrap();
+        assessment.add(
+            &self.node,
+            &active.clone().unwrap().unwrap(),
+            &target,
+            Some(&self.workloads),
+            &self.policy,
+        );
+        assessment
     }
 
     fn forecast(&self, fields: &str) -> Forecast {

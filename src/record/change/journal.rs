@@ -12,7 +12,7 @@ pub const JOURNAL_FORMAT: u32 = 1;
 
 const REVISIONS_KEPT: usize = 10;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Journal {
     format: u32,
@@ -63,7 +63,9 @@ impl Journal {
     pub fn left_on(&self, path: &str) -> Option<&Revision> {
         let newest = self.revisions.iter().rfind(|revision| revision.path == path)?;
         match newest.change.as_ref().map(|change| (change, change.outcome())) {
-            Some((change, Some(Outcome::RolledBack))) => self.revision(change.before()),
+            Some((change, Some(Outcome::RolledBack))) if change.terms.has_way_back() => {
+                self.revision(change.before())
+            }
             Some((change, Some(Outcome::NotStarted))) => self.revision(change.found_revision),
             _ => Some(newest),
         }
@@ -90,7 +92,8 @@ impl Journal {
         number
     }
 
-    /// Writes down how an operation ended. `surroundings` are those that its checks ran under.
+    /// Writes down how an operation ended. `surroundings` are those that the checked kubelet was started
+    /// under. Without them no revision counts as verified.
     pub fn end(
         &mut self,
         operation: &str,
@@ -101,19 +104,17 @@ impl Journal {
         let own = |revision: &&mut Revision| {
             revision.change.as_ref().is_some_and(|change| change.terms.operation == operation)
         };
-        let Some(Revision { number, change: Some(change), surroundings: planned, .. }) =
-            self.revisions.iter_mut().find(own)
-        else {
+        let Some(Revision { number, change: Some(change), .. }) = self.revisions.iter_mut().find(own) else {
             return;
         };
         change.ending = Some(Ending { recorded_at: Some(at), ..ending.clone() });
         let verified = match ending.outcome {
             Outcome::Applied | Outcome::Restored => Some(*number),
+            Outcome::RolledBack if !change.terms.has_way_back() => Some(*number),
             Outcome::RolledBack => Some(change.before()),
             _ => None,
         };
-        let surroundings = surroundings.unwrap_or_else(|| planned.clone());
-        if let Some(number) = verified {
+        if let Some((number, surroundings)) = verified.zip(surroundings) {
             self.mark_verified(number, surroundings);
         }
         self.prune();

@@ -3,6 +3,7 @@
 mod check;
 #[cfg(test)]
 mod format_tests;
+mod history;
 mod journal;
 mod outcome;
 mod progress;
@@ -14,12 +15,13 @@ mod summary;
 mod terms;
 
 pub use check::{Check, CheckName, CheckResult, Checks};
+pub use history::History;
 pub use journal::{JOURNAL_FORMAT, Journal};
 pub use outcome::{Ending, Outcome};
 pub use progress::{HostView, Invocation, Obstacle, Progress, Request, RestoreReason, Verdict};
 pub use quarantine::{Quarantined, Scope};
 pub use revision::{Author, Change, Class, FieldChange, Kind, Revision, Surroundings, Tolerated};
-pub use summary::{OperationRecord, Summary};
+pub use summary::{LAST_CHANGE, OperationRecord, Summary};
 pub use terms::{FileHash, Terms, Timings};
 
 use serde::de::DeserializeOwned;

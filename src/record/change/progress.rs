@@ -42,6 +42,8 @@ pub struct Progress {
     pub verdict: Option<Verdict>,
     pub obstacle: Option<Obstacle>,
     pub put_back: bool,
+    /// The restore replaced somebody's edit, of which the guard has kept a copy.
+    pub edit_kept: bool,
     pub return_since: Option<Timestamp>,
     pub guard_done: bool,
     pub closed: bool,

@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::{Ending, FileHash, Outcome, Terms};
 use crate::record::digest::sha256;
 use crate::record::node::{HostState, NodeInfo};
+use crate::record::workload::{Phase, Pod};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
     pub number: u32,
@@ -24,7 +25,7 @@ pub struct Revision {
 }
 
 /// Everything beside our file that decides how a kubelet starts.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Surroundings {
     pub kubelet_version: String,
@@ -32,7 +33,7 @@ pub struct Surroundings {
     pub other_files_sha256: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Apply,
@@ -41,7 +42,7 @@ pub enum Kind {
 }
 
 /// Who started an operation, and why.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Author {
     pub by: String,
@@ -53,13 +54,13 @@ pub struct Author {
     pub namespace: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Class {
     pub name: String,
     pub label: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Change {
     pub kind: Kind,
@@ -82,7 +83,7 @@ pub struct Change {
 }
 
 /// Values are in their canonical spelling, with secrets masked; `null` is unset.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct FieldChange {
     pub path: String,
     pub from: Value,
@@ -90,7 +91,7 @@ pub struct FieldChange {
 }
 
 /// What the `workloads` check does not hold against a change.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Tolerated {
     /// UIDs of the Pods that had failed already.
@@ -103,12 +104,26 @@ pub struct Tolerated {
     pub new_pressure: bool,
 }
 
+impl Tolerated {
+    /// The failed Pods and the pressure that a node has before we touch it.
+    pub fn already_on(node: &NodeInfo, pods: &[Pod]) -> Self {
+        Self {
+            failed_pods: pods
+                .iter()
+                .filter(|pod| pod.phase == Phase::Failed)
+                .map(|pod| pod.uid.clone())
+                .collect(),
+            pressures: node.pressures().map(str::to_owned).collect(),
+            ..Self::default()
+        }
+    }
+}
+
 impl Surroundings {
     /// Those of the node's next start, around the file at `path`.
     pub fn of(info: &NodeInfo, host: &HostState, path: &str) -> Self {
         let next_version = host.next.seen().and_then(|next| next.version.seen());
-        let drop_ins = host.drop_ins.iter().flat_map(|drop_ins| &drop_ins.files);
-        let others = host.config.iter().chain(drop_ins).filter(|file| file.path != path);
+        let others = host.files().filter(|file| file.path != path);
         let others = others.flat_map(|file| [file.path.as_str(), file.content.sha256().unwrap_or_default()]);
         Self {
             kubelet_version: next_version.unwrap_or(&info.kubelet_version).clone(),

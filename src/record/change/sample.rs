@@ -65,7 +65,7 @@ pub fn record(journal: &mut Journal, kind: Kind, old: &[u8], new: &[u8], outcome
         ..change(&operation, old, new)
     };
     journal.push(Revision { verified: false, change: Some(change), ..found(new) });
-    journal.end(&operation, &Ending::new(outcome, ""), None, Timestamp::UNIX_EPOCH);
+    journal.end(&operation, &Ending::new(outcome, ""), Some(surroundings()), Timestamp::UNIX_EPOCH);
 }
 
 /// A record of format 1, as a real node and cluster held it.

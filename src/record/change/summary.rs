@@ -7,14 +7,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Author, Change, Class, FieldChange, Kind, Outcome, Revision, Terms, Unreadable, open_versioned};
+use crate::record::node::NodeInfo;
 
+pub const LAST_CHANGE: &str = "kubeletcfg.io/last-change";
 const FORMAT: u32 = 1;
 /// The key of what an operation's nodes share. No node can have this name.
 const HEADER_KEY: &str = "_operation";
 const UNFINISHED: &str = "unfinished";
 
 /// A node's last change: its annotation, and the copy that the operator's machine keeps.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     format: u32,
@@ -34,17 +36,17 @@ pub struct Summary {
     pub reason: Option<String>,
     /// Whether the node's journal has the outcome, so that the node is no longer locked.
     pub closed: bool,
-    /// When `resume` found the node healthy on a file that this change knows nothing of.
+    /// When `resume` found the node healthy, although this change did not leave it verified.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verified_since: Option<Timestamp>,
 }
 
 impl Summary {
-    pub fn new(node: &str, addresses: Vec<String>, revision: &Revision, change: &Change) -> Self {
+    pub fn new(node: &NodeInfo, (revision, change): (&Revision, &Change)) -> Self {
         Self {
             format: FORMAT,
-            node: node.to_owned(),
-            addresses,
+            node: node.name.clone(),
+            addresses: node.addresses.iter().map(|address| address.address.clone()).collect(),
             revision: revision.number,
             at: revision.at,
             kind: change.kind,
@@ -64,9 +66,21 @@ impl Summary {
         open_versioned(json, FORMAT)
     }
 
-    #[must_use]
-    pub fn closed_if(self, closed: bool) -> Self {
-        Self { closed, ..self }
+    /// What the Node says of its last change, if it has had one.
+    pub fn annotated(node: &NodeInfo) -> Option<Result<Self, Unreadable>> {
+        let opened = Self::open(node.annotations.get(LAST_CHANGE)?.as_bytes());
+        // A kubelet can edit its own annotations, so they must not speak for another node.
+        Some(opened.map(|summary| Self { node: node.name.clone(), ..summary }))
+    }
+
+    /// As [`Self::annotated`], where the annotation is only a pointer and the node's journal has the last word.
+    pub fn on(node: &NodeInfo) -> Option<Self> {
+        Self::annotated(node)?.ok()
+    }
+
+    /// "apply ID by USER".
+    pub fn title(&self) -> String {
+        format!("{} {} by {}", self.kind, self.terms.operation, self.author.by)
     }
 
     /// Whether the change is unfinished, or left the node in a state that nobody has verified.
@@ -85,7 +99,7 @@ impl Summary {
 }
 
 /// One run of `apply`, `rollback` or `drill`. It outlives the nodes that it changed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OperationRecord {
     format: u32,

@@ -10,7 +10,7 @@ use crate::record::digest::sha256;
 use crate::record::node::Content;
 
 /// A file's SHA-256, or the word `absent`. Either is safe in a path and in a shell.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String")]
 pub struct FileHash(String);
 
@@ -32,6 +32,12 @@ impl FileHash {
     /// Where a node keeps its copy.
     pub fn stored_at(&self) -> String {
         format!("{STATE_DIR}/files/{self}")
+    }
+}
+
+impl Default for FileHash {
+    fn default() -> Self {
+        Self::of(None)
     }
 }
 
@@ -60,17 +66,21 @@ impl fmt::Display for FileHash {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Timings {
     #[serde(with = "seconds")]
+    #[schemars(with = "u32")]
     pub soak: Duration,
     #[serde(with = "seconds")]
+    #[schemars(with = "u32")]
     pub start_timeout: Duration,
     #[serde(with = "seconds")]
+    #[schemars(with = "u32")]
     pub confirm_timeout: Duration,
     /// How long the channel may be gone when no guard will bring it back.
     #[serde(with = "seconds")]
+    #[schemars(with = "u32")]
     pub unguarded_timeout: Duration,
 }
 
@@ -97,7 +107,7 @@ impl Timings {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Terms {
     #[serde(deserialize_with = "word")]
@@ -119,6 +129,16 @@ impl Terms {
     pub fn is_word(text: &str) -> bool {
         text.starts_with(|first: char| first.is_ascii_alphanumeric())
             && text.chars().all(|next| next.is_ascii_alphanumeric() || "-_.@:\\".contains(next))
+    }
+
+    /// Where a kubelet would exit with the file as found, the candidate is its own restore point.
+    pub fn has_way_back(&self) -> bool {
+        self.restore_point != self.candidate || self.found == self.candidate || self.guard_restores
+    }
+
+    /// Where the guard keeps somebody's edit with which the kubelet has exited.
+    pub fn kept_edit(&self) -> String {
+        format!("{STATE_DIR}/edited-{}", self.operation)
     }
 
     pub fn guard_unit(&self) -> String {

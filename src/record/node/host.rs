@@ -9,7 +9,7 @@ use super::Bytes;
 use crate::record::digest::sha256;
 use crate::record::reading::Reading;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HostState {
     pub running: Process,
@@ -26,7 +26,7 @@ pub struct HostState {
     pub clock: Timestamp,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct CommandLine {
     pub binary: String,
     /// Without the program's name.
@@ -34,7 +34,7 @@ pub struct CommandLine {
     pub cwd: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Process {
     pub pid: u32,
     pub command: CommandLine,
@@ -42,7 +42,7 @@ pub struct Process {
     pub started: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Unit {
     /// With its suffix: `kubelet.service`.
@@ -51,7 +51,7 @@ pub struct Unit {
 }
 
 /// How the unit's files, as they are on disk, would start the kubelet.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NextStart {
     pub command: CommandLine,
@@ -63,7 +63,7 @@ pub struct NextStart {
     pub version: Reading<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HostFile {
     /// Absolute, as the kubelet names it.
@@ -74,7 +74,7 @@ pub struct HostFile {
     pub content: Content,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Content {
     /// `sha256` is of the file on the node, even where a snapshot has masked a secret in `bytes`.
@@ -85,7 +85,7 @@ pub enum Content {
     Absent,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct DropIns {
     pub dir: String,
     /// A kubelet exits if the folder is missing.
@@ -94,7 +94,7 @@ pub struct DropIns {
     pub files: Vec<HostFile>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HostFacts {
     /// 1 (also for the hybrid layout) or 2.
@@ -121,6 +121,15 @@ impl HostState {
     /// The command line that the disk state is made with: the next, or failing that the running one.
     pub fn command(&self) -> &CommandLine {
         self.next.seen().map_or(&self.running.command, |next| &next.command)
+    }
+
+    /// The main file, then the drop-ins.
+    pub fn files(&self) -> impl Iterator<Item = &HostFile> {
+        self.config.iter().chain(self.drop_ins.iter().flat_map(|folder| &folder.files))
+    }
+
+    pub fn is_main(&self, path: &str) -> bool {
+        self.config.as_ref().is_some_and(|main| main.path == path)
     }
 
     /// Whether a restart would give the kubelet other arguments than it has.

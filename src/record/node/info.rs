@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::kubelet::Version;
+
 /// Begins the name of every annotation of ours.
 pub const ANNOTATION_PREFIX: &str = "kubeletcfg.io/";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NodeInfo {
     pub name: String,
@@ -31,7 +33,7 @@ pub struct NodeInfo {
     pub boot_id: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Taint {
     pub key: String,
@@ -39,7 +41,7 @@ pub struct Taint {
     pub effect: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Condition {
     #[serde(rename = "type")]
@@ -52,7 +54,7 @@ pub struct Condition {
     pub last_transition_time: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Address {
     #[serde(rename = "type")]
@@ -68,6 +70,15 @@ impl NodeInfo {
     /// Whether this condition is stored as `True`.
     pub fn has(&self, kind: &str) -> bool {
         self.condition(kind).is_some_and(|condition| condition.status == "True")
+    }
+
+    pub fn pressures(&self) -> impl Iterator<Item = &'static str> {
+        ["MemoryPressure", "DiskPressure", "PIDPressure"].into_iter().filter(|kind| self.has(kind))
+    }
+
+    /// The version of the kubelet that runs. One that we cannot make out is taken for a future one.
+    pub fn version(&self) -> Version {
+        self.kubelet_version.parse().unwrap_or(Version::FUTURE)
     }
 
     /// What is stored. A dead kubelet's Node says so for most of a minute.

@@ -23,10 +23,19 @@ pub const KUBELET_SILENT: &str = "the kubelet does not answer";
 /// The object inside `kubeletconfig` of a node's `/configz`.
 pub type Configz = Arc<serde_json::Value>;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeState {
     pub info: NodeInfo,
     pub host: Reading<HostState>,
     pub active: Reading<Configz>,
+    pub trouble: Option<Trouble>,
+}
+
+/// Why a node could not be read, where that decides the next step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Trouble {
+    KubeletSilent,
+    NoAccess,
 }

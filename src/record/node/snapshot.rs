@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Configz, Content, HostState, NodeInfo, NodeState};
+use super::{Configz, Content, HostState, NodeInfo, NodeState, Trouble};
 use crate::kubelet::{mask_args, mask_config, mask_file};
 use crate::record::reading::Reading;
 use crate::record::workload::Workloads;
@@ -11,10 +11,12 @@ use crate::record::workload::Workloads;
 const API_VERSION: &str = "kubeletcfg/v1";
 const KIND: &str = "Snapshot";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
+    #[schemars(extend("const" = API_VERSION))]
     api_version: String,
+    #[schemars(extend("const" = KIND))]
     kind: String,
     pub context: String,
     /// What the `cluster` setting may call this cluster.
@@ -24,11 +26,13 @@ pub struct Snapshot {
 }
 
 /// One node, with its secrets masked.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Recorded {
     pub info: NodeInfo,
     host: Reading<HostState>,
     active: Reading<Configz>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    trouble: Option<Trouble>,
     /// For the forecast. `None` if it was not asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workloads: Option<Workloads>,
@@ -76,18 +80,18 @@ fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
 }
 
 impl Recorded {
-    pub fn new(NodeState { info, mut host, mut active }: NodeState) -> Self {
+    pub fn new(NodeState { info, mut host, mut active, trouble }: NodeState) -> Self {
         if let Reading::Seen(host) = &mut host {
             mask_host(host);
         }
         if let Reading::Seen(config) = &mut active {
             mask_config(Configz::make_mut(config));
         }
-        Self { info, host, active, workloads: None }
+        Self { info, host, active, trouble, workloads: None }
     }
 
     pub fn into_state(self) -> NodeState {
-        NodeState { info: self.info, host: self.host, active: self.active }
+        NodeState { info: self.info, host: self.host, active: self.active, trouble: self.trouble }
     }
 }
 

@@ -42,7 +42,7 @@ pub struct References {
 }
 
 /// Where the references came from.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct Origin {
     pub path: String,
     pub git: Option<Git>,

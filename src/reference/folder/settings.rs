@@ -20,7 +20,19 @@ const API_VERSION: &str = "kubeletcfg/v1";
 const KIND: &str = "Settings";
 
 /// How much of a node must agree with its reference.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Match {
     /// The fields that the reference names
@@ -42,12 +54,14 @@ impl Display for Match {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Settings {
     #[serde(rename = "apiVersion")]
+    #[schemars(with = "String", extend("const" = API_VERSION))]
     _api_version: de::IgnoredAny,
     #[serde(rename = "kind")]
+    #[schemars(with = "String", extend("const" = KIND))]
     _kind: de::IgnoredAny,
     pub class_label: Option<String>,
     /// The class of a node without the label.
@@ -65,21 +79,32 @@ pub struct Settings {
     pub fallback_image: Option<String>,
     pub concurrency: Option<NonZeroUsize>,
     #[serde(deserialize_with = "duration")]
+    #[schemars(with = "Spelled")]
     pub pod_timeout: Option<Duration>,
     #[serde(deserialize_with = "duration")]
+    #[schemars(with = "Spelled")]
     pub soak: Option<Duration>,
     #[serde(deserialize_with = "duration")]
+    #[schemars(with = "Spelled")]
     pub start_timeout: Option<Duration>,
     #[serde(deserialize_with = "duration")]
+    #[schemars(with = "Spelled")]
     pub confirm_timeout: Option<Duration>,
     #[serde(deserialize_with = "budget")]
+    #[schemars(with = "Spelled")]
     pub max_unavailable: Option<Budget>,
     #[serde(deserialize_with = "budget")]
+    #[schemars(with = "Spelled")]
     pub max_unknown: Option<Budget>,
 }
 
+/// As on the command line: 30s, 1m30s or 0; 2 or 10%.
+#[derive(schemars::JsonSchema)]
+#[schemars(with = "Value", extend("type" = ["string", "integer"]))]
+struct Spelled;
+
 /// A difference that is shown, but is not drift and is left alone.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Exception {
     pub nodes: Vec<String>,

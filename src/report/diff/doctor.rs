@@ -3,10 +3,10 @@
 use owo_colors::OwoColorize;
 use serde::Serialize;
 
-use super::grouped;
+use crate::report::text::grouped;
 use crate::report::text::{escape, some_names, table};
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DoctorReport<'a> {
     pub context: &'a str,
@@ -18,7 +18,7 @@ pub struct DoctorReport<'a> {
     pub nodes: Vec<NodeCheck>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct NodeCheck {
     pub name: String,
     pub configz: Check,
@@ -27,7 +27,7 @@ pub struct NodeCheck {
     pub change: Check,
 }
 
-#[derive(PartialEq, Eq, Hash, Serialize)]
+#[derive(PartialEq, Eq, Hash, Serialize, schemars::JsonSchema)]
 pub struct Check {
     pub ok: bool,
     reason: Option<String>,

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use owo_colors::OwoColorize;
 
-use super::{DiffReport, grouped};
+use super::DiffReport;
 use crate::drift::{Cause, Cell, Excepted, NodeDiff, Row, Status};
-use crate::record::node::KUBELET_SILENT;
+use crate::record::node::Trouble;
+use crate::report::text::grouped;
 use crate::report::text::{count, escape, some_names, table};
 
 impl DiffReport<'_> {
@@ -36,10 +37,9 @@ impl DiffReport<'_> {
                 Status::DriftDetected => "partly unknown",
                 _ => "unknown",
             };
-            ((word, node.reasons.as_slice()), node.name.as_str())
+            ((word, node.reasons.as_slice(), node.trouble), node.name.as_str())
         });
-        let unread =
-            grouped(unread).into_iter().map(|((word, reasons), names)| unknown(word, reasons, &names));
+        let unread = grouped(unread).into_iter().map(|(group, names)| unknown(group, &names));
         std::iter::once(excepted + &notes).filter(|text| !text.is_empty()).chain(unread).collect()
     }
 
@@ -122,14 +122,13 @@ pub(super) fn exceptions(node: &NodeDiff) -> Vec<String> {
     node.comparison.excepted.iter().map(line).collect()
 }
 
-fn unknown(word: &str, reasons: &[String], names: &[&str]) -> String {
+fn unknown((word, reasons, trouble): (&str, &[String], Option<Trouble>), names: &[&str]) -> String {
     let mut text = format!("{} {}\n", format!("{word}:").yellow().bold(), some_names(names));
     text.extend(reasons.iter().map(|reason| format!("  {}\n", escape(reason))));
-    if reasons.iter().any(|reason| reason.starts_with(KUBELET_SILENT)) {
+    if trouble == Some(Trouble::KubeletSilent) {
         let node = if let [only] = names { escape(only) } else { "NODE".to_owned() };
         text += &format!("  To get at it without the kubelet: kubectl kubeletcfg runbook {node}\n");
-    } else if reasons.iter().any(|reason| reason.starts_with("you may not") || reason.contains("was refused"))
-    {
+    } else if trouble == Some(Trouble::NoAccess) {
         text += "  To see what is missing, and how to grant it: kubectl kubeletcfg doctor\n";
     }
     text

@@ -1,8 +1,9 @@
 //! The diff for a pull request.
 
+use super::DiffReport;
 use super::fields::{cause, exceptions, observed};
-use super::{DiffReport, grouped};
 use crate::drift::{NodeDiff, Row};
+use crate::report::text::grouped;
 use crate::report::text::{escape, some_names};
 
 impl DiffReport<'_> {

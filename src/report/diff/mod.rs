@@ -21,7 +21,7 @@ pub use patches::file_change;
 pub use prometheus::Bookkeeping;
 pub use unified::unified;
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DiffReport<'a> {
     pub context: &'a str,
@@ -35,10 +35,11 @@ pub struct DiffReport<'a> {
     pub compared: Vec<&'static str>,
     pub summary: Summary,
     #[serde(serialize_with = "entries")]
+    #[schemars(with = "Vec<Entry>")]
     pub nodes: &'a [NodeDiff],
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub in_sync: usize,
@@ -47,7 +48,7 @@ pub struct Summary {
     pub skipped: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Entry<'a> {
     name: &'a str,
@@ -133,20 +134,4 @@ pub fn origin(origin: &Origin) -> String {
         )
     });
     escape(&origin.path) + &commit.unwrap_or_default()
-}
-
-/// Nodes that share a key, in the order in which each key first appears.
-pub fn grouped<'a, K: Clone + Eq + std::hash::Hash>(
-    members: impl IntoIterator<Item = (K, &'a str)>,
-) -> Vec<(K, Vec<&'a str>)> {
-    let mut places = std::collections::HashMap::new();
-    let mut groups: Vec<(K, Vec<&str>)> = Vec::new();
-    for (key, name) in members {
-        let place = *places.entry(key.clone()).or_insert(groups.len());
-        match groups.get_mut(place) {
-            Some((_, names)) => names.push(name),
-            None => groups.push((key, vec![name])),
-        }
-    }
-    groups
 }

@@ -10,7 +10,7 @@ use crate::drift::{Cause, Cell, KnownGood, States};
 use crate::reference::folder::Origin;
 use crate::report::text::{escape, table};
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeReport<'a> {
     pub context: &'a str,

@@ -1,9 +1,10 @@
 //! The diff as changes to files.
 
 use super::fields::cause;
-use super::{DiffReport, grouped, unified};
+use super::{DiffReport, unified};
 use crate::drift::{Cause, NodeDiff, Status};
 use crate::record::node::{Content, HostFile};
+use crate::report::text::grouped;
 use crate::report::text::{escape, some_names};
 
 /// The node's file and what `apply` would make of it, if that is anything else.

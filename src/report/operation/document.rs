@@ -3,13 +3,12 @@
 use serde::Serialize;
 
 use super::Runbook;
-use crate::operation::rollout::Account;
-use crate::operation::{NodePlan, NodeReport, RestorePoint};
-use crate::plan::{Assessment, Gate, Wave};
+use crate::plan::{Assessment, Gate, NodePlan, NodeReport, RestorePoint};
 use crate::record::change::{Check, Checks, FieldChange, FileHash, Outcome, Quarantined};
 use crate::reference::folder::Origin;
+use crate::rollout::{Account, Wave};
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OperationReport<'a> {
     /// `None` for a plan from a snapshot.
@@ -22,7 +21,7 @@ pub struct OperationReport<'a> {
     joined: &'a [String],
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Node<'a> {
     name: &'a str,
@@ -43,19 +42,19 @@ struct Node<'a> {
     runbook: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 struct Direction<'a> {
     checks: Vec<&'a Check>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 struct Quarantine<'a> {
     path: &'a str,
     value: &'a serde_json::Value,
     scope: &'a crate::record::change::Scope,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Plan<'a> {
     class: Option<&'a str>,
@@ -66,12 +65,16 @@ struct Plan<'a> {
     restarts: bool,
     fields: &'a [FieldChange],
     restore_point: Option<Restore>,
+    /// Why a restart has no restore point.
+    no_way_back: Option<&'a str>,
+    /// The operation that a rollback takes back.
+    undoes: Option<&'a str>,
     preflight: Option<&'a str>,
     #[serde(flatten)]
     assessment: &'a Assessment,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 struct Restore {
     sha256: FileHash,
     verified: bool,
@@ -129,7 +132,7 @@ impl<'a> Plan<'a> {
     fn of(plan: &'a NodePlan) -> Self {
         let restore = |point: &RestorePoint| {
             let revision = point.verified_revision();
-            Restore { sha256: point.content().into(), verified: revision.is_some(), revision }
+            Some(Restore { sha256: point.content()?.into(), verified: revision.is_some(), revision })
         };
         Self {
             class: plan.class.as_ref().map(|class| class.name.as_str()),
@@ -139,7 +142,13 @@ impl<'a> Plan<'a> {
             writes: plan.writes,
             restarts: plan.restarts,
             fields: &plan.fields,
-            restore_point: plan.restore_point.as_ref().map(restore),
+            restore_point: plan.restore_point.as_ref().and_then(restore),
+            no_way_back: if let Some(RestorePoint::None { reason }) = &plan.restore_point {
+                Some(reason)
+            } else {
+                None
+            },
+            undoes: plan.route.as_ref().and_then(|route| route.undoes.as_deref()),
             preflight: plan.preflight.as_deref(),
             assessment: &plan.assessment,
         }

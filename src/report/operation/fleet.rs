@@ -1,25 +1,21 @@
 //! A rollout over several nodes: its plan, with nodes that are alike shown once, and its closing table.
 
-use std::collections::HashMap;
-use std::hash::Hash;
-
 use owo_colors::OwoColorize;
 
 use super::{node, outcome_words, plan};
-use crate::operation::rollout::Outline;
-use crate::operation::{NodePlan, NodeReport, Options};
-use crate::plan::{Gate, Wave};
+use crate::plan::{Gate, NodePlan, NodeReport, Policy};
 use crate::record::change::Outcome;
-use crate::report::plan as forecast;
-use crate::report::text::{count, escape, indented, some_names, table};
+use crate::report::forecast;
+use crate::report::text::{count, escape, grouped, indented, some_names, table};
+use crate::rollout::{Outline, Wave};
 
 /// Stands for the name of each node of a group.
 const ANY_NODE: &str = "NODE";
 const WAVES_SHOWN: usize = 12;
 
-pub fn outline(outline: &Outline, options: &Options) -> String {
-    let mut text = refusals(&outline.settled, &options.allowed);
-    let change = |plan: &&NodePlan| {
+pub fn outline(outline: &Outline, policy: &Policy) -> String {
+    let mut text = refusals(&outline.settled, &policy.allowed);
+    let change = |plan: &NodePlan| {
         (
             plan.class.as_ref().map(|class| class.name.clone()),
             plan.writes,
@@ -27,16 +23,34 @@ pub fn outline(outline: &Outline, options: &Options) -> String {
             plan::fields(&plan.fields),
         )
     };
-    for ((class, ..), plans) in grouped(outline.plans.iter().map(|plan| &**plan), change) {
+    for ((class, ..), plans) in grouped(outline.plans.iter().map(|plan| (change(plan), &**plan))) {
         let class = class.map(|class| format!(" of {}", escape(&class))).unwrap_or_default();
         let title = format!("Plan for {}{class}: {}", count(plans.len(), "node"), names(&plans));
-        text += &format!("{}\n{}\n", title.bold(), alike(&plans, options));
+        text += &format!("{}\n{}\n", title.bold(), alike(&plans, policy));
     }
-    text + &waves(&outline.waves)
+    text + &waves(&outline.waves) + &mixed_operations(outline)
+}
+
+/// Each node's last apply may be another.
+fn mixed_operations(outline: &Outline) -> String {
+    let undone =
+        outline.plans.iter().filter_map(|plan| Some((plan.route.as_ref()?.undoes.as_ref()?, &**plan)));
+    let rows: Vec<_> =
+        grouped(undone).iter().map(|(operation, plans)| vec![escape(operation), names(plans)]).collect();
+    if rows.len() < 2 {
+        return String::new();
+    }
+    let warning =
+        format!("This takes back {}, the last apply of each node:", count(rows.len(), "different operation"));
+    let table = table("  ", &["OPERATION", "NODES"], &rows);
+    format!(
+        "{}\n{table}  To take back only one: kubectl kubeletcfg rollback --operation OPERATION\n\n",
+        warning.yellow().bold()
+    )
 }
 
 /// The change once, then whatever sets some of its nodes apart.
-fn alike(plans: &[&NodePlan], options: &Options) -> String {
+fn alike(plans: &[&NodePlan], policy: &Policy) -> String {
     let mut text = String::new();
     if let Some(first) = plans.first() {
         if plans.iter().any(|plan| plan.found() != first.found()) && first.writes {
@@ -46,13 +60,13 @@ fn alike(plans: &[&NodePlan], options: &Options) -> String {
     }
     let parts: [&dyn Fn(&NodePlan) -> String; 5] = [
         &plan::destination,
-        &|plan| plan::safety(plan, options.auto_rollback),
+        &|plan| plan::safety(plan, policy.auto_rollback),
         &|plan| plan.assessment.forecast.as_ref().map(forecast::forecast).unwrap_or_default(),
-        &|plan| forecast::findings(ANY_NODE, &plan.assessment.findings, &options.allowed),
+        &|plan| forecast::findings(ANY_NODE, &plan.assessment.findings, &policy.allowed),
         &|plan| forecast::notes(&plan.assessment.notes),
     ];
     for part in parts {
-        for (lines, some) in grouped(plans.iter().copied(), |plan| part(plan)) {
+        for (lines, some) in grouped(plans.iter().map(|&plan| (part(plan), plan))) {
             text += &match some.len() == plans.len() || lines.is_empty() {
                 true => lines,
                 false => format!("  On {}:\n{}", names(&some), indented("  ", &lines)),
@@ -64,10 +78,11 @@ fn alike(plans: &[&NodePlan], options: &Options) -> String {
 
 fn refusals(settled: &[NodeReport], allowed: &[Gate]) -> String {
     let gated = settled.iter().filter(|report| !report.findings.is_empty());
-    let groups = grouped(gated, |report| match &report.plan {
+    let why = |report: &NodeReport| match &report.plan {
         Some(plan) => plan::fields(&plan.fields) + &forecast::assessment(ANY_NODE, &plan.assessment, allowed),
         None => forecast::findings(ANY_NODE, &report.findings, allowed),
-    });
+    };
+    let groups = grouped(gated.map(|report| (why(report), report)));
     let text = groups.iter().map(|(text, reports)| match reports[..] {
         [only] => node::report(only, allowed) + "\n",
         _ => format!(
@@ -94,7 +109,7 @@ fn waves(waves: &[Wave]) -> String {
 
 /// What changed and what did not, in a row for each outcome and reason.
 pub fn closing_table(reports: &[NodeReport]) -> String {
-    let why = |report: &&NodeReport| {
+    let why = |report: &NodeReport| {
         let mut gates: Vec<_> = report.findings.iter().map(|finding| finding.gate.to_string()).collect();
         gates.dedup();
         let reason = match (&report.record_error, report.outcome()) {
@@ -105,7 +120,7 @@ pub fn closing_table(reports: &[NodeReport]) -> String {
         };
         (report.outcome() as u8, outcome_words(Some(report.outcome())), reason)
     };
-    let mut groups = grouped(reports.iter(), why);
+    let mut groups = grouped(reports.iter().map(|report| (why(report), report)));
     groups.sort_by_key(|((order, ..), _)| *order);
     let row = |((_, outcome, reason), reports): &((u8, String, String), Vec<&NodeReport>)| {
         vec![outcome.clone(), reports.len().to_string(), reported(reports), escape(reason)]
@@ -119,20 +134,4 @@ fn names(plans: &[&NodePlan]) -> String {
 
 fn reported(reports: &[&NodeReport]) -> String {
     some_names(&reports.iter().map(|report| &report.node.name).collect::<Vec<_>>())
-}
-
-/// In the order in which each key first appears.
-fn grouped<T, K: Clone + Eq + Hash>(
-    items: impl Iterator<Item = T>,
-    key: impl Fn(&T) -> K,
-) -> Vec<(K, Vec<T>)> {
-    let (mut groups, mut positions) = (Vec::<(K, Vec<T>)>::new(), HashMap::new());
-    for item in items {
-        let position = *positions.entry(key(&item)).or_insert_with_key(|key| {
-            groups.push((key.clone(), Vec::new()));
-            groups.len() - 1
-        });
-        groups[position].1.push(item);
-    }
-    groups
 }

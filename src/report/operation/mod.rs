@@ -22,6 +22,18 @@ use jiff::Timestamp;
 
 use super::text::escape;
 use crate::record::change::Outcome;
+use crate::reference::folder::Origin;
+
+pub fn heading(context: &str, references: Option<&Origin>) -> String {
+    let references = references.map(|origin| match &origin.git {
+        Some(git) if git.dirty => {
+            format!(", references {} at {} with uncommitted changes", origin.path, git.short_commit())
+        }
+        Some(git) => format!(", references {} at {}", origin.path, git.short_commit()),
+        None => format!(", references {} (not in Git)", origin.path),
+    });
+    escape(&format!("Context {context}{}", references.unwrap_or_default()))
+}
 
 /// Text from elsewhere as a sentence of its own.
 fn sentence(text: &str) -> String {

@@ -6,11 +6,11 @@ use owo_colors::OwoColorize;
 
 use super::plan::fields;
 use super::{outcome_words, sentence};
-use crate::operation::{NodeReport, shown};
-use crate::plan::Gate;
+use crate::plan::{Gate, NodeReport, shown};
 use crate::record::change::{CheckResult, Checks, FieldChange, Kind, Outcome, Summary};
-use crate::report::plan as forecast;
+use crate::report::forecast;
 use crate::report::text::{escape, indented};
+use crate::transaction::last_words;
 
 const LOG_LINES_SHOWN: usize = 5;
 
@@ -29,11 +29,11 @@ pub fn report(report: &NodeReport, allowed: &[Gate]) -> String {
         (Some(change), Outcome::Applied | Outcome::Restored) if change.kind != Kind::Drill => {
             lines.push(format!("Revision {} of operation {}.", change.revision, change.terms.operation));
         }
-        _ => lines.push(sentence(&ending.reason.replace("NODE", name))),
+        _ => lines.push(sentence(&ending.reason)),
     }
     let log = &ending.kubelet_log[ending.kubelet_log.len().saturating_sub(LOG_LINES_SHOWN)..];
     // A reason that quotes the kubelet makes its log needless.
-    if !log.is_empty() && !ending.reason.contains("after the change: ") {
+    if !log.is_empty() && last_words(&ending.kubelet_log).is_none() {
         lines.push("Its last log lines:".to_owned());
         lines.extend(
             log.iter()
@@ -74,6 +74,7 @@ fn findings(report: &NodeReport, allowed: &[Gate]) -> String {
 pub(super) fn destination(change: &Summary) -> String {
     match change.restore_revision {
         Some(revision) => format!("revision {revision}"),
+        None if !change.terms.has_way_back() => "the file that it was given".to_owned(),
         None => "the file as it was found".to_owned(),
     }
 }

@@ -2,23 +2,19 @@
 
 use owo_colors::OwoColorize;
 
-use crate::operation::{NodePlan, RestorePoint, shown};
-use crate::plan::Gate;
+use crate::plan::{NodePlan, Policy, RestorePoint, shown};
 use crate::record::change::{FieldChange, Kind};
 use crate::report::text::{escape, indented, table};
-use crate::report::{diff, plan as forecast};
+use crate::report::{diff, forecast};
 
 /// All that a yes would agree to, without the node's name.
-pub fn plan(plan: &NodePlan, allowed: &[Gate], auto_rollback: bool) -> String {
-    let assessment = forecast::assessment(&plan.info.name, &plan.assessment, allowed);
-    [destination(plan), change(plan), safety(plan, auto_rollback), assessment].concat()
+pub fn plan(plan: &NodePlan, policy: &Policy) -> String {
+    let assessment = forecast::assessment(&plan.info.name, &plan.assessment, &policy.allowed);
+    [destination(plan), change(plan), safety(plan, policy.auto_rollback), assessment].concat()
 }
 
 pub(super) fn destination(plan: &NodePlan) -> String {
-    plan.destination
-        .as_ref()
-        .map(|destination| format!("  Goes back to {destination}.\n"))
-        .unwrap_or_default()
+    plan.route.iter().map(|route| format!("  Goes back to {}.\n", route.destination)).collect()
 }
 
 pub(super) fn change(plan: &NodePlan) -> String {
@@ -43,19 +39,35 @@ pub(super) fn safety(plan: &NodePlan, auto_rollback: bool) -> String {
     if let Some(preflight) = &plan.preflight {
         text += &format!("  Preflight by the node's kubelet: {}\n", escape(preflight));
     }
-    if let Some(point) = &plan.restore_point {
-        text += &format!("  Restore point: {}\n", restore_point(point, plan.kind));
-        text += match (auto_rollback, plan.kind) {
-            (false, _) => {
-                "  If it fails, nothing is restored (--no-auto-rollback): that would be up to you, on the node.\n"
-            }
-            (true, Kind::Rollback) => {
-                "  If the kubelet exits or cannot be reached, a guard on the node returns to it.\n"
-            }
-            (true, _) => "  If it fails, a guard on the node returns to it, even without this plugin.\n",
-        };
-    }
-    text
+    let way_back = match &plan.restore_point {
+        None => return text,
+        Some(RestorePoint::None { reason }) => {
+            let consequence =
+                "If the kubelet then fails, nothing is restored: that would be up to you, on the node.";
+            return format!(
+                "{text}  Restore point: {}. With the file as it is, {}\n  {consequence}\n",
+                "none".red().bold(),
+                escape(reason)
+            );
+        }
+        Some(RestorePoint::Found { revision, .. }) => {
+            format!("the file as it is (revision {revision}), which has just passed every check")
+        }
+        Some(RestorePoint::LastKnownGood { revision, .. }) => {
+            format!("revision {revision}, the last-known-good")
+        }
+        Some(RestorePoint::Unverified { .. }) => format!("the file as it is, {}", "not verified".yellow()),
+    };
+    let who = match (auto_rollback, plan.kind) {
+        (false, _) => {
+            "If it fails, nothing is restored (--no-auto-rollback): that would be up to you, on the node."
+        }
+        (true, Kind::Rollback) => {
+            "If the kubelet exits or cannot be reached, a guard on the node returns to it."
+        }
+        (true, _) => "If it fails, a guard on the node returns to it, even without this plugin.",
+    };
+    format!("{text}  Restore point: {way_back}\n  {who}\n")
 }
 
 pub(super) fn fields(fields: &[FieldChange]) -> String {
@@ -64,15 +76,4 @@ pub(super) fn fields(fields: &[FieldChange]) -> String {
     };
     let rows: Vec<Vec<String>> = fields.iter().map(row).collect();
     if rows.is_empty() { String::new() } else { table("  ", &["FIELD", "FROM", "TO"], &rows) }
-}
-
-fn restore_point(point: &RestorePoint, kind: Kind) -> String {
-    match point {
-        RestorePoint::Found { revision, .. } => {
-            format!("the file as it is (revision {revision}), which has just passed every check")
-        }
-        RestorePoint::LastKnownGood { revision, .. } => format!("revision {revision}, the last-known-good"),
-        RestorePoint::Unverified { .. } if kind == Kind::Rollback => "the file as it is".to_owned(),
-        RestorePoint::Unverified { .. } => format!("the file as it is, {}", "not verified".yellow()),
-    }
 }

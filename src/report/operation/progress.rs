@@ -2,20 +2,23 @@
 
 use super::node::destination;
 use super::outcome_words;
-use crate::operation::{Activity, Event, LossKind};
-use crate::record::change::{CheckName, Summary, Terms};
+use crate::record::change::{CheckName, Obstacle, Summary, Terms};
 use crate::report::text::escape;
+use crate::transaction::{Activity, Event, LossKind};
 
 /// `None` for an event that is not worth a line.
 pub fn progress(event: &Event<'_>) -> Option<String> {
     let line = match event {
-        Event::AwaitingNode(change) => {
-            format!("no answer; waiting for the node, on which {} is not settled", named(change))
+        Event::AwaitingNode(None) => {
+            "not Ready or not answering; waiting a moment, in case it has just restarted".to_owned()
+        }
+        Event::AwaitingNode(Some(change)) => {
+            format!("no answer; waiting for the node, on which {} is not settled", change.title())
         }
         Event::AwaitingBaseline => {
             "checking the node as it is; a kubelet must have run for a whole soak".to_owned()
         }
-        Event::Resolving(change) => format!("finding out what became of {}", named(change)),
+        Event::Resolving(change) => format!("finding out what became of {}", change.title()),
         Event::Resolved(report) => {
             format!(
                 "that operation ended as {}: {}",
@@ -26,8 +29,7 @@ pub fn progress(event: &Event<'_>) -> Option<String> {
         Event::Recorded(change) if change.outcome.is_none() => format!("staged revision {}", change.revision),
         Event::Recorded(_) => return None,
         Event::Activity(activity, terms) => doing(activity, terms),
-        Event::Precaution(line) => line.clone(),
-        Event::Warning(warning) => format!("warning: {warning}"),
+        Event::Remark(line) => line.clone(),
     };
     Some(escape(&line))
 }
@@ -44,10 +46,6 @@ pub fn left_open(change: &Summary) -> String {
     format!("node/{node}: its state is unknown; {guard}. Then run: kubectl kubeletcfg resume {node}")
 }
 
-fn named(change: &Summary) -> String {
-    format!("{} {} by {}", change.kind, change.terms.operation, change.author.by)
-}
-
 fn doing(activity: &Activity, terms: &Terms) -> String {
     let soak = terms.timings.soak.as_secs();
     match activity {
@@ -58,6 +56,10 @@ fn doing(activity: &Activity, terms: &Terms) -> String {
         Activity::Verifying(check) => format!("waiting for the {check} check"),
         Activity::Confirming => "every check passed; confirming".to_owned(),
         Activity::Restoring(reason) => format!("going back: {reason}"),
+        Activity::Obstructed(Obstacle::ForeignEdit) => {
+            "somebody has edited the file; it stays if a kubelet lasts".to_owned()
+        }
+        Activity::Obstructed(_) => "the guard cannot put the file back yet, and keeps trying".to_owned(),
         Activity::VerifyingReturn(CheckName::Service) => format!("soaking the restored kubelet for {soak}s"),
         Activity::VerifyingReturn(check) => format!("waiting for the {check} check of the restored kubelet"),
         Activity::Lost(loss) if loss.kind == LossKind::KubeletRestarting || !terms.guard_restores => {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::node::destination;
 use super::{outcome_words, when};
-use crate::operation::NodeReport;
+use crate::plan::NodeReport;
 use crate::record::change::{Kind, Outcome, STATE_DIR, Summary, Terms};
 use crate::record::node::NodeInfo;
 use crate::report::text::{escape, indented};
@@ -25,7 +25,9 @@ impl<'a> Runbook<'a> {
 
     /// The change, if taking it back could help: one that restarted nothing cannot have stopped a kubelet.
     fn suspect(&self) -> Option<&'a Summary> {
-        let restarted = |change: &&Summary| change.terms.restarts || change.kind == Kind::Drill;
+        let restarted = |change: &&Summary| {
+            change.terms.restarts && change.terms.has_way_back() || change.kind == Kind::Drill
+        };
         self.change
             .map(|(change, _)| change)
             .filter(restarted)
@@ -58,7 +60,16 @@ impl<'a> Runbook<'a> {
         )?;
         writeln!(out, "  Its outcome is: {}.", outcome_words(change.outcome))?;
         if self.suspect().is_none() {
-            return writeln!(out, "  It did not restart the kubelet, so taking it back is unlikely to help.");
+            return match terms.restarts && !terms.has_way_back() {
+                true => writeln!(
+                    out,
+                    "  It wrote {}, and had no working file to go back to.",
+                    escape(&terms.path)
+                ),
+                false => {
+                    writeln!(out, "  It did not restart the kubelet, so taking it back is unlikely to help.")
+                }
+            };
         }
         writeln!(out, "  File:          {}", escape(&terms.path))?;
         writeln!(out, "  Candidate:     {}", terms.candidate)?;
@@ -128,46 +139,60 @@ impl fmt::Display for Runbook<'_> {
 
 /// A subshell, so that a refusal does not end the operator's login.
 fn long_way(terms: &Terms, confirmed: bool) -> String {
-    let Terms { candidate, restore_point, .. } = terms;
+    let Terms { found, candidate, restore_point, .. } = terms;
     let (file, unit, guard) = (quote(&terms.path), quote(&terms.unit), quote(&terms.guard_unit()));
-    let (operation, verdict) = (quote(&terms.operation), quote(&format!("{}/marks/verdict", terms.folder())));
-    let mut lines = vec![
-        "set -e".to_owned(),
-        format!("file={file}"),
-        format!("candidate={candidate}"),
-        format!("restore_point={restore_point}"),
-        format!("verdict={verdict}"),
-        r#"stop() { echo "Nothing was changed: $1."; exit 1; }"#.to_owned(),
-        r#"hash_of() { if [ -e "$1" ]; then sha256sum <"$1" | cut -c1-64; else echo absent; fi; }"#.to_owned(),
-        format!(r#"[ "$(cat {STATE_DIR}/current)" = {operation} ] || stop "there has been a newer change""#),
-        r#"case $(hash_of "$file") in "$candidate" | "$restore_point") ;; *) stop "somebody has edited the file" ;; esac"#.to_owned(),
-    ];
+    let (operation, marks) = (quote(&terms.operation), quote(&format!("{}/marks", terms.folder())));
+    let only = |wanted: bool, lines: String| if wanted { lines + "\n" } else { String::new() };
     let not_confirmed =
-        r#"[ "$(readlink "$verdict")" != confirmed ] || stop "the change was verified and confirmed""#;
-    lines.extend((!confirmed).then(|| not_confirmed.to_owned()));
-    lines.push(r#"target=$(readlink -f "$file")"#.to_owned());
+        r#"[ "$(readlink "$marks/verdict")" != confirmed ] || stop "the change was verified and confirmed""#;
+    let before_the_verdict = only(!confirmed, not_confirmed.to_owned());
     // All that can fail comes before the guard is stopped.
-    if !restore_point.is_absent() {
-        lines.extend([
-            format!("copy={STATE_DIR}/files/$restore_point"),
-            r#"[ "$(hash_of "$copy")" = "$restore_point" ] || stop "the restore point is missing or damaged""#.to_owned(),
-            format!(r#"spare=$(dirname "$target")/.kubeletcfg-{operation}-restore"#),
-            r#"[ -e "$spare" ] || [ ! -e "$target" ] || cp -a "$target" "$spare""#.to_owned(),
-            r#"[ "$(hash_of "$spare")" = "$restore_point" ] || cat "$copy" >"$spare""#.to_owned(),
-            r#"sync "$spare""#.to_owned(),
-        ]);
-    }
-    if !confirmed {
-        lines.extend([
-            format!(r#"ln -s manual "$verdict" 2>/dev/null || {not_confirmed}"#),
-            format!(r#"sync "$(dirname "$verdict")"; systemctl stop {guard} 2>/dev/null || true"#),
-        ]);
-    }
+    let spare = only(
+        !restore_point.is_absent(),
+        format!(
+            r#"spare=$(dirname "$target")/.kubeletcfg-{operation}-restore
+if [ "$(hash_of "$spare")" != "$restore_point" ]; then
+  copy={STATE_DIR}/files/$restore_point
+  [ "$(hash_of "$copy")" = "$restore_point" ] || stop "the restore point is missing or damaged"
+  [ ! -e "$target" ] || cp -a "$target" "$spare"
+  cat "$copy" >"$spare"
+fi
+sync "$spare""#
+        ),
+    );
+    let verdict = only(
+        !confirmed,
+        format!(
+            r#"ln -s manual "$marks/verdict" 2>/dev/null || {not_confirmed}
+sync "$marks"; systemctl stop {guard} 2>/dev/null || true"#
+        ),
+    );
     let put_back = if restore_point.is_absent() { r#"rm "$target""# } else { r#"mv -f "$spare" "$target""# };
-    lines.push(format!(r#"[ "$(hash_of "$file")" = "$restore_point" ] || {put_back}"#));
-    lines.push(r#"sync "$(dirname "$target")""#.to_owned());
-    lines.push(format!("systemctl reset-failed {unit} || true; systemctl restart {unit}"));
-    format!("(\n{})", indented("  ", &lines.join("\n")))
+    let script = format!(
+        r#"set -e
+file={file}
+found={found}
+candidate={candidate}
+restore_point={restore_point}
+marks={marks}
+stop() {{ echo "Nothing was changed: $1."; exit 1; }}
+hash_of() {{ if [ -e "$1" ]; then sha256sum <"$1" | cut -c1-64; else echo absent; fi; }}
+untouched() {{ [ ! -L "$marks/started" ] || {{ [ ! -L "$marks/trial-replaced" ] && [ "$(hash_of "$file")" = "$found" ]; }}; }}
+[ "$(cat {STATE_DIR}/current)" = {operation} ] || stop "there has been a newer change"
+if untouched; then
+  ln -s void "$marks/verdict" 2>/dev/null || true; systemctl stop {guard} 2>/dev/null || true
+  ! untouched || stop "the change never touched the file"
+fi
+case $(hash_of "$file") in "$candidate" | "$restore_point") ;; *) stop "somebody has edited the file" ;; esac
+{before_the_verdict}[ ! -L "$marks/return-stopped" ] || [ "$(hash_of "$file")" != "$restore_point" ] || ! systemctl is-active --quiet {unit} ||
+  stop "the kubelet already runs on the restore point"
+target=$(readlink -f "$file")
+{spare}{verdict}[ "$(hash_of "$file")" = "$restore_point" ] || {put_back}
+sync "$(dirname "$target")"
+systemctl reset-failed {unit} || true; systemctl restart {unit}
+ln -s yes "$marks/guard-done" 2>/dev/null || true"#
+    );
+    format!("(\n{})", indented("  ", &script))
 }
 
 /// One word for a shell, on one line, with no control character in its spelling.

@@ -3,18 +3,18 @@
 use serde::Serialize;
 
 use super::{outcome_words, when};
-use crate::operation::shown;
+use crate::plan::shown;
 use crate::record::change::{Quarantined, Summary};
 use crate::report::text::{count, escape, table};
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct StatusReport {
     pub context: String,
     pub nodes: Vec<NodeStatus>,
     pub quarantine: Vec<Quarantined>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeStatus {
     pub name: String,

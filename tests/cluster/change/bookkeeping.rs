@@ -58,7 +58,7 @@ fn a_record_that_cannot_be_written_leaves_the_outcome_standing() {
     assert_eq!(lab.report("history -o json")["operations"][0]["nodes"][&node.name], "applied");
 
     let mut trial = lab.open_trial(node, "maxPods: 43", "");
-    let in_the_way = "/var/lib/kubeletcfg/operations/$(cat /var/lib/kubeletcfg/current)/journal.part";
+    let in_the_way = "/var/lib/kubeletcfg/operations/$(cat /var/lib/kubeletcfg/current)/journal.json.part";
     node.sh(&format!("mkdir {in_the_way}"));
     lab.end_trial(0);
     says(&trial.wait().ended(6, "applied")["recordError"], "the node's journal");

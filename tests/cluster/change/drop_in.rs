@@ -6,7 +6,7 @@ use super::support::says;
 use crate::harness::Lab;
 
 #[test]
-fn a_drop_in_gives_the_reference_and_its_first_rollback_removes_it() {
+fn a_drop_in_gives_the_reference_follows_a_plain_apply_and_goes_with_its_first_operation() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];
     let traps =
@@ -20,7 +20,9 @@ fn a_drop_in_gives_the_reference_and_its_first_rollback_removes_it() {
     );
     node.write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--config-dir=/etc/kubelet.d\n").restart();
     let (main, before) = (node.config(), node.configz());
-    assert_eq!(lab.apply_to(node, traps, flags).ended(0, "applied")["plan"]["preflight"], "passed");
+    let report = lab.apply_to(node, traps, flags).ended(0, "applied");
+    let first = report["operation"].as_str().unwrap();
+    assert_eq!(report["plan"]["preflight"], "passed");
     let active = node.configz();
     // Through 1.31 a drop-in cannot remove a threshold, only switch it off.
     let thresholds = if node.version().as_str() >= "v1.32" {
@@ -38,6 +40,9 @@ fn a_drop_in_gives_the_reference_and_its_first_rollback_removes_it() {
     lab.apply_to(node, traps, flags).ended(0, "unchanged");
     assert_eq!(lab.report(format!("show {node} -o json"))["lastKnownGood"]["stale"], json!(null));
 
-    lab.roll_back(node, "--allow channel-risk").ended(0, "restored");
+    lab.apply_to(node, "maxParallelImagePulls: 4", "").ended(0, "applied");
+    assert_eq!(node.configz()["maxParallelImagePulls"], 4);
+    lab.roll_back(node, "").ended(0, "restored");
+    lab.roll_back(node, &format!("--allow channel-risk --operation {first}")).ended(0, "restored");
     assert_eq!((node.sh("ls -A /etc/kubelet.d"), node.configz()), ("10-site.conf\n".to_owned(), before));
 }

@@ -96,7 +96,7 @@ fn no_restore_starts_from_a_damaged_copy() {
     let hash = node.sh(&format!("sha256sum <{}", Node::CONFIG))[..64].to_owned();
     let mut trial = lab.open_trial(node, "maxPods: 56", "");
     let on_trial = (node.config(), node.invocation());
-    node.sh(&format!("truncate -s 100 /var/lib/kubeletcfg/files/{hash}"));
+    node.sh(&format!("truncate -s 100 /var/lib/kubeletcfg/files/{hash} /var/lib/kubelet/.kubeletcfg-*"));
     lab.end_trial(1);
     let report = trial.wait().ended(4, "failed");
     says(&report["reason"], "missing or damaged");
@@ -164,7 +164,7 @@ fn a_power_cut_ends_a_trial_but_not_a_confirmed_change() {
     let mut trial = lab.open_trial(node, MARKER, "");
     node.power_cycle();
     says(&trial.wait().ended(3, "rolled_back")["reason"], "went down before the change was confirmed");
-    assert_eq!(lab.quarantine(), [json!(null); 0]);
+    assert_eq!((lab.quarantine(), node.leftovers()), (vec![], String::new()));
 
     lab.apply_to(node, MARKER, "").ended(0, "applied");
     assert_eq!(node.power_cycle().await_kubelet().configz()["maxPods"], 66);

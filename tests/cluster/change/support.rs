@@ -87,9 +87,13 @@ impl Node {
         self.exec(&["sh", "-c", "test -L /var/lib/kubeletcfg/operations/*/marks/guard-done"], b"").code == 0
     }
 
-    /// Our units and spare files, none of which should outlast an operation.
+    /// Our units, spare files and scratch folders, none of which should outlast an operation.
     pub fn leftovers(&self) -> String {
-        self.sh("find /etc/systemd/system /var/lib/kubelet -maxdepth 2 -name '*kubeletcfg*' -not -path '*/pods/*'")
+        self.sh(
+            "find /etc/systemd/system /var/lib/kubelet -maxdepth 2 -name '*kubeletcfg*' -not -path '*/pods/*'
+            find /run -maxdepth 1 -name 'kubeletcfg.*'
+            systemctl list-units --all --no-legend 'kubeletcfg-*'",
+        )
     }
 
     /// Pastes the commands that follow this heading of a runbook into a root shell.

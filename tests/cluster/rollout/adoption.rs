@@ -1,5 +1,6 @@
 //! What a new user meets: the krew archive, completion, the roles, the schemas and kubeadm's copy.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
@@ -58,8 +59,11 @@ fn operator(lab: &Lab) -> String {
 
 /// The published schemas allow keys that a later release adds. Here every key must be described.
 fn close(schema: &mut Value) {
-    if schema.get("type").is_some() && schema.get("properties").is_some() {
+    let has = |keyword: &str| schema.get(keyword).is_some();
+    if has("type") && has("properties") && !has("$ref") && !has("oneOf") {
         schema["additionalProperties"] = json!(false);
+        // A report's head is described beside its body.
+        schema["patternProperties"] = json!({"^(apiVersion|kind)$": true});
     }
     match schema {
         Value::Object(entries) => entries.values_mut().for_each(close),
@@ -119,9 +123,9 @@ fn every_command_works_under_the_operators_role_and_its_report_fits_the_schema()
         }
     }
     assert!(misfits.is_empty(), "{misfits}");
-    let garbled =
-        json!({"apiVersion": "kubeletcfg/v1", "kind": "OperationReport", "nodes": [{"outcome": "fine"}]});
-    assert!(validate(lab.home.path(), "reports", &garbled).stderr.contains("'fine' is not one of"));
+    let mut garbled = lab.run(format!("apply -f good.yaml {node} --dry-run=client -o json")).json();
+    garbled["nodes"][0]["outcome"] = json!("fine");
+    assert!(validate(lab.home.path(), "reports", &garbled).stderr.contains("is not valid under any"));
 }
 
 #[test]
@@ -132,11 +136,14 @@ fn the_settings_schema_names_the_keys_that_the_plugin_reads() {
     assert_eq!(verdict.code, 0, "{verdict}");
 
     let refusal = home.write("kubeletcfg.yaml", "unheardOf: 1").run(&["status"]).stderr;
-    let known: Vec<_> =
+    let known: BTreeSet<_> =
         refusal.split_once("expected one of").unwrap().1.split('`').skip(1).step_by(2).collect();
     let schema: Value =
         serde_json::from_slice(&std::fs::read(project("docs/schemas/settings.json")).unwrap()).unwrap();
-    assert_eq!(schema["properties"].as_object().unwrap().keys().collect::<Vec<_>>(), known);
+    assert_eq!(
+        schema["properties"].as_object().unwrap().keys().map(String::as_str).collect::<BTreeSet<_>>(),
+        known
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use crate::stand_in::{Answer, Lab, Latch, Response, eventually, says};
+use crate::stand_in::{Answer, Lab, Latch, MARKER, Response, eventually, says};
 
 #[test]
 fn a_change_that_cannot_be_recorded_is_called_off() {
@@ -85,4 +85,26 @@ fn a_guard_that_is_killed_comes_back_and_restores() {
     lab.end_trial(1);
     says(&running.wait().ended(3, "rolled_back")["reason"], "--verify-command");
     assert_eq!((node.config(), node.starts()), (original, 3));
+}
+
+#[test]
+fn a_value_that_the_canary_did_not_need_gets_a_canary_of_its_own() {
+    let lab = Lab::with_nodes(4);
+    lab.nodes[0].set(MARKER).restart();
+    for node in &lab.nodes[1..] {
+        node.refuse_marker();
+    }
+    lab.write("reference.yaml", format!("{MARKER}\npodPidsLimit: 4096\n"));
+    let run = lab.run("apply -f reference.yaml --all --max-unavailable 3 --yes --soak 0s -o json");
+    let tried = lab.nodes[1..].iter().filter(|node| node.starts() > 1).count();
+    assert_eq!((run.code, tried), (3, 1), "{run}");
+}
+
+#[test]
+fn a_file_keeps_the_pin_that_lies_beside_it() {
+    let lab = Lab::with_nodes(1);
+    lab.write("production/kubeletcfg.yaml", "apiVersion: kubeletcfg/v1\ncluster: production\n");
+    lab.write("production/worker.yaml", "maxPods: 50");
+    let run = lab.run("apply -f production/worker.yaml node-1 --yes");
+    assert!(run.code == 2 && run.stderr.contains("is for the cluster production"), "{run}");
 }

@@ -1,8 +1,13 @@
 //! Commands that change nodes. The tests in this file go as far as they can without one.
 
+mod access;
+mod draining;
 mod faults;
+mod own_drop_in;
 mod prompt;
+mod records;
 mod startup;
+mod stopping;
 mod transcripts;
 
 use crate::plugin::{Run, Sandbox, project};

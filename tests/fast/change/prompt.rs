@@ -1,6 +1,8 @@
 //! The question, in a pseudo-terminal.
 
-use crate::stand_in::Lab;
+use std::fs::File;
+
+use crate::stand_in::{Answer, Lab, Latch};
 
 #[test]
 fn an_edit_between_the_plan_and_the_yes_refuses_the_change() {
@@ -15,4 +17,36 @@ fn an_edit_between_the_plan_and_the_yes_refuses_the_change() {
     let rest = terminal.exp_eof().unwrap();
     assert!(rest.contains("refused") && rest.contains("has been edited"), "{rest}");
     assert_eq!((node.config(), node.starts()), (edited, 1));
+}
+
+#[test]
+fn a_yes_that_was_typed_ahead_is_no_answer() {
+    let lab = Lab::with_nodes(1);
+    let latch = Latch::default();
+    let held = latch.clone();
+    lab.door.intercept_exec(move |_| {
+        held.hold();
+        Answer::Pass
+    });
+    let mut terminal =
+        lab.write("small.yaml", "maxPods: 50").terminal("apply -f small.yaml node-1 --soak 0s");
+    latch.await_arrival();
+    terminal.send_line("y").unwrap();
+    latch.release();
+    terminal.exp_string("Go ahead").unwrap();
+    terminal.send_line("n").unwrap();
+    terminal.exp_eof().unwrap();
+    assert_eq!(lab.nodes[0].starts(), 1);
+}
+
+#[test]
+fn a_reference_on_stdin_leaves_the_question_to_the_terminal() {
+    let lab = Lab::with_nodes(1);
+    let mut command = lab.write("small.yaml", "maxPods: 50").command("apply -f - node-1 --soak 0s");
+    command.stdin(File::open(lab.home.path().join("small.yaml")).unwrap());
+    let mut terminal = rexpect::session::spawn_command(command, Some(60_000)).unwrap();
+    terminal.exp_string("Go ahead").unwrap();
+    terminal.send_line("y").unwrap();
+    let rest = terminal.exp_eof().unwrap();
+    assert_eq!(lab.nodes[0].configz()["maxPods"], 50, "{rest}");
 }

@@ -1,4 +1,4 @@
-//! A debug Pod that never starts.
+//! A debug Pod or a kubelet that is slow to start.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -23,4 +23,15 @@ fn a_full_node_is_named_as_such_though_an_early_exec_was_cut() {
     let run = lab.apply_to(node, "maxPods: 50", "");
     says(&run.ended(1, "refused")["reason"], "OutOfpods");
     assert!(!run.to_string().contains("stream was cut"), "{run}");
+}
+
+#[test]
+fn a_kubelet_that_is_just_restarting_is_waited_for() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    node.sh("systemctl stop kubelet");
+    let mut running = lab.start_apply(node, "maxPods: 50", "");
+    running.until("waiting");
+    node.sh("systemctl start kubelet");
+    running.wait().ended(0, "applied");
 }

@@ -161,6 +161,7 @@ fn an_unknown_node_outranks_drift_unless_it_is_tolerated() {
     let sandbox = changed(|snapshot| {
         let silent = json!({"unknown": "the kubelet does not answer: connection refused"});
         (snapshot["nodes"][0]["host"], snapshot["nodes"][0]["active"]) = (silent.clone(), silent);
+        snapshot["nodes"][0]["trouble"] = json!("kubelet_silent");
         snapshot["nodes"][1]["info"]["labels"] = json!({});
     });
     assert_snapshot!(run(&sandbox, DIFF), @r"

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Lab, NAMESPACE, Node, Run, Running, Words};
+use super::{Lab, NAMESPACE, Node, Run, Running, Words, eventually};
 
 pub const QUICK: &str = "--yes --soak 0s -o json";
 
@@ -38,6 +38,15 @@ impl Lab {
         let mut running = self.start_apply(node, fields, &format!("--verify-command=sh<verify {flags}"));
         running.until("running --verify-command");
         running
+    }
+
+    /// Waits until a trial has read the cluster afresh, and acted on it.
+    pub fn await_round(&self, node: &Node) {
+        let check_in = || node.sh("cat /var/lib/kubeletcfg/operations/*/check-in");
+        for _ in 0..2 {
+            let last = check_in();
+            eventually("another round", || check_in() != last);
+        }
     }
 
     /// Lets `--verify-command` exit with this code.
@@ -76,7 +85,7 @@ impl Node {
 
     /// Whether the guard of the last operation has done all that it will do.
     pub fn guard_is_done(&self) -> bool {
-        !self.sh("find /var/lib -name guard-done").is_empty()
+        !self.sh("find /var/lib -path '*/marks/guard-done'").is_empty()
     }
 
     /// Our units, spare files and scratch folders, none of which should outlast an operation.

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| kubeletcfg_fuzz::node::any_host(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| kubeletcfg_fuzz::answers::any_host(bytes));

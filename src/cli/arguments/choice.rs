@@ -1,0 +1,228 @@
+//! Which references, which nodes, and how their debug Pods are made.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::cli::ui;
+use crate::cluster::{Cluster, Selection, node_name};
+use crate::error::{Error, Result};
+use crate::kubelet::FieldPath;
+use crate::node::{DEFAULT_IMAGE, DebugPods, PodOptions};
+use crate::record::node::NodeInfo;
+use crate::reference::folder::{Choices, Match, References, SETTINGS_FILE, Settings, parse_duration};
+use crate::scan::{Scan, States};
+
+const CONCURRENCY: usize = 64;
+/// Long enough for a few execs that each run into their deadline.
+const READING: Duration = Duration::from_secs(120);
+const POD_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "References")]
+pub struct ReferenceArgs {
+    /// A reference for every node, a folder of CLASS.yaml files, or - for stdin [default: the current
+    /// folder, if it has kubeletcfg.yaml]
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    path: Option<PathBuf>,
+
+    /// How much of a node must agree with its reference [default: named]
+    #[arg(long = "match", value_name = "MODE")]
+    mode: Option<Match>,
+
+    /// Only this field, such as maxPods or 'evictionHard[memory.available]'; may be repeated
+    #[arg(long = "field", value_name = "PATH", value_delimiter = ',')]
+    fields: Vec<FieldPath>,
+}
+
+impl ReferenceArgs {
+    /// Whether the command line or the current folder offers references.
+    fn are_at_hand(&self) -> bool {
+        self.path.is_some() || std::path::Path::new(SETTINGS_FILE).exists()
+    }
+
+    pub fn are_on_stdin(&self) -> bool {
+        self.path.as_ref().is_some_and(|path| path == "-")
+    }
+
+    pub fn fields(&self) -> &[FieldPath] {
+        &self.fields
+    }
+
+    /// Reads the references, and warns of exceptions that have expired.
+    pub fn load(&self, class: &ClassArgs) -> Result<References> {
+        self.load_narrowed(class, &self.fields)
+    }
+
+    /// For a command that can do without references, and has its own use for `--field`.
+    pub fn load_whole_if_any(&self, class: &ClassArgs) -> Result<Option<References>> {
+        self.are_at_hand().then(|| self.load_narrowed(class, &[])).transpose()
+    }
+
+    fn load_narrowed(&self, class: &ClassArgs, fields: &[FieldPath]) -> Result<References> {
+        let mut references = References::load(&Choices {
+            path: self.path.as_deref(),
+            class_label: class.class_label.as_deref(),
+            mode: self.mode,
+            fields,
+        })?;
+        // One file takes no settings, but a pin beside it still says which cluster it is for.
+        if let Some(file) = self.path.as_ref().filter(|path| self.are_on_stdin() || !path.is_dir()) {
+            references.settings.cluster = Settings::in_folder(file.parent().unwrap_or(file))?.cluster;
+        }
+        for exception in references.expired_exceptions() {
+            let (field, nodes) = (&exception.field, exception.nodes.join(", "));
+            ui::warning(&format!("the exception for {field} on {nodes} has expired"));
+        }
+        Ok(references)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ClassArgs {
+    /// The node label whose value is a node's class
+    #[arg(long, value_name = "LABEL")]
+    class_label: Option<String>,
+}
+
+impl ClassArgs {
+    /// The current folder's settings, for a command that needs no references.
+    pub fn settings(&self) -> Result<Settings> {
+        let mut settings = Settings::here()?;
+        settings.class_label = self.class_label.clone().or(settings.class_label);
+        Ok(settings)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Nodes")]
+pub struct NodeArgs {
+    /// Nodes by name
+    #[arg(value_name = "NODE", value_parser = node_name)]
+    pub names: Vec<String>,
+
+    /// Nodes by label selector
+    #[arg(short = 'l', long, conflicts_with = "names", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub selector: Option<String>,
+
+    /// The nodes of this class; may be repeated
+    #[arg(long = "class", value_name = "CLASS", value_delimiter = ',')]
+    pub classes: Vec<String>,
+
+    #[command(flatten)]
+    pub class: ClassArgs,
+}
+
+impl NodeArgs {
+    /// Whether any choice was made. Without one, all nodes are selected.
+    pub fn is_chosen(&self) -> bool {
+        !self.names.is_empty() || self.selector.is_some() || !self.classes.is_empty()
+    }
+
+    /// A change goes to all nodes only on request.
+    pub fn require_choice(&self, all: bool, command: &str) -> Result<()> {
+        match (self.is_chosen(), all) {
+            (true, false) | (false, true) => Ok(()),
+            (true, true) => {
+                Err(Error::new("--all cannot go with a choice of nodes").hint("leave out one or the other"))
+            }
+            (false, false) => Err(Error::new(format!("{command} needs to know which nodes"))
+                .hint("name them, or pass -l SELECTOR, --class CLASS or --all")),
+        }
+    }
+
+    /// The chosen nodes by name: at least one.
+    pub async fn select(&self, cluster: &Cluster, settings: &Settings) -> Result<Vec<NodeInfo>> {
+        let selection = Selection { names: self.names.clone(), selector: self.selector.clone() };
+        self.of_classes(cluster.nodes(&selection).await?, settings, |node| node)
+    }
+
+    /// Those of `nodes` that `--class` allows: at least one.
+    pub fn of_classes<T>(
+        &self,
+        mut nodes: Vec<T>,
+        settings: &Settings,
+        info: impl Fn(&T) -> &NodeInfo,
+    ) -> Result<Vec<T>> {
+        if !self.classes.is_empty() {
+            if settings.class_label.is_none() && settings.default_class.is_none() {
+                return Err(Error::new("--class needs the label that gives a node's class")
+                    .hint(format!("pass --class-label LABEL, or set classLabel in {SETTINGS_FILE}")));
+            }
+            nodes
+                .retain(|node| self.classes.iter().any(|class| settings.class_of(info(node)) == Some(class)));
+        }
+        if !nodes.is_empty() {
+            return Ok(nodes);
+        }
+        let selector = self.selector.iter().map(|selector| format!(" -l {selector}"));
+        let classes = self.classes.iter().map(|class| format!(" --class {class}"));
+        let cause = match selector.chain(classes).collect::<String>() {
+            choice if choice.is_empty() => "there are no nodes".to_owned(),
+            choice => format!("no node matches{choice}"),
+        };
+        Err(Error::new(cause).hint("see the nodes and their labels with: kubectl get nodes --show-labels"))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Debug Pods")]
+pub struct PodArgs {
+    /// The debug Pods' image, which needs what busybox has [default: busybox:1.37]
+    #[arg(long)]
+    image: Option<String>,
+
+    /// A Secret with which to pull the image; may be repeated
+    #[arg(long = "image-pull-secret", value_name = "NAME")]
+    pull_secrets: Vec<String>,
+
+    /// An image that the nodes already have, run with the host's programs when the pull fails
+    /// [default: the node's pause image]
+    #[arg(long, value_name = "IMAGE")]
+    fallback_image: Option<String>,
+
+    /// The debug Pods' priority class. A critical one gets onto a full node by killing another Pod
+    #[arg(long, value_name = "NAME")]
+    priority_class: Option<String>,
+
+    /// How long a debug Pod may take to start [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pod_timeout: Option<Duration>,
+
+    /// How many nodes to read at once [default: 64]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<NonZeroUsize>,
+}
+
+impl PodArgs {
+    /// `needed` is how long a Pod must live once it has started.
+    pub fn debug_pods(&self, cluster: &Cluster, settings: &Settings, needed: Duration) -> DebugPods {
+        if let Some(class) = &self.priority_class {
+            ui::warning(&format!(
+                "with priority class {class}, a debug Pod can displace a Pod on a full node"
+            ));
+        }
+        let start_timeout = self.pod_timeout.or(settings.pod_timeout).unwrap_or(POD_TIMEOUT);
+        let pull_secrets =
+            if self.pull_secrets.is_empty() { &settings.image_pull_secrets } else { &self.pull_secrets };
+        let options = PodOptions {
+            image: self.image.as_deref().or(settings.image.as_deref()).unwrap_or(DEFAULT_IMAGE).to_owned(),
+            pull_secrets: pull_secrets.clone(),
+            fallback_image: self.fallback_image.clone().or_else(|| settings.fallback_image.clone()),
+            priority_class: self.priority_class.clone(),
+            deadline: start_timeout + needed,
+            start_timeout,
+        };
+        DebugPods::new(cluster, options)
+    }
+
+    pub fn scan(&self, cluster: &Cluster, settings: &Settings, states: States) -> Scan {
+        let (debug_pods, concurrency) =
+            (self.debug_pods(cluster, settings, READING), self.concurrency(settings));
+        Scan { cluster: cluster.clone(), debug_pods, states, concurrency }
+    }
+
+    pub fn concurrency(&self, settings: &Settings) -> usize {
+        self.concurrency.or(settings.concurrency).map_or(CONCURRENCY, NonZeroUsize::get)
+    }
+}

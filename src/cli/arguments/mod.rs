@@ -1,0 +1,13 @@
+//! Groups of arguments that several commands share.
+
+mod change;
+mod choice;
+mod connection;
+mod pace;
+mod version;
+
+pub use change::{ChangeArgs, DryRun, TrialArgs, VerifyArgs, timings, wait};
+pub use choice::{ClassArgs, NodeArgs, PodArgs, ReferenceArgs};
+pub use connection::ConnectionArgs;
+pub use pace::PaceArgs;
+pub use version::VersionArg;

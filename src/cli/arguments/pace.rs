@@ -1,0 +1,90 @@
+//! The arguments that set a rollout's pace, and those of a drain.
+
+use std::time::Duration;
+
+use crate::cluster::DrainOptions;
+use crate::record::workload::DrainRules;
+use crate::reference::folder::{Budget, Settings, parse_duration};
+use crate::rollout::Pace;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum When {
+    /// Every node whose kubelet restarts
+    Always,
+    /// Only the nodes on which the restart would cost Pods
+    Needed,
+}
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Rollout")]
+pub struct PaceArgs {
+    /// The most nodes that are changed at once: a number, or a percentage of those chosen [default: 1]
+    #[arg(long, value_name = "N|N%", value_parser = max_unavailable)]
+    max_unavailable: Option<Budget>,
+
+    /// Cordon each node and evict its Pods first, as kubectl drain does
+    #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "always")]
+    drain: Option<When>,
+
+    /// Drain: leave the Pods of DaemonSets, which would otherwise forbid it
+    #[arg(long, requires = "drain")]
+    ignore_daemonsets: bool,
+
+    /// Drain: evict Pods with emptyDir volumes, whose data is lost
+    #[arg(long, requires = "drain")]
+    delete_emptydir_data: bool,
+
+    /// Drain: evict Pods that no controller will make again. It lifts no gate
+    #[arg(long, requires = "drain")]
+    force: bool,
+
+    /// Drain: the seconds that each Pod gets to end; negative means its own
+    #[arg(long, value_name = "SECONDS", requires = "drain", allow_negative_numbers = true)]
+    grace_period: Option<i32>,
+
+    /// Drain: how long to try on each node; 0 means for ever [default: 0]
+    #[arg(long, alias = "timeout", value_name = "DURATION", requires = "drain", value_parser = parse_duration)]
+    drain_timeout: Option<Duration>,
+
+    /// Drain: only the Pods with these labels
+    #[arg(long, value_name = "SELECTOR", requires = "drain")]
+    pod_selector: Option<String>,
+
+    /// Drain: delete Pods, passing over their disruption budgets
+    #[arg(long, requires = "drain")]
+    disable_eviction: bool,
+
+    /// Drain: do not wait for Pods that were due to be gone this many seconds ago
+    #[arg(long, value_name = "SECONDS", requires = "drain")]
+    skip_wait_for_delete_timeout: Option<u32>,
+}
+
+impl PaceArgs {
+    pub fn pace(&self, concurrency: usize, settings: &Settings) -> Pace {
+        let max_unavailable = self.max_unavailable.or(settings.max_unavailable).unwrap_or(Budget::Nodes(1));
+        Pace { max_unavailable, canary_only: false, concurrency }
+    }
+
+    pub fn drain(&self) -> Option<DrainOptions> {
+        let Self { ignore_daemonsets, delete_emptydir_data, force, .. } = *self;
+        let skip_wait = self.skip_wait_for_delete_timeout.map(|seconds| Duration::from_secs(seconds.into()));
+        Some(DrainOptions {
+            when_needed: self.drain? == When::Needed,
+            rules: DrainRules { ignore_daemonsets, delete_emptydir_data, force },
+            grace_period: self.grace_period.and_then(|seconds| seconds.try_into().ok()),
+            timeout: self.drain_timeout.filter(|time| !time.is_zero()),
+            pod_selector: self.pod_selector.clone(),
+            disable_eviction: self.disable_eviction,
+            skip_wait_for_delete: skip_wait.filter(|time| !time.is_zero()),
+        })
+    }
+}
+
+fn max_unavailable(text: &str) -> Result<Budget, String> {
+    match text.parse()? {
+        Budget::Nodes(0) | Budget::Percent(0) => {
+            Err("it must be more than zero, or no node could be changed".to_owned())
+        }
+        budget => Ok(budget),
+    }
+}

@@ -1,0 +1,28 @@
+//! `--kubelet-version`.
+
+use crate::cli::ui;
+use crate::error::{Error, Result};
+use crate::kubelet::Version;
+
+#[derive(clap::Args)]
+pub struct VersionArg {
+    /// The kubelet whose rules apply, such as 1.34 or v1.34.3
+    #[arg(long, value_name = "VERSION", default_value_t = Version::NEWEST)]
+    kubelet_version: Version,
+}
+
+impl VersionArg {
+    pub fn resolve(&self) -> Result<Version> {
+        let (version, oldest, newest) = (self.kubelet_version, Version::OLDEST, Version::NEWEST);
+        if version < oldest {
+            return Err(Error::new(format!("kubelet {version} is older than those that this release knows"))
+                .hint(format!("choose a --kubelet-version from {oldest} to {newest}")));
+        }
+        if version > newest {
+            ui::warning(&format!(
+                "kubelet {version} is newer than this release knows: the rules of {newest} apply, and feature gates are not checked"
+            ));
+        }
+        Ok(version)
+    }
+}

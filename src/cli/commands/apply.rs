@@ -1,0 +1,147 @@
+use std::path::{Path, PathBuf};
+
+use crate::cli::arguments::{
+    ChangeArgs, ConnectionArgs, DryRun, NodeArgs, PaceArgs, PodArgs, ReferenceArgs, TrialArgs,
+};
+use crate::cli::session::{Purpose, Session};
+use crate::cli::{snapshot_file, ui};
+use crate::error::{Error, Result};
+use crate::plan::{Drafts, Goal, NodeReport, Policy, Reach, Write, exit_code};
+use crate::record::change::{Class, Outcome};
+use crate::record::node::NodeInfo;
+use crate::reference::folder::{Assignment, Match, References};
+use crate::report::document::Document;
+use crate::report::operation::{self as text, OperationReport};
+use crate::rollout::{Account, Fleet, Outline, Pace};
+
+const NOT_IN_A_SNAPSHOT: &str = "A snapshot has no history and no Services: restore points, quarantine, the preflight \
+    and the waves are settled only against the cluster.";
+
+/// Bring nodes in line with their references
+///
+/// Shows the plan, with the Pods that a restart would cost, and asks. Then one canary of each class is
+/// changed, and the other nodes in waves. On each, a guard replaces the file and restarts the kubelet,
+/// and puts the old file back unless this plugin sees every check pass. The first failure stops the run.
+///
+/// Exits 0 when verified, 1 when refused, 2 on an error before any change, 3 when rolled back, 4 when a
+/// node was seen in a bad state, 5 when its state is unknown, and 6 when only the record failed.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Every node of the cluster
+    #[arg(long)]
+    all: bool,
+
+    #[command(flatten)]
+    change: ChangeArgs,
+
+    #[command(flatten)]
+    trial: TrialArgs,
+
+    /// Where the managed fields go
+    #[arg(long, value_name = "WHERE", default_value = "file")]
+    write: Write,
+
+    /// Stop after the canaries; a run without this flag goes on from there
+    #[arg(long)]
+    canary_only: bool,
+
+    /// With --dry-run=client: plan from this snapshot, and need no cluster
+    #[arg(long, value_name = "FILE")]
+    snapshot: Option<PathBuf>,
+
+    #[command(flatten)]
+    pace: PaceArgs,
+
+    #[command(flatten)]
+    references: ReferenceArgs,
+
+    #[command(flatten)]
+    nodes: NodeArgs,
+
+    #[command(flatten)]
+    pods: PodArgs,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
+        // A plan from a snapshot only reads, so it needs no choice of nodes.
+        let all = self.all || self.snapshot.is_some() && !self.nodes.is_chosen();
+        self.nodes.require_choice(all, "apply")?;
+        if self.snapshot.is_some() && self.change.dry_run() != Some(DryRun::Client) {
+            return Err(Error::new("a snapshot can only be planned from").hint("add --dry-run=client"));
+        }
+        let references = self.references.load(&self.nodes.class)?;
+        let settings = &references.settings;
+        if self.write == Write::DropIn && settings.mode == Match::Bytes {
+            return Err(Error::new(
+                "match bytes is about the main file, so it cannot be written as a drop-in",
+            )
+            .hint("use --match all, or --write=file"));
+        }
+        let consent = self.change.consent(self.references.are_on_stdin());
+        let policy =
+            Policy { drain: self.pace.drain(), ..self.change.policy(&self.trial, settings, consent) };
+        let pace = Pace {
+            canary_only: self.canary_only,
+            ..self.pace.pace(self.pods.concurrency(settings), settings)
+        };
+        if let Some(path) = &self.snapshot {
+            return self.plan_snapshot(path, &references, &Policy { reach: Reach::Snapshot, ..policy }, pace);
+        }
+
+        let cluster = connection.connect_with(settings).await?;
+        let mut fleet = Fleet { goals: Vec::new(), skipped: Vec::new() };
+        for node in self.nodes.select(&cluster, settings).await? {
+            match goal(&references, &node, self.write)? {
+                Ok(goal) => fleet.goals.push((node, goal)),
+                Err(skipped) => fleet.skipped.push(*skipped),
+            }
+        }
+        let (change_cause, output) = (self.change.change_cause.clone(), self.change.output);
+        let purpose = Purpose { policy, change_cause, references: Some(references.origin.clone()), output };
+        let session = Session::start(&cluster, settings, &self.pods, purpose).await?;
+        session.conclude(&session.roll_out(fleet, pace, consent, Some((&self.nodes, settings))).await)
+    }
+
+    fn plan_snapshot(&self, path: &Path, references: &References, policy: &Policy, pace: Pace) -> Result<u8> {
+        let snapshot = snapshot_file::open(path, &self.nodes, &references.settings)?;
+        let (mut drafts, mut plans, mut settled) = (Drafts::default(), Vec::new(), Vec::new());
+        for node in snapshot.nodes {
+            match goal(references, &node.info, self.write)?.and_then(|goal| drafts.plan(node, &goal, policy))
+            {
+                Ok(plan) => plans.push(plan),
+                Err(report) => settled.push(*report),
+            }
+        }
+        let (outline, origin) = (Outline::recorded(plans, settled, pace), Some(&references.origin));
+        let plan = if self.change.output.is_none() { text::outline(&outline, policy) } else { String::new() };
+        let account = Account::of_dry_run(outline);
+        ui::result(&match self.change.output {
+            Some(format) => format.document(Document::OperationReport(OperationReport::new(
+                None,
+                &snapshot.context,
+                origin,
+                &account,
+            )))?,
+            None => {
+                let (heading, table) =
+                    (text::heading(&snapshot.context, origin), text::closing_table(&account.reports));
+                format!("{heading}, snapshot of {:.0}\n\n{plan}{table}", snapshot.taken_at)
+            }
+        });
+        ui::note(NOT_IN_A_SNAPSHOT);
+        Ok(exit_code(&account.reports))
+    }
+}
+
+/// What the references want of a node, or its report if they say nothing of it.
+fn goal(references: &References, node: &NodeInfo, write: Write) -> Result<Result<Goal, Box<NodeReport>>> {
+    let settings = &references.settings;
+    let class = |name: &str| Class { name: name.to_owned(), label: settings.class_label.clone() };
+    Ok(match references.assign(node)? {
+        Assignment::Desired(desired) => {
+            Ok(Goal::Reference { desired, class: settings.class_of(node).map(class), write })
+        }
+        Assignment::Skipped(reason) => Err(NodeReport::new(node, Outcome::NotStarted, reason).into()),
+    })
+}

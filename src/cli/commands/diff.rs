@@ -1,0 +1,206 @@
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use crate::cli::arguments::{ConnectionArgs, NodeArgs, PodArgs, ReferenceArgs};
+use crate::cli::external_diff::ExternalDiff;
+use crate::cli::interrupt::scan_all;
+use crate::cli::{snapshot_file, ui};
+use crate::drift::{Asked, Fleet};
+use crate::error::Result;
+use crate::record::change;
+use crate::record::node::{NodeInfo, NodeState, Recorded};
+use crate::reference::folder::{Assignment, Budget, Desired, References};
+use crate::report::diff::{Bookkeeping, DiffReport, Summary};
+use crate::report::document::{Document, Format};
+use crate::scan::States;
+
+const IN_SYNC: u8 = 0;
+const DRIFT: u8 = 1;
+const NOT_KNOWN: u8 = 2;
+
+/// Show where nodes differ from their references
+///
+/// Compares each node's reference with what its kubelet would run with after a restart (disk) and
+/// with what it runs with now (active). Changes no node.
+///
+/// Exits 0 if every node is in sync, 1 on drift, and 2 on an error or a node that is unknown or skipped.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show the change to each file as a unified diff
+    #[arg(short, long, conflicts_with_all = ["output", "active_only"])]
+    unified: bool,
+
+    /// Another form of the report
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Output>,
+
+    #[command(flatten)]
+    states: States,
+
+    /// Read the nodes from this snapshot, and need no cluster
+    #[arg(long, value_name = "FILE")]
+    snapshot: Option<PathBuf>,
+
+    /// How many nodes may be unknown or skipped before the exit code is 2 [default: 0]
+    #[arg(long, value_name = "N|N%")]
+    max_unknown: Option<Budget>,
+
+    #[command(flatten)]
+    references: ReferenceArgs,
+
+    #[command(flatten)]
+    nodes: NodeArgs,
+
+    #[command(flatten)]
+    pods: PodArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Output {
+    Json,
+    Yaml,
+    /// One row a node
+    Wide,
+    /// The drifted nodes
+    Name,
+    /// For a pull request
+    Markdown,
+    /// Metrics in the text format
+    Prometheus,
+}
+
+/// Where the nodes were read, and what was seen there beside them.
+struct Reading {
+    context: String,
+    snapshot_taken_at: Option<Timestamp>,
+    records: Bookkeeping,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
+        let references = self.references.load(&self.nodes.class)?;
+        let States { active_only, files_only } = self.states;
+        let asked = Asked { disk: !active_only, active: !files_only, masked: self.snapshot.is_some() };
+        let mut fleet = Fleet::new(asked);
+        let Reading { context, snapshot_taken_at, records } = match &self.snapshot {
+            Some(path) => self.compare_snapshot(path, &references, &mut fleet)?,
+            None => self.compare_cluster(connection, &references, &mut fleet).await?,
+        };
+
+        let nodes = fleet.finish();
+        let compared = [asked.disk.then_some("disk"), asked.active.then_some("active")];
+        let report = DiffReport {
+            context: &context,
+            snapshot_taken_at,
+            references: &references.origin,
+            mode: references.settings.mode,
+            compared: compared.into_iter().flatten().collect(),
+            summary: Summary::of(&nodes),
+            nodes: &nodes,
+        };
+        self.print(&report, &records)?;
+        let tolerated =
+            self.max_unknown.or(references.settings.max_unknown).map_or(0, |it| it.of(nodes.len()));
+        Ok(exit_code(report.summary, tolerated))
+    }
+
+    async fn compare_cluster(
+        &self,
+        connection: &ConnectionArgs,
+        references: &References,
+        fleet: &mut Fleet,
+    ) -> Result<Reading> {
+        let settings = &references.settings;
+        let cluster = connection.connect_with(settings).await?;
+        let nodes = self.nodes.select(&cluster, settings).await?;
+        let mut records = Bookkeeping { unfinished: unfinished(&nodes), quarantined: None };
+        if self.output == Some(Output::Prometheus) {
+            match cluster.quarantine().await {
+                Ok(entries) => records.quarantined = Some(entries.len()),
+                Err(error) => ui::warning(&format!("the quarantine could not be read: {error}")),
+            }
+        }
+        let nodes = assign(nodes, |node| node, references, fleet)?;
+        let add = |state: NodeState, desired| fleet.add(&state, settings.class_of(&state.info), &desired);
+        scan_all(&self.pods.scan(&cluster, settings, self.states), nodes, add).await?;
+        Ok(Reading { context: cluster.context().to_owned(), snapshot_taken_at: None, records })
+    }
+
+    fn compare_snapshot(&self, path: &Path, references: &References, fleet: &mut Fleet) -> Result<Reading> {
+        let snapshot = snapshot_file::open(path, &self.nodes, &references.settings)?;
+        let records = Bookkeeping {
+            unfinished: unfinished(snapshot.nodes.iter().map(|node| &node.info)),
+            quarantined: None,
+        };
+        for (node, desired) in assign(snapshot.nodes, |node: &Recorded| &node.info, references, fleet)? {
+            let state = node.into_state();
+            fleet.add(&state, references.settings.class_of(&state.info), &desired);
+        }
+        Ok(Reading { context: snapshot.context, snapshot_taken_at: Some(snapshot.taken_at), records })
+    }
+
+    fn print(&self, report: &DiffReport<'_>, records: &Bookkeeping) -> Result<()> {
+        let external = ExternalDiff::from_environment().filter(|_| !self.states.active_only);
+        match (self.output, external) {
+            (Some(Output::Json), _) => ui::result(&Format::Json.document(Document::DiffReport(report))?),
+            (Some(Output::Yaml), _) => ui::result(&Format::Yaml.document(Document::DiffReport(report))?),
+            (Some(Output::Wide), _) => ui::result(&report.wide()),
+            (Some(Output::Markdown), _) => ui::result(&report.markdown()),
+            (Some(Output::Prometheus), _) => ui::result(&report.prometheus(records, Timestamp::now())),
+            (Some(Output::Name), _) => {
+                ui::result(&report.names());
+                report.remarks().iter().for_each(|remark| ui::note(remark));
+            }
+            (None, Some(external)) => {
+                // Files alone would not show a flag or a pending restart.
+                ui::note(&report.text());
+                external.show(report.nodes)?;
+            }
+            (None, None) if self.unified => {
+                ui::note(&report.heading());
+                ui::result(&report.patches());
+                ui::note(&(report.remarks().concat() + &report.totals()));
+            }
+            (None, None) => ui::result(&report.text()),
+        }
+        Ok(())
+    }
+}
+
+fn unfinished<'a>(nodes: impl IntoIterator<Item = &'a NodeInfo>) -> Vec<String> {
+    let is_open = |node: &&NodeInfo| {
+        change::Summary::annotated(node).is_some_and(|change| !change.is_ok_and(|it| it.closed))
+    };
+    nodes.into_iter().filter(is_open).map(|node| node.name.clone()).collect()
+}
+
+/// The nodes that have a reference, each with it. The others are entered as skipped.
+fn assign<T>(
+    nodes: Vec<T>,
+    info: impl Fn(&T) -> &NodeInfo,
+    references: &References,
+    fleet: &mut Fleet,
+) -> Result<Vec<(T, Desired)>> {
+    let mut assigned = Vec::with_capacity(nodes.len());
+    for node in nodes {
+        match references.assign(info(&node))? {
+            Assignment::Desired(desired) => assigned.push((node, desired)),
+            Assignment::Skipped(reason) => {
+                fleet.skip(info(&node), references.settings.class_of(info(&node)), reason)
+            }
+        }
+    }
+    Ok(assigned)
+}
+
+/// No tolerance turns a run that saw nothing into a success.
+fn exit_code(summary: Summary, tolerated: usize) -> u8 {
+    if summary.unknown + summary.skipped > tolerated || summary.in_sync + summary.drift_detected == 0 {
+        NOT_KNOWN
+    } else if summary.drift_detected > 0 {
+        DRIFT
+    } else {
+        IN_SYNC
+    }
+}

@@ -1,0 +1,106 @@
+use super::FAULTS_FOUND;
+use crate::cli::arguments::{ConnectionArgs, NodeArgs, PodArgs};
+use crate::cli::interrupt::scan_all;
+use crate::cli::ui;
+use crate::cluster::Access;
+use crate::drift::NoTarget;
+use crate::error::Result;
+use crate::plan;
+use crate::record::node::NodeState;
+use crate::report::diff::{Check, DoctorReport, NodeCheck};
+use crate::report::document::{Document, Format};
+use crate::scan::States;
+
+const MANIFEST: [&str; 4] = [
+    include_str!("../../../plugin-manifest/namespace.yaml"),
+    include_str!("../../../plugin-manifest/viewer.yaml"),
+    include_str!("../../../plugin-manifest/reader.yaml"),
+    include_str!("../../../plugin-manifest/operator.yaml"),
+];
+
+/// Check access, admission and the image, and tell what can be read and changed on each node
+///
+/// Starts a debug Pod on every chosen node, and changes none. Exits 1 if something stands in the way of
+/// reading. What only stands in the way of changing is reported, and is no fault.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the namespace and the roles that the plugin needs, for `kubectl apply -f -`
+    #[arg(long, conflicts_with = "output")]
+    print_manifest: bool,
+
+    /// Print a report for programs
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+
+    #[command(flatten)]
+    nodes: NodeArgs,
+
+    #[command(flatten)]
+    pods: PodArgs,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
+        if self.print_manifest {
+            ui::result(&MANIFEST.join("---\n"));
+            return Ok(0);
+        }
+        let settings = self.nodes.class.settings()?;
+        let cluster = connection.connect_with(&settings).await?;
+        let (reading, changing) =
+            tokio::try_join!(cluster.lacks(Access::READING), cluster.lacks(Access::CHANGING))?;
+        let [reading, changing] = [reading, changing].map(|lacking| Check::from(lacking.map_or(Ok(()), Err)));
+        let chosen = match self.nodes.select(&cluster, &settings).await {
+            // The report names the access that is missing.
+            Err(_) if !reading.ok && cluster.lacks(&[Access::NODES]).await?.is_some() => Vec::new(),
+            chosen => chosen?,
+        };
+
+        let scan = self.pods.scan(&cluster, &settings, States::default());
+        let admission = match chosen.first() {
+            Some(node) => scan.debug_pods.admission(node).await.map_err(|error| error.to_string()),
+            None => Err("not tried, since the nodes cannot be listed".to_owned()),
+        };
+        let mut nodes = Vec::new();
+        scan_all(&scan, chosen.into_iter().map(|node| (node, ())).collect(), |state, ()| {
+            nodes.push(check_node(&state))
+        })
+        .await?;
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+
+        let can_read =
+            reading.ok && admission.is_ok() && nodes.iter().all(|node| node.configz.ok && node.files.ok);
+        let report = DoctorReport {
+            context: cluster.context(),
+            namespace: cluster.namespace(),
+            read_access: reading,
+            change_access: changing,
+            admission: admission.into(),
+            nodes,
+        };
+        ui::result(&match self.output {
+            Some(format) => format.document(Document::DoctorReport(&report))?,
+            None => report.text(),
+        });
+        Ok(if can_read { 0 } else { FAULTS_FOUND })
+    }
+}
+
+fn check_node(state: &NodeState) -> NodeCheck {
+    let obstacle =
+        plan::not_ours(&state.info, state.host.seen()).map(|finding| finding.detail).or_else(|| match state
+            .host
+            .seen()
+        {
+            Some(host) => host.config.is_none().then(|| NoTarget::NoConfigFlag.to_string()),
+            None => Some("its files cannot be read".to_owned()),
+        });
+    let obstacle =
+        obstacle.or_else(|| state.active.seen().is_none().then(|| "no change could be verified".to_owned()));
+    NodeCheck {
+        name: state.info.name.clone(),
+        configz: state.active.as_result().map(drop).map_err(str::to_owned).into(),
+        files: state.host.as_result().map(drop).map_err(str::to_owned).into(),
+        change: obstacle.map_or(Ok(()), Err).into(),
+    }
+}

@@ -1,0 +1,60 @@
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+
+use crate::cli::arguments::{ConnectionArgs, NodeArgs, PodArgs, VerifyArgs, timings, wait};
+use crate::cli::session::{Purpose, Session};
+use crate::error::Result;
+use crate::plan::Policy;
+use crate::report::document::Format;
+use crate::rollout::{Account, Operator};
+use crate::transaction;
+
+/// Find out what an interrupted operation left, verify it and record it
+///
+/// Exits as that operation would have. It starts no change of its own: a trial that is still open is
+/// confirmed if every check passes, and restored if not. With nothing unfinished, it checks the node as it is.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Every node of the cluster
+    #[arg(long)]
+    all: bool,
+
+    /// Print a report for programs
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+
+    /// How long a kubelet must have run where nothing is unfinished; an operation has its own [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = wait)]
+    soak: Option<Duration>,
+
+    #[command(flatten)]
+    verify: VerifyArgs,
+
+    #[command(flatten)]
+    nodes: NodeArgs,
+
+    #[command(flatten)]
+    pods: PodArgs,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
+        self.nodes.require_choice(self.all, "resume")?;
+        let settings = self.nodes.class.settings()?;
+        let cluster = connection.connect_with(&settings).await?;
+        let nodes = self.nodes.select(&cluster, &settings).await?;
+        let timings = timings(self.soak.or(settings.soak), settings.start_timeout, settings.confirm_timeout);
+        let policy = Policy { timings, verify_command: self.verify.verify_command, ..Policy::default() };
+        let purpose = Purpose { policy, change_cause: None, references: None, output: self.output };
+        let session = Session::start(&cluster, &settings, &self.pods, purpose).await?;
+        let resumes: Vec<_> =
+            nodes.iter().map(|node| transaction::resume(&session.operation, node)).collect();
+        let reports = stream::iter(resumes).buffer_unordered(self.pods.concurrency(&settings));
+        let reports = reports.inspect(|report| session.console.show_report(report));
+        let mut account =
+            session.run(async { Account { reports: reports.collect().await, ..Account::default() } }).await;
+        account.reports.sort_by(|a, b| a.node.name.cmp(&b.node.name));
+        session.conclude(&account)
+    }
+}

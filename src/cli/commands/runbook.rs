@@ -1,0 +1,77 @@
+use crate::cli::arguments::ConnectionArgs;
+use crate::cli::saved::{self, Saved};
+use crate::cli::ui;
+use crate::cluster::{Failure, node_name};
+use crate::error::Result;
+use crate::record::change::Summary;
+use crate::record::node::NodeInfo;
+use crate::report::document::{Document, Format};
+use crate::report::operation::Runbook;
+
+const CLUSTER: &str = "the cluster's record";
+
+/// Print what to do on a node whose kubelet cannot be reached
+///
+/// The commands are for SSH or a console. They come from the cluster's record of the node's last change,
+/// or from the copy that was saved on this machine before it, so the API server need not answer. For a
+/// node that was never changed, the procedure is a general one.
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_parser = node_name)]
+    node: String,
+
+    /// Print a report for programs
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
+        let name = &self.node;
+        let (node, copy) = self.look_up(connection).await?;
+        let recorded = node.as_ref().and_then(Summary::annotated).and_then(|recorded| {
+            recorded
+                .inspect_err(|cause| ui::warning(&format!("the cluster's record cannot be read: {cause}")))
+                .ok()
+        });
+        let change = match (&recorded, &copy) {
+            (Some(recorded), Some(copy)) if copy.supersedes(recorded) => Some((copy, saved::SOURCE)),
+            (Some(recorded), _) => Some((recorded, CLUSTER)),
+            (None, copy) => copy.as_ref().map(|copy| (copy, saved::SOURCE)),
+        };
+        let text = Runbook { name, node: node.as_ref(), change }.to_string();
+        ui::result(&match self.output {
+            None => text,
+            Some(format) => format.document(Document::Runbook {
+                node: name,
+                last_change: change.map(|(it, _)| it),
+                text,
+            })?,
+        });
+        Ok(0)
+    }
+
+    /// This is needed most when least works, so only a node that is known not to exist is an error.
+    async fn look_up(&self, connection: &ConnectionArgs) -> Result<(Option<NodeInfo>, Option<Summary>)> {
+        let name = &self.node;
+        // With a namespace given, connecting makes no request.
+        let cluster = match connection.connect(Some("default")).await {
+            Ok(cluster) => cluster,
+            Err(error) => {
+                ui::warning(&format!("the cluster's record was not read: {error}"));
+                return Ok((None, Saved::load_from_any_cluster(name)));
+            }
+        };
+        let copy = Saved::for_server(&cluster.identity().server).load(name);
+        match cluster.node(name).await {
+            Ok(node) => Ok((Some(node), copy)),
+            Err(error) if error.failure == Failure::NotFound && copy.is_none() => {
+                Err(cluster.no_such_node(name))
+            }
+            Err(error) => {
+                ui::warning(&format!("the cluster's record was not read: {error}"));
+                Ok((None, copy))
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+use std::collections::BTreeMap;
+
+use super::INCOMPLETE;
+use crate::cli::arguments::{ClassArgs, ConnectionArgs, PodArgs, ReferenceArgs};
+use crate::cli::interrupt::tidily;
+use crate::cli::ui;
+use crate::cluster::node_name;
+use crate::drift::{self, KnownGood, States, Target};
+use crate::error::{Error, Result};
+use crate::kubelet::FieldPath;
+use crate::node::DebugPod;
+use crate::node::guard::NODE;
+use crate::record::change::Surroundings;
+use crate::record::node::{HostState, NodeInfo, NodeState};
+use crate::reference::folder::Assignment;
+use crate::report::diff::NodeReport;
+use crate::report::document::{Document, Format};
+use crate::scan::{self, Scan};
+
+/// Show one node's four states side by side, with each value's source
+///
+/// The states are desired (if there are references), disk, active and last-known-good. Fields that are
+/// at their default in all of them are left out. Exits 2 if the files or /configz could not be read.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The node's name
+    #[arg(value_parser = node_name)]
+    node: String,
+
+    /// Also show the fields that are at their default
+    #[arg(long)]
+    all_fields: bool,
+
+    /// Print a report for programs
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+
+    #[command(flatten)]
+    states: scan::States,
+
+    #[command(flatten)]
+    references: ReferenceArgs,
+
+    #[command(flatten)]
+    class: ClassArgs,
+
+    #[command(flatten)]
+    pods: PodArgs,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
+        let references = self.references.load_whole_if_any(&self.class)?;
+        let settings = match &references {
+            Some(references) => references.settings.clone(),
+            None => self.class.settings()?,
+        };
+        let cluster = connection.connect_with(&settings).await?;
+        let info = cluster.named_node(&self.node).await?;
+        let mut unknown = BTreeMap::new();
+        let desired = match references.as_ref().map(|references| references.assign(&info)).transpose()? {
+            Some(Assignment::Desired(desired)) => Some(desired),
+            Some(Assignment::Skipped(reason)) => {
+                unknown.insert("desired", reason);
+                None
+            }
+            None => None,
+        };
+
+        let scan = self.pods.scan(&cluster, &settings, self.states);
+        let (state, known_good) = tidily(&scan.debug_pods, read(&scan, info)).await?;
+        let host = state.host.seen();
+        unknown.extend(state.host.as_result().err().map(|reason| ("disk", reason.to_owned())));
+        unknown.extend(state.active.as_result().err().map(|reason| ("active", reason.to_owned())));
+        unknown.extend(known_good.as_ref().err().map(|reason| ("lastKnownGood", reason.clone())));
+        let known_good = known_good.unwrap_or_default();
+        let good_config = known_good.as_ref().and_then(|good| good.config.as_deref());
+        let fields =
+            States::of(&state, desired.as_ref(), good_config, self.references.fields(), self.all_fields);
+        let is_shown = |field: &&FieldPath| fields.iter().any(|it| it.row.path.starts_with(field.name()));
+        if let Some(field) = self.references.fields().iter().find(|field| !is_shown(field)) {
+            return Err(
+                Error::new(format!("this kubelet has no field {field}")).hint("list them with --all-fields")
+            );
+        }
+
+        let config = host.and_then(|host| host.config.as_ref());
+        let drop_ins = host.iter().flat_map(|host| &host.drop_ins).flat_map(|drop_ins| &drop_ins.files);
+        let report = NodeReport {
+            context: cluster.context(),
+            name: &state.info.name,
+            class: settings.class_of(&state.info),
+            ready: state.info.ready(),
+            kubelet_version: &state.info.kubelet_version,
+            references: references.as_ref().map(|references| &references.origin),
+            unit: host.and_then(|host| Some(host.unit.as_ref()?.name.as_str())),
+            config_path: config.map(|file| file.path.as_str()),
+            actual_sha256: config.and_then(|file| file.content.sha256()),
+            drop_ins: drop_ins.map(|file| file.path.as_str()).collect(),
+            last_known_good: known_good.as_ref(),
+            unknown,
+            notes: host.map(|host| drift::disk_notes(&state.info, host)).unwrap_or_default(),
+            fields,
+        };
+        ui::result(&match self.output {
+            Some(format) => format.document(Document::NodeReport(&report))?,
+            None => report.text(),
+        });
+        Ok(if self.states.gaps(&state).is_empty() { 0 } else { INCOMPLETE })
+    }
+}
+
+async fn read(scan: &Scan, info: NodeInfo) -> (NodeState, Result<Option<KnownGood>, String>) {
+    let (state, pod) = scan.read(info).await;
+    let known_good = match (state.host.as_result(), pod) {
+        // Without a shell, no change of ours has ever run there.
+        (Ok(host), Some(pod)) if host.facts.has_shell => known_good(&pod, &state.info, host).await,
+        (Ok(_), _) => Ok(None),
+        (Err(reason), _) => Err(reason.to_owned()),
+    };
+    (state, known_good)
+}
+
+async fn known_good(pod: &DebugPod, info: &NodeInfo, host: &HostState) -> Result<Option<KnownGood>, String> {
+    let history = NODE.history().send(pod).await.map_err(|error| error.to_string())?;
+    let history = history.map_err(|cause| format!("the node's journal cannot be read: {cause}"))?;
+    let Some(revision) = history.journal.last_known_good() else { return Ok(None) };
+    let copy = history.file(&revision.sha256);
+    let content =
+        copy.ok_or_else(|| format!("the node's copy of revision {} is damaged or gone", revision.number))?;
+    let sha256 = content.sha256().map(str::to_owned);
+    let loaded =
+        Target::of_file(info, host, &revision.path, content).ok().and_then(|target| target.expected.ok());
+    Ok(Some(KnownGood {
+        revision: revision.number,
+        sha256,
+        stale: revision.surroundings.changed_in(&Surroundings::of(info, host, &revision.path)),
+        config: loaded.map(|effective| effective.configz().clone().into()),
+    }))
+}

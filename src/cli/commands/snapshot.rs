@@ -1,0 +1,81 @@
+use jiff::Timestamp;
+
+use super::INCOMPLETE;
+use crate::cli::arguments::{ConnectionArgs, NodeArgs, PodArgs};
+use crate::cli::interrupt::{scan_all, tidily};
+use crate::cli::ui;
+use crate::cluster::Cluster;
+use crate::error::Result;
+use crate::record::node::{NodeState, Recorded, Snapshot};
+use crate::report::document::Format;
+use crate::report::text::{grouped, some_names};
+use crate::scan::States;
+
+/// Print the state of the nodes, to compare later without a cluster
+///
+/// Secrets in staticPodURLHeader are masked, and of a Pod only what a forecast needs is kept. Exits 2
+/// if a node's configuration could not be read; the snapshot is still printed, and holds the reason.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The snapshot's format
+    #[arg(short, long, value_name = "FORMAT", default_value = "json")]
+    output: Format,
+
+    /// Leave out the Pods and the usage, which only a forecast needs
+    #[arg(long)]
+    no_workloads: bool,
+
+    #[command(flatten)]
+    states: States,
+
+    #[command(flatten)]
+    nodes: NodeArgs,
+
+    #[command(flatten)]
+    pods: PodArgs,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
+        let settings = self.nodes.class.settings()?;
+        let cluster = connection.connect_with(&settings).await?;
+        let chosen = self.nodes.select(&cluster, &settings).await?;
+        let taken_at = Timestamp::now();
+
+        let scan = self.pods.scan(&cluster, &settings, self.states);
+        let (mut nodes, mut unread) = (Vec::new(), Vec::new());
+        let take = |state: NodeState, ()| {
+            unread
+                .extend(self.states.gaps(&state).into_iter().map(|reason| (state.info.name.clone(), reason)));
+            nodes.push(Recorded::new(state));
+        };
+        scan_all(&scan, chosen.into_iter().map(|node| (node, ())).collect(), take).await?;
+        nodes.sort_by(|a, b| a.info.name.cmp(&b.info.name));
+        let is_complete = unread.is_empty();
+        if !self.no_workloads {
+            unread.extend(tidily(&scan.debug_pods, add_workloads(&cluster, &mut nodes)).await?);
+        }
+        unread.sort();
+
+        let snapshot = Snapshot::new(cluster.context(), cluster.names().await, taken_at, nodes);
+        ui::result(&self.output.value(&snapshot)?);
+        for (reason, names) in grouped(unread.iter().map(|(name, reason)| (reason, name.as_str()))) {
+            ui::warning(&format!("{}: {reason}", some_names(&names)));
+        }
+        Ok(if is_complete { 0 } else { INCOMPLETE })
+    }
+}
+
+/// Returns each node whose Pods could not be listed, with the reason.
+async fn add_workloads(cluster: &Cluster, nodes: &mut [Recorded]) -> Vec<(String, String)> {
+    let names: Vec<&str> = nodes.iter().map(|node| node.info.name.as_str()).collect();
+    let all = cluster.workloads_of(&names).await;
+    let mut unlisted = Vec::new();
+    for (node, workloads) in nodes.iter_mut().zip(all) {
+        if let Err(reason) = workloads.pods.as_result() {
+            unlisted.push((node.info.name.clone(), format!("its Pods could not be listed: {reason}")));
+        }
+        node.workloads = Some(workloads);
+    }
+    unlisted
+}

@@ -1,0 +1,21 @@
+//! The requests for serving certificates that nothing built in approves.
+
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+
+use crate::cluster::{ApiError, Cluster, url_encode};
+
+impl Cluster {
+    /// The names of this node's requests that nobody has answered.
+    pub async fn pending_certificate_requests(&self, node: &str) -> Result<Vec<String>, ApiError> {
+        let selector = url_encode("spec.signerName=kubernetes.io/kubelet-serving");
+        let path =
+            format!("/apis/certificates.k8s.io/v1/certificatesigningrequests?fieldSelector={selector}");
+        let requester = Some(format!("system:node:{node}"));
+        let pending = |request: CertificateSigningRequest| {
+            let answered =
+                request.status.and_then(|status| status.conditions).is_some_and(|all| !all.is_empty());
+            request.metadata.name.filter(|_| request.spec.username == requester && !answered)
+        };
+        Ok(self.list(&path, pending).await?.into_iter().flatten().collect())
+    }
+}

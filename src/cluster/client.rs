@@ -1,0 +1,287 @@
+//! The connection, and requests through it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Method, Request};
+use http_body_util::{BodyExt, Limited};
+use kube::Client;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::error::{self, ApiError, Failure};
+use super::kubeconfig::{self, Identity, Overrides};
+use super::transport;
+use crate::error::{Error, Result};
+
+/// The namespace that the manifest creates.
+pub const OWN_NAMESPACE: &str = "kubeletcfg";
+
+/// The most that we take from a node in one reply.
+pub const NODE_REPLY_LIMIT: usize = 16 * 1024 * 1024;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long one call keeps backing off from a server that says it is too busy.
+const BUSY_PATIENCE: Duration = Duration::from_secs(30);
+/// An API server that is there tells its version at once.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+const PAGE_SIZE: usize = 500;
+/// Credentials this fresh are not to blame for a 401.
+const FRESH_CREDENTIALS: Duration = Duration::from_secs(2);
+
+/// A connection to one cluster. Clones share it.
+#[derive(Clone)]
+pub struct Cluster {
+    shared: Arc<Shared>,
+    namespace: Arc<str>,
+}
+
+struct Shared {
+    identity: Identity,
+    config: kube::Config,
+    timeout: Duration,
+    session: Mutex<Session>,
+}
+
+struct Session {
+    client: Client,
+    renewed: Option<Instant>,
+}
+
+impl Cluster {
+    /// Without a `namespace`, takes ours if it exists and the context's if not.
+    pub async fn connect(overrides: &Overrides, namespace: Option<&str>) -> Result<Self> {
+        let namespace = namespace.filter(|namespace| !namespace.is_empty());
+        if let Some(name) = namespace.filter(|name| !is_dns_label(name)) {
+            return Err(Error::new(format!("{name:?} is not the name of a namespace"))
+                .hint("a namespace's name has only lower-case letters, digits and dashes"));
+        }
+        let (config, identity) = kubeconfig::resolve(overrides).await?;
+        let client = transport::client(config.clone()).map_err(|cause| error::unusable(&cause, &config))?;
+        let mut cluster = Self {
+            namespace: namespace.unwrap_or(&config.default_namespace).into(),
+            shared: Arc::new(Shared {
+                identity,
+                config,
+                timeout: overrides.request_timeout.unwrap_or(REQUEST_TIMEOUT),
+                session: Mutex::new(Session { client, renewed: None }),
+            }),
+        };
+        if namespace.is_none() {
+            match cluster.get_bytes(&format!("/api/v1/namespaces/{OWN_NAMESPACE}")).await {
+                Ok(_) => cluster.namespace = OWN_NAMESPACE.into(),
+                Err(error) if matches!(error.failure, Failure::NotFound | Failure::Forbidden) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(cluster)
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.shared.identity
+    }
+
+    pub fn context(&self) -> &str {
+        &self.shared.identity.context
+    }
+
+    /// Every name of this cluster: the kubeconfig's, its URL, and the UID of `kube-system` if that
+    /// may be read.
+    pub async fn names(&self) -> Vec<String> {
+        let Identity { server, aliases, .. } = self.identity();
+        let system =
+            self.get::<serde_json::Value>("/api/v1/namespaces/kube-system").await.unwrap_or_default();
+        let uid = system["metadata"]["uid"].as_str().map(str::to_owned);
+        aliases.iter().chain([server]).cloned().chain(uid).collect()
+    }
+
+    /// Where debug Pods and records go.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// Makes one call with kube's client, under a deadline. It is repeated only when the server did
+    /// not act on it: after "too many requests", and once with new credentials after a 401.
+    pub async fn call<T, F>(&self, what: &str, request: impl Fn(Client) -> F) -> Result<T, ApiError>
+    where
+        F: Future<Output = kube::Result<T>>,
+    {
+        let patience = Instant::now() + BUSY_PATIENCE;
+        let mut renewed = false;
+        loop {
+            let (server, limit, began) = (&self.shared.identity.server, self.shared.timeout, Instant::now());
+            let answer = match timeout(limit, request(self.client().await)).await {
+                Ok(answer) => answer.map_err(|cause| ApiError::of(&cause, server)),
+                Err(_) => Err(ApiError::timed_out(server, limit)),
+            };
+            // Only the kind of a failure, since a body may hold a secret.
+            let failure = answer.as_ref().err().map(|error| tracing::field::debug(error.failure));
+            tracing::debug!(took = ?began.elapsed(), failure, "{what}");
+            let Err(error) = &answer else { return answer };
+            match error.failure {
+                Failure::Busy(wait) if Instant::now() + wait < patience => {
+                    sleep(wait.mul_f64(1.0 + fastrand::f64() / 2.0)).await;
+                }
+                Failure::Unauthorized if !renewed => {
+                    renewed = true;
+                    self.renew(&mut *self.shared.session.lock().await).await;
+                }
+                _ => return answer,
+            }
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        decode(path, &self.get_bytes(path).await?)
+    }
+
+    /// `None` for an object that does not exist.
+    pub async fn get_if_any<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+        match self.get(path).await {
+            Err(error) if error.failure == Failure::NotFound => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// Lists in pages, keeping of each item only what `trim` returns. `path` may have a query.
+    pub async fn list<Item: DeserializeOwned, Kept>(
+        &self,
+        path: &str,
+        trim: impl Fn(Item) -> Kept,
+    ) -> Result<Vec<Kept>, ApiError> {
+        #[derive(Deserialize)]
+        struct Page<Item> {
+            #[serde(default)]
+            metadata: Value,
+            items: Option<Vec<Item>>,
+        }
+        let separator = if path.contains('?') { '&' } else { '?' };
+        let (mut kept, mut token) = (Vec::new(), String::new());
+        loop {
+            let page: Page<Item> =
+                self.get(&format!("{path}{separator}limit={PAGE_SIZE}&continue={token}")).await?;
+            kept.extend(page.items.into_iter().flatten().map(&trim));
+            token = url_encode(page.metadata["continue"].as_str().unwrap_or_default());
+            if token.is_empty() {
+                return Ok(kept);
+            }
+        }
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, ApiError> {
+        decode(path, &self.write(Method::POST, path, body).await?)
+    }
+
+    /// A `PATCH` is a merge patch.
+    pub async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<Vec<u8>, ApiError> {
+        let body = serde_json::to_vec(body).map_err(|cause| ApiError::new(Failure::Other, cause))?;
+        self.send(method, path, &body).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<(), ApiError> {
+        self.send_twice(Method::DELETE, path).await.map(drop)
+    }
+
+    /// After a silence that may be a kubelet's: why the API server itself gives no answer, if it gives none.
+    pub async fn own_silence(&self) -> Option<ApiError> {
+        let unanswered = match timeout(PROBE_TIMEOUT, self.get_bytes("/version")).await {
+            Ok(answer) => answer
+                .err()
+                .filter(|error| matches!(error.failure, Failure::Unreachable | Failure::TimedOut))?,
+            Err(_) => ApiError::timed_out(&self.shared.identity.server, PROBE_TIMEOUT),
+        };
+        Some(ApiError { failure: Failure::Unreachable, ..unanswered })
+    }
+
+    pub(super) fn request_timeout(&self) -> Duration {
+        self.shared.timeout
+    }
+
+    pub(super) async fn get_bytes(&self, path: &str) -> Result<Vec<u8>, ApiError> {
+        self.send_twice(Method::GET, path).await
+    }
+
+    /// For requests that are safe to repeat: a pooled connection may have died unnoticed.
+    async fn send_twice(&self, method: Method, path: &str) -> Result<Vec<u8>, ApiError> {
+        match self.send(method.clone(), path, &[]).await {
+            Err(error) if error.failure == Failure::Unreachable => self.send(method, path, &[]).await,
+            answer => answer,
+        }
+    }
+
+    async fn send(&self, method: Method, path: &str, body: &[u8]) -> Result<Vec<u8>, ApiError> {
+        let (content, accept) = match method {
+            Method::PATCH => (
+                "application/merge-patch+json",
+                "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+            ),
+            _ => ("application/json", "*/*"),
+        };
+        let method = &method;
+        self.call(&format!("{method} {path}"), |client| async move {
+            let request = Request::builder().method(method).uri(path);
+            let request = request.header("content-type", content).header("accept", accept);
+            let request = request.body(body.to_vec().into()).map_err(kube::Error::HttpError)?;
+            let (head, body) = client.send(request).await?.into_parts();
+            // The API server passes on whatever a node sends.
+            let limit = if path.contains("/proxy/") { NODE_REPLY_LIMIT } else { usize::MAX };
+            let body = Limited::new(body, limit).collect().await.map_err(error::unread_body)?.to_bytes();
+            if head.status.is_success() { Ok(body.into()) } else { Err(error::refusal(&head, &body)) }
+        })
+        .await
+    }
+
+    async fn client(&self) -> Client {
+        let mut session = self.shared.session.lock().await;
+        // kube renews tokens by itself, but not a plugin's client certificate.
+        if session.client.valid_until().is_some_and(|end| end <= jiff::Timestamp::now()) {
+            self.renew(&mut session).await;
+        }
+        session.client.clone()
+    }
+
+    /// Runs the credential plugin again. If that fails, the old credentials get their 401.
+    async fn renew(&self, session: &mut Session) {
+        if session.renewed.is_some_and(|renewed| renewed.elapsed() < FRESH_CREDENTIALS) {
+            return;
+        }
+        let config = self.shared.config.clone();
+        let building = tokio::task::spawn_blocking(|| transport::client(config).ok());
+        if let Ok(Ok(Some(client))) = timeout(self.shared.timeout, building).await {
+            session.client = client;
+        }
+        session.renewed = Some(Instant::now());
+    }
+}
+
+pub(super) fn decode<T: DeserializeOwned>(path: &str, body: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(body).map_err(|cause| {
+        let path = path.split('?').next().unwrap_or(path);
+        ApiError::new(Failure::Other, format!("the reply to {path} is not what Kubernetes sends: {cause}"))
+    })
+}
+
+fn is_dns_label(name: &str) -> bool {
+    name.len() <= 63 && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+/// Makes any text one value of a URL's path or query.
+pub fn url_encode(text: &str) -> String {
+    let mut encoded = String::with_capacity(text.len());
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+            encoded.push(byte.into());
+        } else {
+            encoded.push_str(&format!("%{byte:02X}"));
+        }
+    }
+    encoded
+}

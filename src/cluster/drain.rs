@@ -1,0 +1,175 @@
+//! Empties a node as `kubectl drain` does, sparing our own Pod. The caller cordons it first.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::future::join_all;
+use http::Method;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::pods;
+use crate::cluster::{ApiError, Cluster, Failure, url_encode};
+use crate::record::workload::{DrainFate, DrainRules, Pod};
+
+const POLL: Duration = Duration::from_secs(1);
+const EVICTION_RETRY: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, Default)]
+pub struct DrainOptions {
+    /// Only where the restart would cost Pods.
+    pub when_needed: bool,
+    pub rules: DrainRules,
+    /// In seconds. Without it, each Pod's own.
+    pub grace_period: Option<u32>,
+    /// Without it, the drain waits for ever.
+    pub timeout: Option<Duration>,
+    pub pod_selector: Option<String>,
+    /// Deletes Pods, which no disruption budget stops.
+    pub disable_eviction: bool,
+    /// Passes over Pods that should have been gone this long ago.
+    pub skip_wait_for_delete: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DrainEvent {
+    Evicted {
+        pod: String,
+    },
+    /// Said once for each Pod and reason.
+    Blocked {
+        pod: String,
+        reason: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Drained {
+    pub evicted: Vec<String>,
+    /// Why the node is not empty.
+    pub failure: Option<String>,
+}
+
+impl Cluster {
+    /// Gives up early once `cancelled` says so.
+    pub async fn drain(
+        &self,
+        node: &str,
+        options: &DrainOptions,
+        cancelled: impl Fn() -> bool,
+        tell: impl Fn(DrainEvent),
+    ) -> Drained {
+        let mut drain = Drain { cluster: self, node, options, evicted: Vec::new(), blocked: BTreeMap::new() };
+        let failure = drain.run(cancelled, tell).await.err();
+        Drained { evicted: drain.evicted, failure }
+    }
+}
+
+struct Drain<'a> {
+    cluster: &'a Cluster,
+    node: &'a str,
+    options: &'a DrainOptions,
+    evicted: Vec<String>,
+    /// Why each Pod's last eviction was refused.
+    blocked: BTreeMap<String, String>,
+}
+
+impl Drain<'_> {
+    async fn run(&mut self, cancelled: impl Fn() -> bool, tell: impl Fn(DrainEvent)) -> Result<(), String> {
+        let started = Instant::now();
+        let mut left =
+            self.list().await.map_err(|error| format!("could not list the Pods to drain: {error}"))?;
+        let blockers = left.iter().filter_map(|pod| match pod.under_drain(self.options.rules) {
+            DrainFate::Blocks(why) => Some(format!("pod {pod} {why}")),
+            DrainFate::Stays | DrainFate::Goes => None,
+        });
+        let blockers: Vec<_> = blockers.collect();
+        if !blockers.is_empty() {
+            return Err(format!("the node cannot be drained: {}", blockers.join("; ")));
+        }
+        left.retain(|pod| pod.under_drain(self.options.rules) == DrainFate::Goes);
+
+        let mut next_attempt = started;
+        while !left.is_empty() {
+            if cancelled() {
+                return Err("the drain was interrupted".to_owned());
+            }
+            if Instant::now() >= next_attempt {
+                self.evict_all(&left, &tell).await?;
+                next_attempt = Instant::now() + EVICTION_RETRY;
+            }
+            sleep(POLL).await;
+            // A list that fails shows nothing gone. A Pod of the same name with a new UID is another Pod.
+            if let Ok(present) = self.list().await {
+                left.retain(|pod| present.iter().any(|other| other.uid == pod.uid));
+            }
+            if let Some(timeout) =
+                self.options.timeout.filter(|&limit| started.elapsed() >= limit && !left.is_empty())
+            {
+                let why = |pod: &Pod| match self.blocked.get(&pod.to_string()) {
+                    Some(reason) => format!("pod {pod}: {reason}"),
+                    None => format!("pod {pod} is still terminating"),
+                };
+                let reasons: Vec<_> = left.iter().map(why).collect();
+                return Err(format!("the drain timed out after {timeout:?}: {}", reasons.join("; ")));
+            }
+        }
+        Ok(())
+    }
+
+    async fn list(&self) -> Result<Vec<Pod>, ApiError> {
+        let selector = url_encode(self.options.pod_selector.as_deref().unwrap_or_default());
+        let path = format!("{}&labelSelector={selector}", pods::path(self.node));
+        let mut pods = self.cluster.list(&path, |pod| pods::trim(pod).pod).await?;
+        if let Some(patience) = self.options.skip_wait_for_delete {
+            let long_ago = jiff::Timestamp::now() - patience;
+            pods.retain(|pod| pod.deleted.is_none_or(|due| due > long_ago));
+        }
+        Ok(pods)
+    }
+
+    async fn evict_all(&mut self, pods: &[Pod], tell: impl Fn(DrainEvent)) -> Result<(), String> {
+        let pods: Vec<_> = pods.iter().filter(|pod| !self.evicted.contains(&pod.to_string())).collect();
+        let answers = join_all(pods.iter().map(|pod| self.evict(pod))).await;
+        let mut outcome = Ok(());
+        for (pod, answer) in pods.iter().map(ToString::to_string).zip(answers) {
+            match answer {
+                Ok(()) => {
+                    self.blocked.remove(&pod);
+                    self.evicted.push(pod.clone());
+                    tell(DrainEvent::Evicted { pod });
+                }
+                Err(error) if matches!(error.failure, Failure::NotFound | Failure::Conflict) => {}
+                Err(error) if may_pass(&error) => {
+                    if self.blocked.insert(pod.clone(), error.message.clone()).as_ref()
+                        != Some(&error.message)
+                    {
+                        tell(DrainEvent::Blocked { pod, reason: error.message });
+                    }
+                }
+                Err(error) => outcome = Err(format!("could not evict pod {pod}: {error}")),
+            }
+        }
+        outcome
+    }
+
+    async fn evict(&self, pod: &Pod) -> Result<(), ApiError> {
+        let options =
+            json!({"gracePeriodSeconds": self.options.grace_period, "preconditions": {"uid": pod.uid}});
+        let path =
+            format!("/api/v1/namespaces/{}/pods/{}", url_encode(&pod.namespace), url_encode(&pod.name));
+        if self.options.disable_eviction {
+            return self.cluster.write(Method::DELETE, &path, &options).await.map(drop);
+        }
+        let eviction = json!({
+            "apiVersion": "policy/v1", "kind": "Eviction",
+            "metadata": {"namespace": pod.namespace, "name": pod.name}, "deleteOptions": options,
+        });
+        self.cluster.write(Method::POST, &format!("{path}/eviction"), &eviction).await.map(drop)
+    }
+}
+
+fn may_pass(error: &ApiError) -> bool {
+    use Failure::{Busy, DisruptionBudget, NamespaceTerminating, TimedOut};
+    matches!(error.failure, DisruptionBudget | Busy(_) | TimedOut | NamespaceTerminating)
+}

@@ -1,0 +1,227 @@
+//! Why a request failed, in terms that a caller can act on.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use kube::client::AuthError;
+use kube::core::Status;
+
+use crate::error::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// No answer from the API server. It may still have acted.
+    Unreachable,
+    /// No answer in time. It may still have acted.
+    TimedOut,
+    Unauthorized,
+    /// By RBAC or by admission.
+    Forbidden,
+    NotFound,
+    AlreadyExists,
+    Conflict,
+    /// The server asks for this pause.
+    Busy(Duration),
+    /// An eviction that a PodDisruptionBudget does not allow now.
+    DisruptionBudget,
+    /// A ResourceQuota has no room now.
+    Quota,
+    NamespaceTerminating,
+    /// The API server answered, and the kubelet behind it did not.
+    KubeletUnreachable,
+    /// The request itself was refused: 400 or 422.
+    Invalid,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    pub failure: Failure,
+    pub message: String,
+}
+
+impl ApiError {
+    /// Whether it is about our access or our way to the API server, and so says nothing of any node.
+    pub fn is_ours(&self) -> bool {
+        use Failure::{Busy, Forbidden, Unauthorized, Unreachable};
+        matches!(self.failure, Unreachable | Unauthorized | Forbidden | Busy(_))
+    }
+
+    pub fn new(failure: Failure, message: impl Display) -> Self {
+        Self { failure, message: message.to_string() }
+    }
+
+    pub(super) fn timed_out(server: &str, limit: Duration) -> Self {
+        Self::new(Failure::TimedOut, format!("no answer from the API server at {server} within {limit:?}"))
+    }
+
+    pub(super) fn of(error: &kube::Error, server: &str) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::of_status(status),
+            kube::Error::HyperError(_) | kube::Error::Service(_) => match auth_error(error) {
+                Some(cause) => Self::new(Failure::Unauthorized, credentials(cause)),
+                None => Self::new(
+                    Failure::Unreachable,
+                    format!("could not reach the API server at {server}: {}", root_cause(error)),
+                ),
+            },
+            kube::Error::Auth(cause) => Self::new(Failure::Unauthorized, credentials(cause)),
+            other => Self::new(Failure::Other, other),
+        }
+    }
+
+    fn of_status(status: &Status) -> Self {
+        let details = status.details.as_ref();
+        let cause = |reason: &str| details?.causes.iter().find(|cause| cause.reason == reason);
+        // The server names a budget only among the causes of its refusal.
+        if let Some(budget) = cause("DisruptionBudget") {
+            return Self::new(Failure::DisruptionBudget, &budget.message);
+        }
+        let failure = match status.code {
+            401 => return Self::new(Failure::Unauthorized, "the API server did not accept the credentials"),
+            403 if cause("NamespaceTerminating").is_some() => Failure::NamespaceTerminating,
+            403 if status.message.contains("exceeded quota") => Failure::Quota,
+            // A kubelet's own refusal of the API server passes through with its status.
+            403 if status.message.starts_with("Forbidden (user=") => Failure::KubeletUnreachable,
+            403 => Failure::Forbidden,
+            404 => Failure::NotFound,
+            409 if status.reason == "AlreadyExists" => Failure::AlreadyExists,
+            409 => Failure::Conflict,
+            400 | 422 => Failure::Invalid,
+            429 => Failure::Busy(Duration::from_secs(
+                details.map_or(0, |it| it.retry_after_seconds).max(1).into(),
+            )),
+            _ if blames_kubelet(&status.message) => Failure::KubeletUnreachable,
+            // A load balancer with nothing behind it.
+            502..=504 => Failure::Unreachable,
+            _ => Failure::Other,
+        };
+        match status.message.trim() {
+            "" => Self::new(failure, format!("the API server answered with status {}", status.code)),
+            message => Self::new(failure, message),
+        }
+    }
+}
+
+/// How the API server words it when it cannot get through to a kubelet.
+fn blames_kubelet(message: &str) -> bool {
+    [
+        "error trying to reach service",
+        "error dialing backend",
+        "error sending request",
+        "no preferred addresses found",
+        "Debug endpoints are disabled",
+    ]
+    .iter()
+    .any(|words| message.contains(words))
+}
+
+impl From<ApiError> for Error {
+    fn from(error: ApiError) -> Self {
+        let hint = match error.failure {
+            _ if error.message.contains("CaUsedAsEndEntity") || error.message.contains("UnknownIssuer") => {
+                "the kubeconfig must name the authority that signed the server's certificate, not the certificate itself"
+            }
+            Failure::Unreachable => "check the context and the way to it: kubectl cluster-info",
+            Failure::TimedOut => "check the way to the server, or wait longer with --request-timeout",
+            Failure::Unauthorized => "log in again, then check with: kubectl auth whoami",
+            Failure::Forbidden => {
+                "see what is missing, and the roles that grant it: kubectl kubeletcfg doctor"
+            }
+            Failure::Busy(_) => {
+                "the API server is overloaded; try again later, or with a lower --concurrency"
+            }
+            _ => return Self::new(error.message),
+        };
+        Self::new(error.message).hint(hint)
+    }
+}
+
+/// An unsuccessful response, with the `Retry-After` that kube would drop.
+pub(super) fn refusal(head: &http::response::Parts, body: &[u8]) -> kube::Error {
+    let mut status = serde_json::from_slice::<Status>(body).unwrap_or_else(|_| {
+        let text: String = String::from_utf8_lossy(body).chars().take(300).collect();
+        Status::failure(&text, "")
+    });
+    status.code = head.status.as_u16();
+    let retry_after = head.headers.get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok());
+    if let Some(seconds) = retry_after.and_then(|value| value.parse::<u32>().ok()) {
+        let details = serde_json::json!({"retryAfterSeconds": seconds});
+        status.details = status.details.take().or_else(|| serde_json::from_value(details).ok());
+    }
+    kube::Error::Api(Box::new(status))
+}
+
+pub(super) fn unread_body(cause: Box<dyn std::error::Error + Send + Sync>) -> kube::Error {
+    if cause.is::<http_body_util::LengthLimitError>() {
+        kube::Error::Api(Box::new(Status::failure("the kubelet's reply is larger than 16 MiB", "")))
+    } else {
+        kube::Error::Service(cause)
+    }
+}
+
+/// Why no client could be built from this configuration.
+pub(super) fn unusable(cause: &kube::Error, config: &kube::Config) -> Error {
+    match cause {
+        kube::Error::Auth(cause) => {
+            let install_hint = config.auth_info.exec.as_ref().and_then(|exec| exec.install_hint.as_deref());
+            Error::new(credentials(cause)).hint(match (cause, install_hint) {
+                (AuthError::AuthExecStart(_), Some(hint)) => hint.trim(),
+                _ => "log in again, then check with: kubectl auth whoami",
+            })
+        }
+        kube::Error::RustlsTls(_) => Error::new(format!("could not set up TLS: {}", root_cause(cause)))
+            .hint("check the client certificate and key; an X.509 v1 certificate must be reissued as v3"),
+        _ => Error::new(format!("could not set up the connection: {cause}"))
+            .hint("check the kubeconfig and the proxy settings"),
+    }
+}
+
+/// kube's own messages would quote a plugin's output, which can hold a secret.
+fn credentials(cause: &AuthError) -> String {
+    match cause {
+        AuthError::AuthExecRun { out, .. } => format!("the credential plugin failed ({})", out.status),
+        AuthError::AuthExecParse(_) => "the credential plugin printed no valid credential".to_owned(),
+        AuthError::AuthExecStart(cause) => format!("could not start the credential plugin: {cause}"),
+        other => format!("could not get credentials: {other}"),
+    }
+}
+
+type Cause = dyn std::error::Error + 'static;
+
+fn causes(error: &Cause) -> impl Iterator<Item = &Cause> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+fn auth_error(error: &kube::Error) -> Option<&AuthError> {
+    causes(error).find_map(|cause| cause.downcast_ref())
+}
+
+fn root_cause(error: &kube::Error) -> &Cause {
+    causes(error).last().unwrap_or(error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failure(code: u16, retry_after: &str, body: &str) -> Failure {
+        let response = http::Response::builder().status(code).header("retry-after", retry_after).body(());
+        ApiError::of(&refusal(&response.unwrap().into_parts().0, body.as_bytes()), "").failure
+    }
+
+    #[test]
+    fn a_busy_server_and_a_budget_share_a_status_but_not_a_meaning() {
+        assert_eq!(failure(429, "7", "Too many requests"), Failure::Busy(Duration::from_secs(7)));
+        let budget = r#"{"message":"no","details":{"causes":[{"reason":"DisruptionBudget"}]}}"#;
+        assert_eq!(failure(429, "", budget), Failure::DisruptionBudget);
+    }
+
+    #[test]
+    fn a_dead_kubelet_is_not_a_dead_api_server() {
+        let proxied = r#"{"message":"error trying to reach service: connection refused"}"#;
+        assert_eq!(failure(503, "", proxied), Failure::KubeletUnreachable);
+        assert_eq!(failure(503, "", "<html>no healthy upstream</html>"), Failure::Unreachable);
+    }
+}

@@ -1,0 +1,63 @@
+//! Events: ours on a Node, and the kubelets' warnings about Pods.
+
+use k8s_openapi::api::core::v1::Event;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::client::{Cluster, url_encode};
+use super::error::ApiError;
+use crate::record::change::{Outcome, Summary};
+use crate::record::workload::Warning;
+
+impl Cluster {
+    /// What the kubelet of `node` has said against Pods, which may be gone. `pod` is a namespace and a UID.
+    pub async fn warnings(&self, node: &str, pod: Option<(&str, &str)>) -> Result<Vec<Warning>, ApiError> {
+        let (place, subject) = match pod {
+            Some((namespace, uid)) => {
+                (format!("/namespaces/{}", url_encode(namespace)), format!("uid={uid}"))
+            }
+            None => (String::new(), "kind=Pod".to_owned()),
+        };
+        let fields = url_encode(&format!("involvedObject.{subject},type=Warning,source=kubelet"));
+        let warning = |event: Event| {
+            let pod = event.involved_object;
+            event.source?.host.filter(|host| host == node)?;
+            Some(Warning {
+                uid: pod.uid?,
+                pod: format!("{}/{}", pod.namespace?, pod.name?),
+                at: event.last_timestamp.map(|time| time.0),
+                reason: event.reason.unwrap_or_default(),
+                message: event.message.unwrap_or_default(),
+            })
+        };
+        let warnings = self.list(&format!("/api/v1{place}/events?fieldSelector={fields}"), warning).await?;
+        Ok(warnings.into_iter().flatten().collect())
+    }
+
+    /// Shows in `kubectl describe node`.
+    pub async fn announce(&self, summary: &Summary, node_uid: &str) -> Result<(), ApiError> {
+        let (kind, reason) = match summary.outcome {
+            None => ("Normal", "KubeletConfigChangeStarted"),
+            Some(Outcome::RolledBack) => ("Warning", "KubeletConfigRolledBack"),
+            Some(outcome) if outcome.needs_attention() => ("Warning", "KubeletConfigNotVerified"),
+            Some(Outcome::NotStarted) => ("Normal", "KubeletConfigChangeCalledOff"),
+            Some(_) => ("Normal", "KubeletConfigVerified"),
+        };
+        let what = summary.title();
+        let message = summary.reason.as_ref().map_or(what.clone(), |reason| format!("{what}: {reason}"));
+        let now = jiff::Timestamp::now();
+        let event = json!({
+            "metadata": {"generateName": "kubeletcfg."},
+            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": summary.node, "uid": node_uid},
+            "type": kind,
+            "reason": reason,
+            "message": message.chars().take(1000).collect::<String>(),
+            "source": {"component": "kubeletcfg"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        // The API server takes Events about a Node only in this namespace.
+        self.post::<IgnoredAny>("/api/v1/namespaces/default/events", &event).await.map(drop)
+    }
+}

@@ -1,0 +1,200 @@
+//! One rollout at a time, by a Lease that names its holder.
+//!
+//! The holder's clock is not trusted: a Lease has expired only once we have watched it stand still.
+
+use std::time::Duration;
+
+use http::Method;
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use serde_json::json;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::client::Cluster;
+use super::error::{ApiError, Failure};
+use crate::record::change::Kind;
+
+const NAME: &str = "kubeletcfg-rollout";
+const KIND: &str = "kubeletcfg.io/kind";
+const DURATION: Duration = Duration::from_secs(15);
+const RENEWAL: Duration = Duration::from_secs(2);
+/// Long enough to see a live holder renew, however wrong its clock is.
+const SHORTEST_WATCH: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(500);
+
+pub enum Claim {
+    /// `from` held it before, and did not give it up.
+    Won {
+        lease: RolloutLease,
+        from: Option<String>,
+    },
+    HeldBy(String),
+}
+
+/// Renews itself until it is released or lost.
+pub struct RolloutLease {
+    holder: Holder,
+    stop: oneshot::Sender<()>,
+    keeper: JoinHandle<()>,
+}
+
+#[derive(Clone)]
+struct Holder {
+    cluster: Cluster,
+    name: String,
+    kind: Kind,
+}
+
+impl RolloutLease {
+    /// `name` must be unique to this run. `watching` is told of a holder that we have to wait on, and
+    /// `on_loss` why the Lease is no longer ours.
+    pub async fn claim(
+        cluster: &Cluster,
+        name: String,
+        kind: Kind,
+        watching: impl Fn(&str),
+        on_loss: impl FnOnce(String) + Send + 'static,
+    ) -> Result<Claim, ApiError> {
+        let holder = Holder { cluster: cluster.clone(), name, kind };
+        let mut watched: Option<(Lease, Instant)> = None;
+        loop {
+            let found = holder.read().await?;
+            let rival = found.as_ref().and_then(holder_of).filter(|rival| *rival != holder.name);
+            if let Some((found, rival)) =
+                found.as_ref().zip(rival.as_ref()).filter(|(it, _)| !outranks(kind, it))
+            {
+                let (first, expiry) = watched.get_or_insert_with(|| {
+                    watching(rival);
+                    (found.clone(), Instant::now() + time_left(found))
+                });
+                if first.spec != found.spec {
+                    return Ok(Claim::HeldBy(rival.clone()));
+                }
+                if Instant::now() < *expiry {
+                    sleep(POLL).await;
+                    continue;
+                }
+            }
+            match holder.write(found.as_ref()).await {
+                Ok(()) => return Ok(Claim::Won { lease: Self::keep(holder, on_loss), from: rival }),
+                Err(error) if matches!(error.failure, Failure::Conflict | Failure::AlreadyExists) => {
+                    sleep(POLL.mul_f64(fastrand::f64())).await;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Why the Lease is not known to be ours at this instant. A renewal would tell only seconds later.
+    pub async fn doubt(&self) -> Option<String> {
+        match self.holder.read().await {
+            Ok(lease) => self.holder.own(lease).err(),
+            Err(error) => Some(format!("the rollout's Lease could not be read: {error}")),
+        }
+    }
+
+    /// If the server cannot be told, the Lease expires by itself.
+    pub async fn release(self) {
+        drop(self.stop);
+        let _ = self.keeper.await;
+    }
+
+    fn keep(holder: Holder, on_loss: impl FnOnce(String) + Send + 'static) -> Self {
+        let ((stop, stopped), ours) = (oneshot::channel(), holder.clone());
+        let keeper = tokio::spawn(async move {
+            ours.renew_until(stopped).await.unwrap_or_else(on_loss);
+            let _ = timeout(SHORTEST_WATCH, ours.give_up()).await;
+        });
+        Self { holder, stop, keeper }
+    }
+}
+
+impl Holder {
+    async fn renew_until(&self, mut stopped: oneshot::Receiver<()>) -> Result<(), String> {
+        let mut renewed = Instant::now();
+        while timeout(RENEWAL, &mut stopped).await.is_err() {
+            let asked = Instant::now();
+            // Give up a little before anybody else may take over.
+            let renewal = timeout_at(renewed + DURATION - RENEWAL, self.renew()).await;
+            match renewal.map_err(|_| "the rollout's Lease could not be renewed in time")? {
+                Ok(kept) => renewed = kept.map(|()| asked)?,
+                Err(_) if renewed.elapsed() < DURATION - 2 * RENEWAL => {}
+                Err(error) => return Err(format!("the rollout's Lease could not be renewed: {error}")),
+            }
+        }
+        Ok(())
+    }
+
+    async fn renew(&self) -> Result<Result<(), String>, ApiError> {
+        match self.own(self.read().await?) {
+            Ok(lease) => self.write(Some(&lease)).await.map(Ok),
+            Err(lost) => Ok(Err(lost)),
+        }
+    }
+
+    /// The Lease if it is ours, and otherwise what became of it.
+    fn own(&self, lease: Option<Lease>) -> Result<Lease, String> {
+        let lease = lease.ok_or("the rollout's Lease was deleted")?;
+        match holder_of(&lease) {
+            Some(current) if current == self.name => Ok(lease),
+            other => Err(format!("{} took over the rollout's Lease", other.as_deref().unwrap_or("somebody"))),
+        }
+    }
+
+    async fn give_up(&self) -> Result<(), ApiError> {
+        let Ok(lease) = self.own(self.read().await?) else { return Ok(()) };
+        let unchanged = json!({"preconditions": {"resourceVersion": lease.metadata.resource_version}});
+        self.cluster.write(Method::DELETE, &format!("{}/{NAME}", self.leases()), &unchanged).await.map(drop)
+    }
+
+    async fn read(&self) -> Result<Option<Lease>, ApiError> {
+        self.cluster.get_if_any(&format!("{}/{NAME}", self.leases())).await
+    }
+
+    /// Succeeds only if the Lease is still `found`.
+    async fn write(&self, found: Option<&Lease>) -> Result<(), ApiError> {
+        let now = MicroTime(Timestamp::now());
+        let ours = found.filter(|found| holder_of(found).as_ref() == Some(&self.name));
+        let lease = json!({
+            "metadata": {
+                "name": NAME,
+                "labels": {"app.kubernetes.io/managed-by": "kubeletcfg", KIND: self.kind},
+                "resourceVersion": found.and_then(|found| found.metadata.resource_version.as_ref()),
+            },
+            "spec": {
+                "holderIdentity": self.name,
+                "leaseDurationSeconds": DURATION.as_secs(),
+                "acquireTime": ours.and_then(|ours| ours.spec.as_ref()?.acquire_time.as_ref()).unwrap_or(&now),
+                "renewTime": now,
+            },
+        });
+        match found {
+            Some(_) => self.cluster.write(Method::PUT, &format!("{}/{NAME}", self.leases()), &lease).await,
+            None => self.cluster.write(Method::POST, &self.leases(), &lease).await,
+        }
+        .map(drop)
+    }
+
+    fn leases(&self) -> String {
+        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", self.cluster.namespace())
+    }
+}
+
+/// A rollback takes the Lease from any live holder that does not say that it is a rollback too.
+fn outranks(kind: Kind, held: &Lease) -> bool {
+    kind == Kind::Rollback
+        && held.metadata.labels.as_ref().and_then(|labels| labels.get(KIND)) != Some(&kind.to_string())
+}
+
+fn holder_of(lease: &Lease) -> Option<String> {
+    lease.spec.as_ref()?.holder_identity.clone().filter(|holder| !holder.is_empty())
+}
+
+fn time_left(lease: &Lease) -> Duration {
+    let renewed = lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref());
+    let age = renewed.and_then(|renewed| Duration::try_from(Timestamp::now().duration_since(renewed.0)).ok());
+    DURATION.saturating_sub(age.unwrap_or_default()).max(SHORTEST_WATCH)
+}

@@ -1,0 +1,125 @@
+//! What we put on a Node: its last change, a cordon, and a hold on the autoscaler. The last two are set
+//! together with a mark, so that we undo only our own.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::client::{Cluster, url_encode};
+use super::error::{ApiError, Failure};
+use crate::record::change::{LAST_CHANGE, Summary};
+use crate::record::node::SCALE_DOWN_DISABLED;
+
+const CORDON_MARK: &str = "kubeletcfg.io/cordoned-by";
+const SCALE_DOWN_MARK: &str = "kubeletcfg.io/scale-down-disabled-by";
+const MANAGER: &str = "kubeletcfg";
+const ATTEMPTS: usize = 8;
+
+/// What a Node has of ours at one instant.
+#[derive(Debug, Default)]
+pub struct Marks {
+    pub last_change: Option<Summary>,
+    /// The operation that cordoned it, if the cordon is ours.
+    pub cordoned_by: Option<String>,
+}
+
+/// What the end of a change does to its Node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Closing {
+    /// Another operation has taken the node, and whatever is on it is now that one's.
+    LeaveAlone,
+    KeepCordon,
+    Uncordon,
+    NoCordon,
+}
+
+impl Cluster {
+    pub async fn annotate(&self, summary: &Summary) -> Result<(), ApiError> {
+        let patch = json!({"metadata": {"annotations": {LAST_CHANGE: json!(summary).to_string()}}});
+        self.write(Method::PATCH, &path(&summary.node), &patch).await.map(drop)
+    }
+
+    /// Keeps the cluster autoscaler away unless somebody has said either way, and cordons the node if
+    /// asked. Returns whether a cordon is ours: one that somebody else set is left as it is.
+    pub async fn hold(&self, node: &str, operation: &str, cordon: bool) -> Result<bool, ApiError> {
+        self.amend(node, |node, patch| {
+            if annotation(node, SCALE_DOWN_DISABLED).is_none() {
+                patch["metadata"]["annotations"] =
+                    json!({SCALE_DOWN_DISABLED: "true", SCALE_DOWN_MARK: operation});
+            }
+            let is_ours = !is_cordoned(node) || cordoned_by(node).is_some();
+            if cordon && !is_cordoned(node) {
+                patch["metadata"]["annotations"][CORDON_MARK] = json!(operation);
+                patch["spec"] = json!({"unschedulable": true});
+            }
+            is_ours
+        })
+        .await
+    }
+
+    /// Undoes [`Self::hold`], of this run or an earlier one, as far as `decide` says, and writes `summary`.
+    pub async fn close(
+        &self,
+        node: &str,
+        summary: Option<&Summary>,
+        decide: impl Fn(&Marks) -> Closing,
+    ) -> Result<Closing, ApiError> {
+        self.amend(node, |node, patch| {
+            let last_change =
+                annotation(node, LAST_CHANGE).and_then(|json| Summary::open(json.as_bytes()).ok());
+            let closing = decide(&Marks { last_change, cordoned_by: cordoned_by(node) });
+            let mut annotate = |key: &str, value: Value| patch["metadata"]["annotations"][key] = value;
+            if closing == Closing::LeaveAlone {
+                return closing;
+            }
+            if let Some(summary) = summary {
+                annotate(LAST_CHANGE, json!(summary).to_string().into());
+            }
+            if annotation(node, SCALE_DOWN_MARK).is_some() {
+                [SCALE_DOWN_DISABLED, SCALE_DOWN_MARK].into_iter().for_each(|key| annotate(key, Value::Null));
+            }
+            if closing == Closing::Uncordon {
+                annotate(CORDON_MARK, Value::Null);
+                patch["spec"] = json!({"unschedulable": null});
+            }
+            closing
+        })
+        .await
+    }
+
+    /// Applies the patch that `decide` fills in, but only to the very Node that it saw.
+    async fn amend<T>(&self, name: &str, decide: impl Fn(&Value, &mut Value) -> T) -> Result<T, ApiError> {
+        let mut attempts = 1..ATTEMPTS;
+        loop {
+            let (node, mut patch) = (self.get::<Value>(&path(name)).await?, Value::Null);
+            let answer = decide(&node, &mut patch);
+            if patch.is_null() {
+                return Ok(answer);
+            }
+            patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"].clone();
+            match self.write(Method::PATCH, &format!("{}?fieldManager={MANAGER}", path(name)), &patch).await {
+                Err(error) if error.failure == Failure::Conflict && attempts.next().is_some() => {}
+                result => return result.map(|_| answer),
+            }
+        }
+    }
+}
+
+fn path(node: &str) -> String {
+    format!("/api/v1/nodes/{}", url_encode(node))
+}
+
+fn annotation<'a>(node: &'a Value, key: &str) -> Option<&'a str> {
+    node["metadata"]["annotations"][key].as_str()
+}
+
+fn is_cordoned(node: &Value) -> bool {
+    node["spec"]["unschedulable"] == true
+}
+
+/// Our mark outlives `kubectl uncordon`. If somebody has cordoned the node since, the field is theirs.
+fn cordoned_by(node: &Value) -> Option<String> {
+    let set_by_another = (node["metadata"]["managedFields"].as_array().into_iter().flatten()).any(|entry| {
+        entry["manager"] != MANAGER && entry.pointer("/fieldsV1/f:spec/f:unschedulable").is_some()
+    });
+    annotation(node, CORDON_MARK).filter(|_| is_cordoned(node) && !set_by_another).map(str::to_owned)
+}

@@ -1,0 +1,275 @@
+//! Trims a Pod object to what a forecast needs. The rest of it is never built.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::cluster::url_encode;
+use crate::kubelet::Quantity;
+use crate::record::workload::{Owner, Phase, Placement, Pod, Requests, Term, Toleration};
+
+const CRITICAL_PRIORITY: i64 = 2_000_000_000;
+
+type Amounts = BTreeMap<String, String>;
+
+pub struct Listed {
+    pub pod: Pod,
+    pub node: String,
+    /// Every name under which it refers to an image.
+    pub images: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Object {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    namespace: String,
+    name: String,
+    uid: String,
+    creation_timestamp: Option<Timestamp>,
+    deletion_timestamp: Option<Timestamp>,
+    labels: Marks,
+    annotations: Marks,
+    owner_references: Vec<OwnerReference>,
+}
+
+#[derive(Default, Deserialize)]
+struct Marks {
+    #[serde(rename = "app.kubernetes.io/managed-by")]
+    managed_by: Option<String>,
+    #[serde(rename = "kubernetes.io/config.mirror")]
+    mirror: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OwnerReference {
+    kind: String,
+    controller: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: String,
+    priority: i64,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    resources: Resources,
+    overhead: Amounts,
+    resource_claims: Vec<IgnoredAny>,
+    volumes: Vec<Volume>,
+    node_selector: BTreeMap<String, String>,
+    affinity: Affinity,
+    tolerations: Vec<Toleration>,
+    security_context: SecurityContext,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: String,
+    resources: Resources,
+    restart_policy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    requests: Amounts,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Volume {
+    empty_dir: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: NodeAffinity,
+}
+
+#[derive(Default, Deserialize)]
+struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<NodeSelector>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeSelector {
+    node_selector_terms: Vec<Term>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SecurityContext {
+    sysctls: Vec<Sysctl>,
+}
+
+#[derive(Deserialize)]
+struct Sysctl {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: Phase,
+    reason: String,
+    message: String,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: String,
+    image: String,
+    #[serde(rename = "imageID")]
+    image_id: String,
+    allocated_resources: Option<Amounts>,
+}
+
+pub fn path(node: &str) -> String {
+    format!("/api/v1/pods?fieldSelector={}", url_encode(&format!("spec.nodeName={node}")))
+}
+
+pub fn trim(object: Object) -> Listed {
+    let requests = Requests {
+        cpu_millis: object.request("cpu").millis(),
+        memory: object.request("memory").units(),
+        ephemeral_storage: object.request("ephemeral-storage").units(),
+    };
+    let owner = object.metadata.owner();
+    let Object { metadata, mut spec, status } = object;
+    let mut resources =
+        spec.containers.iter().chain(&spec.init_containers).flat_map(|it| it.resources.requests.keys());
+    spec.tolerations.retain(|toleration| {
+        matches!(toleration.effect.as_str(), "" | "NoExecute")
+            && !Toleration::UNIVERSAL.contains(&&*toleration.key)
+    });
+    let pod = Pod {
+        namespace: metadata.namespace,
+        name: metadata.name,
+        uid: metadata.uid,
+        created: metadata.creation_timestamp.unwrap_or_default(),
+        phase: status.phase,
+        reason: status.reason,
+        message: status.message,
+        deleted: metadata.deletion_timestamp,
+        owner,
+        requests,
+        critical: owner == Owner::Node || spec.priority >= CRITICAL_PRIORITY,
+        has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
+        has_devices: resources.any(|name| name.contains('/')) || !spec.resource_claims.is_empty(),
+        placement: Placement {
+            node_selector: spec.node_selector.into_iter().collect(),
+            affinity: spec.affinity.node_affinity.required.map(|required| required.node_selector_terms),
+            tolerations: spec.tolerations,
+            sysctls: spec.security_context.sysctls.into_iter().map(|sysctl| sysctl.name).collect(),
+        },
+    };
+    let statuses = status.container_statuses.into_iter().chain(status.init_container_statuses);
+    Listed { pod, node: spec.node_name, images: statuses.flat_map(|it| [it.image, it.image_id]).collect() }
+}
+
+impl Metadata {
+    fn owner(&self) -> Owner {
+        match self.owner_references.iter().find(|owner| owner.controller) {
+            _ if self.annotations.mirror.is_some() => Owner::Node,
+            Some(owner) if owner.kind == "DaemonSet" => Owner::DaemonSet,
+            Some(_) => Owner::Controller,
+            None if self.labels.managed_by.as_deref() == Some("kubeletcfg") => Owner::Plugin,
+            None => Owner::None,
+        }
+    }
+}
+
+impl Object {
+    /// The most that the Pod needs at one time. Sidecars keep running beside all that start after them.
+    fn request(&self, resource: &str) -> Quantity {
+        let amount = |amounts: &Amounts| amounts.get(resource).and_then(|text| text.parse::<Quantity>().ok());
+        let of = |container: &Container| amount(self.granted(container)).unwrap_or_default();
+        let (mut sidecars, mut starting) = (Quantity::ZERO, Quantity::ZERO);
+        for container in &self.spec.init_containers {
+            starting = starting.max(sidecars + of(container));
+            if container.restart_policy == "Always" {
+                sidecars = sidecars + of(container);
+            }
+        }
+        let running = sidecars + self.spec.containers.iter().map(of).sum();
+        amount(&self.spec.resources.requests).unwrap_or(running.max(starting))
+            + amount(&self.spec.overhead).unwrap_or_default()
+    }
+
+    /// A resize that the kubelet has not granted yet does not count when it admits the Pod again.
+    fn granted<'a>(&'a self, container: &'a Container) -> &'a Amounts {
+        let mut statuses = self.status.container_statuses.iter().chain(&self.status.init_container_statuses);
+        let status = statuses.find(|status| status.name == container.name);
+        status.and_then(|status| status.allocated_resources.as_ref()).unwrap_or(&container.resources.requests)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn pod(object: Value) -> Pod {
+        trim(serde_json::from_value(object).unwrap()).pod
+    }
+
+    fn container(name: &str, cpu: &str) -> Value {
+        json!({"name": name, "resources": {"requests": {"cpu": cpu}}})
+    }
+
+    #[test]
+    fn requests_count_init_containers_sidecars_overhead_and_the_pod_level() {
+        let cpu = |spec: &Value| pod(json!({"spec": spec})).requests.cpu_millis;
+        let mut spec = json!({"containers": [container("a", "100m"), container("b", "0.2")]});
+        assert_eq!(cpu(&spec), 300);
+        spec["initContainers"] = json!([container("first", "250m"), container("last", "400m")]);
+        assert_eq!(cpu(&spec), 400);
+        spec["initContainers"][0]["restartPolicy"] = json!("Always");
+        assert_eq!(cpu(&spec), 650);
+        spec["initContainers"][1] = container("last", "10m");
+        assert_eq!(cpu(&spec), 550);
+        spec["overhead"] = json!({"cpu": "5m"});
+        assert_eq!(cpu(&spec), 555);
+        spec["resources"] = json!({"requests": {"cpu": "2"}});
+        assert_eq!(cpu(&spec), 2005);
+    }
+
+    #[test]
+    fn a_resize_counts_once_it_is_granted() {
+        let status = json!({"containerStatuses": [{"name": "a", "allocatedResources": {"cpu": "1"}}]});
+        let resized = pod(json!({"spec": {"containers": [container("a", "8")]}, "status": status}));
+        assert_eq!(resized.requests.cpu_millis, 1000);
+    }
+
+    #[test]
+    fn owners_are_told_apart() {
+        let owner = |metadata: Value| pod(json!({"metadata": metadata})).owner;
+        let ours = json!({"app.kubernetes.io/managed-by": "kubeletcfg"});
+        let owned = |kind: &str| json!([{"kind": kind, "controller": true}]);
+        assert_eq!(owner(json!({"labels": ours})), Owner::Plugin);
+        assert_eq!(owner(json!({"labels": ours, "ownerReferences": owned("Job")})), Owner::Controller);
+        assert_eq!(owner(json!({"ownerReferences": owned("DaemonSet")})), Owner::DaemonSet);
+        assert_eq!(owner(json!({"annotations": {"kubernetes.io/config.mirror": "1f"}})), Owner::Node);
+        assert_eq!(owner(json!({"ownerReferences": [{"kind": "ConfigMap"}]})), Owner::None);
+    }
+}

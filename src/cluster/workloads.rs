@@ -1,0 +1,71 @@
+//! A node's Pods, usage and images, as a forecast needs them.
+
+use std::collections::{BTreeMap, HashSet};
+
+use futures::{StreamExt, stream};
+use serde::Deserialize;
+
+use super::client::{Cluster, url_encode};
+use super::error::ApiError;
+use super::pods::{self, Listed};
+use crate::record::reading::Reading;
+use crate::record::workload::{Pod, Workloads};
+
+/// For more nodes than this, one pass over all Pods costs the API server less than a query for each.
+const FEW_NODES: usize = 20;
+const CONCURRENT_NODES: usize = 16;
+
+impl Cluster {
+    /// Every Pod that is bound to this node, finished ones included.
+    pub async fn pods(&self, node: &str) -> Result<Vec<Pod>, ApiError> {
+        self.list(&pods::path(node), |pod| pods::trim(pod).pod).await
+    }
+
+    pub async fn workloads(&self, node: &str) -> Workloads {
+        let pods = self.list(&pods::path(node), pods::trim).await;
+        self.workloads_with(node, pods).await
+    }
+
+    /// The workloads of each of these nodes, in their order.
+    pub async fn workloads_of(&self, nodes: &[&str]) -> Vec<Workloads> {
+        if nodes.len() <= FEW_NODES {
+            return futures::future::join_all(nodes.iter().map(|node| self.workloads(node))).await;
+        }
+        let mut by_node = self.list("/api/v1/pods", pods::trim).await.map(|all| {
+            let mut by_node = BTreeMap::<String, Vec<Listed>>::new();
+            for listed in all {
+                by_node.entry(listed.node.clone()).or_default().push(listed);
+            }
+            by_node
+        });
+        let readings: Vec<_> = (nodes.iter())
+            .map(|&node| {
+                let pods = by_node.as_mut().map(|by_node| by_node.remove(node).unwrap_or_default());
+                self.workloads_with(node, pods.map_err(|error| error.clone()))
+            })
+            .collect();
+        stream::iter(readings).buffered(CONCURRENT_NODES).collect().await
+    }
+
+    async fn workloads_with(&self, node: &str, pods: Result<Vec<Listed>, ApiError>) -> Workloads {
+        let unused_images = async { self.unused_images(node, pods.as_ref().map_err(Clone::clone)?).await };
+        let (usage, unused_images) = tokio::join!(self.usage(node), unused_images);
+        let pods = pods.map(|pods| pods.into_iter().map(|listed| listed.pod).collect());
+        Workloads { pods: Reading::from(pods), usage: usage.into(), unused_images: unused_images.into() }
+    }
+
+    async fn unused_images(&self, node: &str, pods: &[Listed]) -> Result<Vec<String>, ApiError> {
+        #[derive(Deserialize)]
+        struct Node {
+            #[serde(default)]
+            status: k8s_openapi::api::core::v1::NodeStatus,
+        }
+        let node: Node = self.get(&format!("/api/v1/nodes/{}", url_encode(node))).await?;
+        let used: HashSet<&String> = pods.iter().flat_map(|pod| &pod.images).collect();
+        // Runtimes pin the sandbox image.
+        let kept = |name: &String| used.contains(name) || name.contains("/pause:");
+        let images = node.status.images.into_iter().flatten().filter_map(|image| image.names);
+        let unused = images.filter(|names| !names.iter().any(kept));
+        Ok(unused.filter_map(|names| names.into_iter().min_by_key(|name| name.contains('@'))).collect())
+    }
+}

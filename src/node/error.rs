@@ -1,0 +1,125 @@
+//! Why a script's reply was not seen.
+
+use std::time::Duration;
+
+use crate::cluster::{ApiError, Failure};
+use crate::record::node::KUBELET_SILENT;
+
+/// After any of these but `Refused`, `ImagePull` and `Unsupported`, the script may have run.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ExecError {
+    #[error("{0}")]
+    ApiUnreachable(String),
+    /// By authentication, RBAC or admission.
+    #[error("{0}")]
+    Refused(String),
+    /// The Pod is there, and its container is not, or not yet.
+    #[error("the debug Pod is not running: {0}")]
+    NoContainer(String),
+    /// Deleted, ended, or rejected by the kubelet.
+    #[error("the debug Pod is not running: {0}")]
+    PodGone(String),
+    #[error("{KUBELET_SILENT}: {0}")]
+    KubeletUnreachable(String),
+    /// Nothing listens on the kubelet's port.
+    #[error("{KUBELET_SILENT}: {0}")]
+    KubeletRefused(String),
+    #[error("the debug Pod's image cannot be pulled: {0}")]
+    ImagePull(String),
+    /// The container runtime, or the shell that it should have started.
+    #[error("exec failed: {0}")]
+    Runtime(String),
+    #[error("the exec stream was cut: {0}")]
+    StreamCut(String),
+    #[error("no reply from the debug Pod within {0:?}")]
+    TimedOut(Duration),
+    /// No debug Pod can run on this node, or it found no kubelet that we can read.
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+impl ExecError {
+    /// Whether it is about our access, our image or our way to the API server, and so says nothing of the node.
+    pub fn is_ours(&self) -> bool {
+        matches!(self, Self::ApiUnreachable(_) | Self::Refused(_) | Self::ImagePull(_))
+    }
+
+    pub fn kubelet_is_silent(&self) -> bool {
+        matches!(self, Self::KubeletUnreachable(_) | Self::KubeletRefused(_))
+    }
+
+    /// Sorts what the API server, the kubelet or the runtime said about an exec.
+    pub(super) fn of_message(message: &str) -> Self {
+        let message = message.trim_start_matches("Internal error occurred: ");
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+        let kind = if says(&NOT_RUNNING) {
+            Self::NoContainer
+        } else if says(&["rpc error", "error executing command"]) {
+            Self::Runtime
+        } else if says(&NO_KUBELET) {
+            if says(&["connection refused"]) { Self::KubeletRefused } else { Self::KubeletUnreachable }
+        } else {
+            Self::Runtime
+        };
+        kind(shorten(message))
+    }
+}
+
+/// Each of these proves that no process was started.
+const NOT_RUNNING: [&str; 8] = [
+    "container not found",
+    "pod does not exist",
+    "completed pod",
+    "CONTAINER_CREATED state",
+    "CONTAINER_EXITED state",
+    "container is not created or running",
+    "failed to find container",
+    "cannot exec in a stopped",
+];
+
+const NO_KUBELET: [&str; 7] = [
+    "error dialing backend",
+    "error sending request",
+    "no preferred addresses found",
+    "Debug endpoints are disabled",
+    "upgrade connection: Unauthorized",
+    "upgrade connection: Forbidden",
+    "tls: ",
+];
+
+/// The API server quotes the URL that it tried, and with it our whole prelude.
+fn shorten(message: &str) -> String {
+    match message.split_once("Post \"").and_then(|(_, rest)| rest.split_once("\": ")) {
+        Some((_, cause)) => cause.to_owned(),
+        None => message.trim().to_owned(),
+    }
+}
+
+impl From<ApiError> for ExecError {
+    fn from(error: ApiError) -> Self {
+        match error.failure {
+            Failure::Unreachable | Failure::TimedOut | Failure::Busy(_) => {
+                Self::ApiUnreachable(error.message)
+            }
+            Failure::Unauthorized | Failure::Forbidden => Self::Refused(error.message),
+            Failure::NotFound => Self::PodGone(error.message),
+            _ => Self::of_message(&error.message),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dead_kubelet_and_a_dead_runtime_are_told_apart() {
+        let kubelet = r#"Internal error occurred: error sending request: Post "https://10.0.0.2:10250/exec/a/b/c?command=sh": dial tcp 10.0.0.2:10250: connect: connection refused"#;
+        let refused = "dial tcp 10.0.0.2:10250: connect: connection refused";
+        assert_eq!(ExecError::of_message(kubelet), ExecError::KubeletRefused(refused.into()));
+        let runtime = "unable to upgrade connection: rpc error: code = Unavailable desc = dial unix: connection refused";
+        assert!(matches!(ExecError::of_message(runtime), ExecError::Runtime(_)));
+        let starting = r#"unable to upgrade connection: container not found ("debug")"#;
+        assert!(matches!(ExecError::of_message(starting), ExecError::NoContainer(_)));
+    }
+}

@@ -1,0 +1,139 @@
+//! Reads what the scripts answer.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::node::protocol::Reply;
+use crate::record::change::{
+    FileHash, History, HostView, Invocation, JOURNAL_FORMAT, Journal, Obstacle, Progress, Unreadable, Verdict,
+};
+use crate::record::node::Content;
+use crate::record::reading::Reading;
+
+/// A process's start time counts in hundredths of a second.
+const MILLIS_PER_TICK: u64 = 10;
+
+/// A starting kubelet logs `staticPodURLHeader` under each of these names.
+const SECRET_LINES: [&str; 3] = ["manifest-url-header", "staticPodURLHeader", "HTTP header"];
+
+/// Why a node did not take on an operation. Nothing of it is left there.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the file has been edited since the plan was made")]
+    Edited,
+    #[error("operation {0} has taken the node since the plan was made")]
+    Taken(String),
+    #[error("the change could not be staged: {0}")]
+    Unwritable(String),
+    #[error("the node has no {0}, which the guard needs")]
+    Missing(String),
+}
+
+pub fn staged(reply: &Reply) -> Result<Result<(), Refusal>, String> {
+    let Some(refusal) = reply.text("refusal") else { return Ok(Ok(())) };
+    let (word, detail) = refusal.split_once(' ').unwrap_or((&refusal, ""));
+    let detail = detail.lines().next().unwrap_or("a copy did not read back as it was written").to_owned();
+    Ok(Err(match word {
+        "edited" => Refusal::Edited,
+        "taken" => Refusal::Taken(detail),
+        "unwritable" => Refusal::Unwritable(detail),
+        "missing" => Refusal::Missing(detail),
+        _ => return Err(refusal),
+    }))
+}
+
+pub fn history(reply: &Reply) -> Result<History, Unreadable> {
+    let current = reply.text("current");
+    let format = reply.text("format").and_then(|format| format.parse().ok());
+    let journal = match (format, &current, reply.section("journal")) {
+        (Some(newer), ..) if newer > JOURNAL_FORMAT => Err(Unreadable::Newer(newer)),
+        (_, None, _) => Ok(Journal::default()),
+        (_, Some(_), Some(json)) => Journal::open(json),
+        (_, Some(current), None) => {
+            Err(Unreadable::Damaged(format!("operation {current} has no journal.json")))
+        }
+    }?;
+    let copies =
+        reply.sections.iter().filter(|(name, _)| name == "file").map(|(_, bytes)| Content::of(bytes));
+    Ok(History {
+        journal,
+        open: current.is_some() && reply.section("closed").is_none(),
+        current,
+        files: copies.map(|copy| (FileHash::from(&copy), copy)).collect(),
+    })
+}
+
+pub fn view(reply: &Reply) -> Result<HostView, String> {
+    let text = reply.text("view").ok_or("it has no view")?;
+    let facts: HashMap<&str, &str> = text.lines().filter_map(|line| line.split_once(' ')).collect();
+    let uptime = facts.get("uptime").and_then(|text| seconds(text)).ok_or("it has no uptime")?;
+    let now = facts.get("now").and_then(|text| moment(text)).ok_or("it has no time")?;
+    let hash = facts.get("file").and_then(|&hash| FileHash::try_from(hash.to_owned()).ok());
+    let started = facts.get("start-ticks").and_then(|ticks| ticks.parse::<u64>().ok());
+    let kubelet = facts.get("invocation").zip(started).map(|(&id, ticks)| Invocation {
+        id: id.to_owned(),
+        age: uptime.saturating_sub(Duration::from_millis(ticks.saturating_mul(MILLIS_PER_TICK))),
+    });
+    let log = reply.text("log").unwrap_or_default();
+    Ok(HostView {
+        now,
+        file: hash.map_or_else(|| Reading::Unknown("the file could not be read".to_owned()), Reading::Seen),
+        kubelet,
+        operation: facts.get("operation").map(|id| progress(id, &facts, uptime, &log)).transpose()?,
+    })
+}
+
+fn progress(id: &str, facts: &HashMap<&str, &str>, uptime: Duration, log: &str) -> Result<Progress, String> {
+    let mark = |name: &str| facts.get(format!("mark:{name}").as_str()).copied();
+    let has = |name| mark(name).is_some();
+    let verdict =
+        mark("verdict").map(|word| Verdict::from_word(word).ok_or(format!("no verdict is called {word}")));
+    let checked_in = facts.get("check-in").and_then(|text| text.parse().ok()).unwrap_or_default();
+    let lasted = |span: &str| {
+        let (began, ended) = span.split_once('-')?;
+        Some(seconds(ended)?.saturating_sub(seconds(began)?))
+    };
+    let shown = |line: &&str| !SECRET_LINES.iter().any(|words| line.contains(words));
+    Ok(Progress {
+        id: id.to_owned(),
+        checked_in,
+        quiet_for: facts.get("same-boot").map(|_| uptime.saturating_sub(Duration::from_secs(checked_in))),
+        guard_running: facts.contains_key("guard"),
+        started: has("started"),
+        trial_since: mark("trial-stopped").and_then(moment),
+        trial_invocation: mark("trial-invocation").map(str::to_owned),
+        exited_after: mark("trial-exited").map(|span| lasted(span).unwrap_or_default()),
+        drill_stopped: has("drill-stopped"),
+        verdict: verdict.transpose()?,
+        obstacle: mark("obstacle").and_then(Obstacle::from_word),
+        put_back: has("return-replaced"),
+        edit_kept: has("edit-kept"),
+        return_since: mark("return-stopped").and_then(moment),
+        guard_done: has("guard-done"),
+        closed: has("closed"),
+        kubelet_log: log.lines().filter(shown).map(|line| line.chars().take(1000).collect()).collect(),
+    })
+}
+
+/// `12.34`. A `date` without `%N` leaves something else behind the dot.
+fn seconds(text: &str) -> Option<Duration> {
+    let exact = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    exact.or_else(|| text.split('.').next()?.parse().ok().map(Duration::from_secs))
+}
+
+fn moment(text: &str) -> Option<Timestamp> {
+    Timestamp::UNIX_EPOCH.checked_add(seconds(text)?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kubelets_log_loses_the_lines_with_its_secret() {
+        let log = "FLAG: --manifest-url-header=\"a:s3cret\"\n\"Adding pod URL with HTTP header\" header=s3cret\nlast words";
+        assert_eq!(progress("op", &HashMap::new(), Duration::ZERO, log).unwrap().kubelet_log, ["last words"]);
+    }
+}

@@ -1,0 +1,67 @@
+# shellcheck shell=sh
+# Goes before a real script in a scratch root: stands in for systemd, logs every step that writes, and
+# kills the script at the step that $ROOT/fuse counts down to. Functions, unlike programs on PATH, also
+# take the place of busybox's applets.
+# shellcheck disable=SC2034,SC2154,SC2317 # the real script uses all this
+
+IN=$ROOT/in
+
+emit() { if [ $# -gt 1 ]; then printf %s "$2"; else command cat; fi >"$ROOT/reply/$1.${copy##*/}"; }
+
+step() {
+  if [ -f "$ROOT/fuse" ]; then
+    read -r fuse <"$ROOT/fuse"
+    echo $((fuse - 1)) >"$ROOT/fuse"
+    if [ "$fuse" -le 0 ]; then
+      kill -s KILL $$
+      exit 137
+    fi
+  fi
+  echo "$*" >>"$ROOT/steps"
+}
+
+cat() {
+  case $1 in */path) ;; *) step cat "$@" ;; esac
+  command cat "$@"
+}
+chmod() { step chmod "$@" && command chmod "$@"; }
+cp() { step cp "$@" && command cp "$@"; }
+# $ROOT/no-inodes and $ROOT/no-rename are faults of the disk.
+ln() { step ln "$@" && [ ! -e "$ROOT/no-inodes" ] && command ln "$@"; }
+mkdir() { step mkdir "$@" && command mkdir "$@"; }
+mv() { step mv "$@" && [ ! -e "$ROOT/no-rename" ] && command mv "$@"; }
+rm() { step rm "$@" && command rm "$@"; }
+touch() { step touch "$@" && command touch "$@"; }
+sync() { echo "sync $*" >>"$ROOT/steps"; }
+timeout() { :; }
+
+# A guard that would wait ends instead. It goes on from its marks when it is run again.
+sleep() { exit 0; }
+
+# Every look at the clock finds the next second.
+date() {
+  read -r clock <"$ROOT/clock"
+  echo $((clock + 1)) >"$ROOT/clock"
+  echo "$clock"
+}
+
+systemctl() {
+  read -r starts pid <"$ROOT/kubelet"
+  case $* in
+    *RequiredBy* | *WantedBy*) ;;
+    show*kubelet.service)
+      [ -e "$ROOT/old-systemd" ] || echo "InvocationID=$starts"
+      echo "MainPID=$pid"
+      [ "$pid" != 0 ] || echo SubState=dead
+      ;;
+    show*) [ ! -s "$ROOT/guard" ] || echo ActiveState=active MainPID=1 ;;
+    stop*kubelet.service) step systemctl "$@" && echo "$starts 0" >"$ROOT/kubelet" ;;
+    start*kubelet.service)
+      step systemctl "$@"
+      if grep -qs fatal "$ROOT/etc/config.yaml"; then next_pid=0; else next_pid=$LIVE_PID; fi
+      [ "$pid" != 0 ] || echo "$((starts + 1)) $next_pid" >"$ROOT/kubelet"
+      ;;
+    start*) step systemctl "$@" && echo running >"$ROOT/guard" ;;
+    stop*) : >"$ROOT/guard" ;;
+  esac
+}

@@ -1,0 +1,17 @@
+//! What runs on a node: shell scripts, sent through a short-lived privileged Pod.
+
+mod error;
+pub mod guard;
+#[cfg(test)]
+#[cfg(unix)]
+mod local;
+mod pod;
+mod preflight;
+mod protocol;
+mod read;
+mod shell;
+
+pub use error::ExecError;
+pub use pod::{DEFAULT_IMAGE, DebugPod, DebugPods, Fate, PodOptions, Scope, Swept, is_debug_pod, sweep};
+pub use preflight::{Preflight, preflight};
+pub use read::{open, read_host};

@@ -1,0 +1,156 @@
+//! The debug Pod's manifest. No I/O.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::record::node::NodeInfo;
+
+pub const CONTAINER: &str = "debug";
+pub const DEFAULT_IMAGE: &str = "busybox:1.37";
+pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "kubeletcfg");
+/// The label that says which run of the plugin made a Pod.
+pub const RUN_LABEL: &str = "kubeletcfg.io/run";
+
+/// An image's loader settings would run as root on the host, so only these are taken unasked.
+const PAUSE_IMAGES: [&str; 7] = [
+    "registry.k8s.io/pause",
+    "k8s.gcr.io/pause",
+    "gke.gcr.io/pause",
+    "mcr.microsoft.com/oss/kubernetes/pause",
+    "mcr.microsoft.com/oss/v2/kubernetes/pause",
+    "localhost/kubernetes/pause",
+    "docker.io/rancher/mirrored-pause",
+];
+
+#[derive(Clone, Debug)]
+pub struct PodOptions {
+    pub image: String,
+    pub pull_secrets: Vec<String>,
+    /// An image that nodes already have, for when `image` cannot be pulled. By default a pause image.
+    pub fallback_image: Option<String>,
+    pub priority_class: Option<String>,
+    /// How long a Pod lives if nobody deletes it.
+    pub deadline: Duration,
+    /// How long a Pod may take to start, its image's pull included.
+    pub start_timeout: Duration,
+}
+
+/// Where the Pod's programs come from.
+#[derive(Clone, Copy)]
+pub enum Programs<'a> {
+    Image,
+    /// From the host, mounted over this image, which is not pulled.
+    Host {
+        image: &'a str,
+    },
+}
+
+/// A valid name, whatever the node is called.
+pub fn pod_name(node: &str) -> String {
+    let host: String = node.chars().take_while(|&character| character != '.').take(40).collect();
+    let suffix: String = std::iter::repeat_with(|| fastrand::digit(36)).take(8).collect();
+    format!("kubeletcfg-{host}-{suffix}")
+}
+
+/// By `NAMESPACE/NAME` alone, as an Event gives it.
+pub fn is_debug_pod(pod: &str) -> bool {
+    pod.contains("/kubeletcfg-")
+}
+
+/// Why no debug Pod can work on this node.
+pub fn unsupported(node: &NodeInfo) -> Option<String> {
+    let labelled = |key: &str, value: &str| node.labels.get(key).is_some_and(|found| found == value);
+    if labelled("type", "virtual-kubelet") || labelled("eks.amazonaws.com/compute-type", "fargate") {
+        Some("a virtual node has no files that a Pod can read".to_owned())
+    } else if !matches!(node.operating_system.as_str(), "linux" | "") {
+        Some(format!("the files of a {} node cannot be read", node.operating_system))
+    } else {
+        None
+    }
+}
+
+pub fn pause_image<'a>(images: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    images.into_iter().find(|image| {
+        PAUSE_IMAGES
+            .iter()
+            .any(|known| image.strip_prefix(known).is_some_and(|tag| tag.starts_with([':', '@'])))
+    })
+}
+
+pub fn manifest(
+    name: &str,
+    run: &str,
+    node: &NodeInfo,
+    options: &PodOptions,
+    programs: Programs<'_>,
+) -> Value {
+    let seconds = options.deadline.as_secs().max(1);
+    let (image, pull_policy, path, folders) = match programs {
+        Programs::Image => {
+            let path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+            (options.image.as_str(), "IfNotPresent", path, &[][..])
+        }
+        Programs::Host { image } => (image, "Never", "/usr/sbin:/usr/bin:/sbin:/bin", host_folders(node)),
+    };
+    let mount = |folder: &&str| json!({"name": folder, "mountPath": format!("/{folder}"), "readOnly": true});
+    let volume = |folder: &&str| json!({"name": folder, "hostPath": {"path": format!("/{folder}"), "type": "Directory"}});
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": name,
+            "labels": {MANAGED_BY.0: MANAGED_BY.1, RUN_LABEL: run},
+            "annotations": {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"},
+        },
+        "spec": {
+            "nodeName": node.name,
+            "hostPID": true,
+            "hostNetwork": true,
+            "restartPolicy": "Never",
+            "activeDeadlineSeconds": seconds,
+            "terminationGracePeriodSeconds": 0,
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "tolerations": [{"operator": "Exists"}],
+            "priorityClassName": options.priority_class,
+            "imagePullSecrets": options.pull_secrets.iter().map(|name| json!({"name": name})).collect::<Value>(),
+            "volumes": folders.iter().map(volume).collect::<Value>(),
+            "containers": [{
+                "name": CONTAINER,
+                "image": image,
+                "imagePullPolicy": pull_policy,
+                // It ends by itself, since only a living kubelet enforces the deadline.
+                "command": ["sleep", seconds.to_string()],
+                "env": [{"name": "PATH", "value": path}],
+                "securityContext": {"privileged": true, "runAsUser": 0},
+                "volumeMounts": folders.iter().map(mount).collect::<Value>(),
+            }],
+        },
+    })
+}
+
+fn host_folders(node: &NodeInfo) -> &'static [&'static str] {
+    match node.labels.get("kubernetes.io/arch").map(String::as_str) {
+        Some("amd64" | "ppc64le") => &["usr", "bin", "lib", "lib64"],
+        _ => &["usr", "bin", "lib"],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_node_name_makes_a_valid_pod_name() {
+        assert!(pod_name(&"a".repeat(253)).len() <= 63);
+        assert!(pod_name("ip-10-0-0-1.ec2.internal").starts_with("kubeletcfg-ip-10-0-0-1-"));
+    }
+
+    #[test]
+    fn only_a_known_pause_image_is_borrowed() {
+        let strangers = ["example.com/pause:3.10", "registry.k8s.io/pause-not:1"];
+        assert_eq!(pause_image(strangers), None);
+        assert_eq!(pause_image(["registry.k8s.io/pause:3.10"]), Some("registry.k8s.io/pause:3.10"));
+    }
+}

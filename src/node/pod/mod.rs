@@ -1,0 +1,257 @@
+//! The debug Pods of one run.
+
+mod debug_pod;
+mod exec;
+mod manifest;
+mod run_lock;
+mod startup;
+mod sweep;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use tokio::sync::{OnceCell, RwLock};
+use tokio::time::{Instant, sleep};
+
+use super::error::ExecError;
+use super::protocol::{Reply, Request, Script};
+use super::shell::DEADLINE;
+use crate::cluster::{Access, ApiError, Cluster, Failure};
+use crate::record::node::NodeInfo;
+pub use debug_pod::DebugPod;
+use manifest::Programs;
+pub use manifest::{DEFAULT_IMAGE, PodOptions, is_debug_pod};
+use run_lock::RunLock;
+pub use sweep::{Fate, Scope, Swept, sweep};
+
+const CONCURRENT_DELETES: usize = 64;
+
+/// Makes debug Pods and remembers them. Clones share the memory. Call [`DebugPods::finish`] on every
+/// way out; any future of this module may be dropped before that.
+#[derive(Clone)]
+pub struct DebugPods {
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    cluster: Cluster,
+    options: PodOptions,
+    run: RunLock,
+    admission: OnceCell<Result<(), ExecError>>,
+    /// Held for reading while a creation is in flight, so that no deletion overtakes it.
+    creating: Arc<RwLock<()>>,
+    pods: Mutex<BTreeMap<String, Tracked>>,
+}
+
+struct Tracked {
+    node: String,
+    has_run: bool,
+    /// Whether the latest exec got no answer from the kubelet.
+    cut_off: bool,
+    deleted: bool,
+}
+
+/// A Pod that could not be confirmed gone.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the debug Pod {namespace}/{pod} may still run on {node}: {reason}")]
+pub struct Leftover {
+    namespace: String,
+    pod: String,
+    node: String,
+    reason: String,
+    deleted: bool,
+}
+
+impl DebugPods {
+    pub fn new(cluster: &Cluster, options: PodOptions) -> Self {
+        let shared = Shared {
+            cluster: cluster.clone(),
+            options,
+            run: RunLock::new(),
+            admission: OnceCell::new(),
+            creating: Arc::default(),
+            pods: Mutex::default(),
+        };
+        Self { shared: Arc::new(shared) }
+    }
+
+    /// Names this run on its Pods. It sorts by time, and is fit for the name of a ConfigMap and of a systemd unit.
+    pub fn run_id(&self) -> &str {
+        self.shared.run.id()
+    }
+
+    /// A Pod on `node` in which exec works.
+    pub async fn start(&self, node: &NodeInfo) -> Result<DebugPod, ExecError> {
+        self.open(node, &Request::new(Script::in_pod(":"), &[])).await.map(|(pod, _)| pod)
+    }
+
+    /// Whether RBAC and admission allow debug Pods. The server is asked once, with a dry run.
+    pub async fn admission(&self, node: &NodeInfo) -> Result<(), ExecError> {
+        let Shared { cluster, admission, .. } = &*self.shared;
+        let ask = || async {
+            let manifest = self.manifest(&manifest::pod_name(&node.name), node, Programs::Image);
+            let path = format!("{}?dryRun=All", pods_path(cluster));
+            let (lacking, dry_run) =
+                tokio::join!(cluster.lacks(Access::DEBUG_PODS), cluster.post::<IgnoredAny>(&path, &manifest));
+            match lacking {
+                Ok(Some(lacking)) => Err(ExecError::Refused(lacking)),
+                _ => dry_run.map(drop).map_err(creation_failure),
+            }
+        };
+        admission.get_or_init(ask).await.clone()
+    }
+
+    /// Deletes every Pod that is left, and names those that could not be confirmed gone.
+    pub async fn finish(&self) -> Vec<Leftover> {
+        let _no_creation = self.shared.creating.write().await;
+        let names: Vec<String> = self.pods().keys().cloned().collect();
+        let deletions = names.into_iter().map(|name| async move {
+            let reason = match (DebugPod { debug_pods: self.clone(), name: name.clone() }).remove().await {
+                Ok(()) => "it is deleted, but its kubelet last gave no answer".to_owned(),
+                Err(error) => format!("it could not be deleted ({error}); run: kubectl kubeletcfg cleanup"),
+            };
+            let Tracked { node, deleted, .. } = self.pods().remove(&name)?;
+            Some(Leftover {
+                namespace: self.shared.cluster.namespace().to_owned(),
+                pod: name,
+                node,
+                reason,
+                deleted,
+            })
+        });
+        let ends: Vec<_> = stream::iter(deletions).buffered(CONCURRENT_DELETES).collect().await;
+        let leftovers: Vec<_> = ends.into_iter().flatten().collect();
+        if leftovers.iter().all(|leftover| leftover.deleted) {
+            self.shared.run.release();
+        }
+        leftovers
+    }
+
+    /// A new Pod, and its reply to a first request.
+    pub(super) async fn open(
+        &self,
+        node: &NodeInfo,
+        request: &Request,
+    ) -> Result<(DebugPod, Reply), ExecError> {
+        if let Some(reason) = manifest::unsupported(node) {
+            return Err(ExecError::Unsupported(reason));
+        }
+        // Any other failure may pass, and the creation will tell.
+        if let Err(refusal @ ExecError::Refused(_)) = self.admission(node).await {
+            return Err(refusal);
+        }
+        match self.open_with(node, request, Programs::Image).await {
+            Err(ExecError::ImagePull(cause)) => {
+                let fallback = match self.fallback_image(node).await {
+                    Some(image) => self.open_with(node, request, Programs::Host { image: &image }).await.ok(),
+                    None => None,
+                };
+                let mend = "see --image, --image-pull-secret and --fallback-image";
+                fallback.ok_or_else(|| ExecError::ImagePull(format!("{cause}; {mend}")))
+            }
+            opened => opened,
+        }
+    }
+
+    async fn open_with(
+        &self,
+        node: &NodeInfo,
+        request: &Request,
+        programs: Programs<'_>,
+    ) -> Result<(DebugPod, Reply), ExecError> {
+        let pod = DebugPod { debug_pods: self.clone(), name: manifest::pod_name(&node.name) };
+        let started = async {
+            self.create(&pod.name, node, programs).await?;
+            pod.first_exec(request, DEADLINE).await
+        };
+        match started.await {
+            Ok(reply) => Ok((pod, reply)),
+            Err(error) => {
+                pod.delete().await;
+                Err(error)
+            }
+        }
+    }
+
+    async fn create(&self, name: &str, node: &NodeInfo, programs: Programs<'_>) -> Result<(), ExecError> {
+        self.shared.run.hold();
+        let tracked = Tracked { node: node.name.clone(), has_run: false, cut_off: false, deleted: false };
+        self.pods().insert(name.to_owned(), tracked);
+        let patience = Instant::now() + self.shared.options.start_timeout;
+        loop {
+            let in_flight = self.shared.creating.clone().read_owned().await;
+            let (cluster, manifest) = (self.shared.cluster.clone(), self.manifest(name, node, programs));
+            // A task of its own, so that it ends even if the caller is interrupted.
+            let creation = tokio::spawn(async move {
+                let _in_flight = in_flight;
+                cluster.post::<IgnoredAny>(&pods_path(&cluster), &manifest).await
+            });
+            match creation.await.map_err(|cause| ExecError::Runtime(cause.to_string()))? {
+                Ok(_) => return Ok(()),
+                // The dry run passed, so the quota has room again once our other Pods are gone.
+                Err(error)
+                    if matches!(error.failure, Failure::Conflict | Failure::Quota)
+                        && Instant::now() < patience =>
+                {
+                    sleep(Duration::from_millis(fastrand::u64(500..1500))).await;
+                }
+                Err(error) => {
+                    let failure = creation_failure(error);
+                    if matches!(failure, ExecError::Refused(_)) {
+                        self.pods().remove(name);
+                    }
+                    return Err(failure);
+                }
+            }
+        }
+    }
+
+    async fn fallback_image(&self, node: &NodeInfo) -> Option<String> {
+        if let Some(image) = &self.shared.options.fallback_image {
+            return Some(image.clone());
+        }
+        let node: Value = self.shared.cluster.get(&format!("/api/v1/nodes/{}", node.name)).await.ok()?;
+        let names = node["status"]["images"].as_array()?.iter().filter_map(|image| image["names"].as_array());
+        manifest::pause_image(names.flatten().filter_map(Value::as_str)).map(str::to_owned)
+    }
+
+    fn manifest(&self, name: &str, node: &NodeInfo, programs: Programs<'_>) -> Value {
+        manifest::manifest(name, self.shared.run.id(), node, &self.shared.options, programs)
+    }
+
+    fn pods(&self) -> MutexGuard<'_, BTreeMap<String, Tracked>> {
+        self.shared.pods.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn pods_path(cluster: &Cluster) -> String {
+    format!("/api/v1/namespaces/{}/pods", cluster.namespace())
+}
+
+async fn delete_now(cluster: &Cluster, pod_path: &str) -> Result<(), ApiError> {
+    match cluster.delete(&format!("{pod_path}?gracePeriodSeconds=0")).await {
+        Err(error) if error.failure != Failure::NotFound => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn creation_failure(error: ApiError) -> ExecError {
+    match error.failure {
+        Failure::Unreachable | Failure::TimedOut | Failure::Busy(_) | Failure::Unauthorized => error.into(),
+        _ => {
+            // Without the Pod's random name, every node has the same reason.
+            let cause =
+                error.message.split_once("is forbidden: ").map_or(&*error.message, |(_, cause)| cause);
+            let mend = if cause.contains("PodSecurity") {
+                "; use -n with a namespace labelled pod-security.kubernetes.io/enforce=privileged"
+            } else {
+                ""
+            };
+            ExecError::Refused(format!("the debug Pod was refused: {cause}{mend}"))
+        }
+    }
+}

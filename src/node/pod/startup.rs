@@ -1,0 +1,122 @@
+//! Waits for a new Pod by trying it: exec works before the Pod's status says so.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::PodStatus;
+use serde::Deserialize;
+use tokio::time::{Instant, sleep};
+
+use super::debug_pod::DebugPod;
+use crate::cluster::{ApiError, Failure};
+use crate::node::error::ExecError;
+use crate::node::protocol::{Reply, Request};
+use crate::node::shell::Shell;
+
+/// A kubelet that lives reports on a new Pod at once.
+const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(10);
+const FIRST_TRY: Duration = Duration::from_millis(400);
+const STATUS_EVERY: Duration = Duration::from_secs(1);
+
+const PULL_FAILURES: [&str; 4] =
+    ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+const CREATE_FAILURES: [&str; 3] =
+    ["CreateContainerError", "CreateContainerConfigError", "RunContainerError"];
+
+impl DebugPod {
+    /// Runs `request` as soon as the container is there, or says why it never will be.
+    pub(super) async fn first_exec(&self, request: &Request, deadline: Duration) -> Result<Reply, ExecError> {
+        let created = Instant::now();
+        let limit = self.debug_pods.shared.options.start_timeout;
+        let kubelet_answered = AtomicBool::new(false);
+        let tries = async {
+            sleep(FIRST_TRY).await;
+            loop {
+                match self.run(request, deadline).await {
+                    end if created.elapsed() >= limit + 2 * STATUS_EVERY => return end,
+                    Err(ExecError::NoContainer(_)) => kubelet_answered.store(true, Ordering::Relaxed),
+                    // The API server can drop the stream before it has said that there is no container.
+                    Err(ExecError::StreamCut(_)) if self.status().await.is_ok_and(|it| !is_running(&it)) => {}
+                    end => return end,
+                }
+                // Each try costs the API server two TLS handshakes, so a slow start gets fewer.
+                sleep((created.elapsed() / 5).clamp(Duration::from_millis(150), STATUS_EVERY)).await;
+            }
+        };
+        tokio::select! {
+            end = tries => end,
+            failure = self.failure_to_start(created, limit, &kubelet_answered) => Err(failure),
+        }
+    }
+
+    async fn status(&self) -> Result<PodStatus, ApiError> {
+        #[derive(Deserialize)]
+        struct Pod {
+            #[serde(default)]
+            status: PodStatus,
+        }
+        self.debug_pods.shared.cluster.get::<Pod>(&self.path()).await.map(|pod| pod.status)
+    }
+
+    /// Never returns for a Pod that starts.
+    async fn failure_to_start(
+        &self,
+        created: Instant,
+        limit: Duration,
+        kubelet_answered: &AtomicBool,
+    ) -> ExecError {
+        loop {
+            sleep(STATUS_EVERY).await;
+            match self.status().await {
+                Ok(status) if is_running(&status) => {
+                    return std::future::pending().await;
+                }
+                Ok(status) => {
+                    match judge(&status, kubelet_answered.load(Ordering::Relaxed), created.elapsed(), limit) {
+                        Some(failure) => return failure,
+                        None => continue,
+                    }
+                }
+                Err(error) if error.failure == Failure::NotFound => {
+                    return ExecError::PodGone("it was deleted before it started".to_owned());
+                }
+                // The exec meets the same trouble, if it lasts.
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+fn is_running(status: &PodStatus) -> bool {
+    status.phase.as_deref() == Some("Running")
+}
+
+fn judge(status: &PodStatus, kubelet_answered: bool, waited: Duration, limit: Duration) -> Option<ExecError> {
+    let text = |text: &Option<String>| text.clone().unwrap_or_default();
+    let state = status.container_statuses.iter().flatten().find_map(|container| container.state.as_ref());
+    if matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
+        let (reason, message) = match state.and_then(|state| state.terminated.as_ref()) {
+            Some(end) if status.reason.is_none() => (text(&end.reason), text(&end.message)),
+            _ => (text(&status.reason), text(&status.message)),
+        };
+        let mend = if reason == "OutOfpods" { "; make room, or see --priority-class" } else { "" };
+        return Some(ExecError::PodGone(format!("{reason}: {}{mend}", message.trim())));
+    }
+    let waiting = state.and_then(|state| state.waiting.as_ref());
+    let (reason, message) = waiting.map(|it| (text(&it.reason), text(&it.message))).unwrap_or_default();
+    if PULL_FAILURES.contains(&reason.as_str()) {
+        Some(ExecError::ImagePull(message))
+    } else if CREATE_FAILURES.contains(&reason.as_str()) {
+        Some(ExecError::Runtime(message))
+    } else if !kubelet_answered && status.start_time.is_none() && waited > ACKNOWLEDGE_WITHIN.min(limit) {
+        Some(ExecError::KubeletUnreachable(format!(
+            "it has not taken up the debug Pod in {}s",
+            waited.as_secs()
+        )))
+    } else if waited > limit {
+        let state = if reason.is_empty() { "Pending" } else { &reason };
+        Some(ExecError::PodGone(format!("it did not start within {limit:?} ({state}); see --pod-timeout")))
+    } else {
+        None
+    }
+}

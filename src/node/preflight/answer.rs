@@ -1,0 +1,153 @@
+//! Reads a verdict out of what the kubelet printed. What is not recognised is not a verdict.
+
+use crate::kubelet::FieldPath;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Preflight {
+    /// `ignored` lists the fields of the file that this kubelet does not know.
+    Passed { ignored: Vec<FieldPath> },
+    /// With the kubelet's own message.
+    Rejected(String),
+    /// With the reason.
+    NotChecked(String),
+}
+
+const STOPPED: &str = "cannot exit on lock file contention";
+
+/// How the kubelet's message begins when the configuration is at fault.
+const REFUSALS: [&str; 10] = [
+    "failed to parse kubelet flag",
+    "failed to validate kubelet flags",
+    "failed to set feature gates",
+    "failed to load kubelet config file",
+    "failed to merge kubelet configs",
+    "failed to merge global and in-flight",
+    "failed to precedence kubeletConfigFlag",
+    "initialize logging",
+    "failed to validate kubelet configuration",
+    "failed to construct kubelet dependencies",
+];
+
+/// The flags that the script adds. A complaint about one of them is about us.
+const OUR_FLAGS: [&str; 8] = [
+    "--kubeconfig",
+    "--bootstrap-kubeconfig",
+    "--root-dir",
+    "--cert-dir",
+    "--container-runtime-endpoint",
+    "--image-service-endpoint",
+    "--lock-file",
+    "--exit-on-lock-contention",
+];
+
+pub fn read(status: &str, scratch: &str, output: &str) -> Preflight {
+    let Some(message) = last_words(output) else {
+        return Preflight::NotChecked(match status {
+            "124" | "137" => "the kubelet did not answer in time".to_owned(),
+            _ => format!(
+                "no known answer (status {status}): {}",
+                shortened(output.lines().last().unwrap_or("no output"))
+            ),
+        });
+    };
+    let message = message.replace(&format!("{scratch}/candidate"), "the candidate");
+    let is_ours = message.contains(scratch)
+        || OUR_FLAGS.iter().any(|flag| message.ends_with(&format!("unknown flag: {flag}")));
+    if message.trim_start_matches("failed to run Kubelet: ").starts_with(STOPPED) {
+        Preflight::Passed { ignored: unknown_fields(output) }
+    } else if !is_ours && REFUSALS.iter().any(|refusal| message.starts_with(refusal)) {
+        Preflight::Rejected(shortened(&message))
+    } else {
+        Preflight::NotChecked(format!("no known answer: {}", shortened(&message)))
+    }
+}
+
+/// The error that ended the process, from a log in text or JSON, on one line.
+fn last_words(output: &str) -> Option<String> {
+    let from_json = || {
+        let mut records =
+            output.lines().rev().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+        Some(records.find(|record| record["msg"] == "command failed")?["err"].as_str()?.to_owned())
+    };
+    let from_text = || {
+        let error = output.split_once(r#""command failed" err="#)?.1;
+        let quoted = serde_json::Deserializer::from_str(error).into_iter::<String>().next()?.ok();
+        Some(quoted.unwrap_or_else(|| error.trim_matches(['<', '>', '"', '\n', ' ']).to_owned()))
+    };
+    let from_panic = || Some(output.lines().find_map(|line| line.strip_prefix("panic: "))?.to_owned());
+    let message = from_json().or_else(from_text).or_else(from_panic)?;
+    Some(message.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+fn unknown_fields(output: &str) -> Vec<FieldPath> {
+    let lenient = output.split_once("lenient decoding").map_or("", |(_, rest)| rest);
+    let names = lenient.split("unknown field ").skip(1).filter_map(|rest| rest.split('"').nth(1));
+    names.map(|name| FieldPath::new(name.trim_end_matches('\\').to_owned())).collect()
+}
+
+/// Leaves out the kubelet's dump of its configuration, and its echo of the file, which may hold a secret.
+fn shortened(message: &str) -> String {
+    let message = message.split(", path: &TypeMeta").next().unwrap_or(message);
+    let message = message
+        .split_once(" is missing in '")
+        .map_or(message.to_owned(), |(start, _)| format!("{start} is missing"));
+    message.chars().take(1000).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(error: &str) -> Preflight {
+        read(
+            "1",
+            "/run/scratch",
+            &format!("E1225 10:00:00.000000 7 run.go:72] \"command failed\" err={error}"),
+        )
+    }
+
+    #[test]
+    fn only_our_own_stop_is_a_pass() {
+        let lenient = r#"I1 codec.go:68] "Using lenient decoding as strict decoding failed" err="strict decoding error: unknown field \"a\", unknown field \"logging.b\"""#;
+        let stop = r#"{"msg":"command failed","err":"failed to run Kubelet: cannot exit on lock file contention: no lock file specified"}"#;
+        let ignored = vec![FieldPath::new("a"), FieldPath::new("logging.b")];
+        assert_eq!(read("1", "/run/scratch", &format!("{lenient}\n{stop}")), Preflight::Passed { ignored });
+        assert!(matches!(read("0", "/run/scratch", ""), Preflight::NotChecked(_)));
+    }
+
+    #[test]
+    fn a_refusal_keeps_the_cause_and_drops_the_echo() {
+        assert_eq!(
+            verdict(
+                r#""failed to validate kubelet configuration, error: bad \"x\", path: &TypeMeta{Kind:,}""#
+            ),
+            Preflight::Rejected(r#"failed to validate kubelet configuration, error: bad "x""#.to_owned())
+        );
+        assert_eq!(
+            verdict(
+                "<\n\tfailed to load kubelet config file, error: Object 'Kind' is missing in 'secret: 1\n\t'\n >"
+            ),
+            Preflight::Rejected(
+                "failed to load kubelet config file, error: Object 'Kind' is missing".to_owned()
+            )
+        );
+        let panic = "panic: failed to merge global and in-flight KubeletConfiguration\n\ngoroutine 1";
+        assert!(matches!(read("2", "/run/scratch", panic), Preflight::Rejected(_)));
+    }
+
+    #[test]
+    fn trouble_of_our_own_making_is_no_verdict() {
+        let errors = [
+            r#""failed to parse kubelet flag: unknown flag: --exit-on-lock-contention""#,
+            r#""failed to construct kubelet dependencies: write /run/scratch/pki/kubelet.crt: no space left on device""#,
+            r#""something new""#,
+        ];
+        for error in errors {
+            assert!(matches!(verdict(error), Preflight::NotChecked(_)), "{error}");
+        }
+        assert_eq!(
+            read("137", "/run/scratch", ""),
+            Preflight::NotChecked("the kubelet did not answer in time".to_owned())
+        );
+    }
+}

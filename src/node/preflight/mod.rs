@@ -1,0 +1,46 @@
+//! Asks a node's own kubelet whether it would accept a candidate file.
+//!
+//! The kubelet has no dry run, but it can be made to stop right after validation. That covers loading,
+//! feature gates, value ranges and TLS. Reservations, eviction and the managers are left to our own rules.
+
+mod answer;
+
+use super::protocol::{Request, Script};
+use super::shell::{DEADLINE, Shell};
+use crate::record::node::HostState;
+pub use answer::Preflight;
+
+const PREFLIGHT: Script<'static> = Script::on_host(include_str!("../scripts/preflight.sh"));
+
+/// Runs the next binary with the next flags and drop-ins on `candidate` at `path`: the file of `--config`, or a drop-in.
+pub async fn preflight(shell: &impl Shell, host: &HostState, path: &str, candidate: &[u8]) -> Preflight {
+    let command = host.command();
+    let words = || std::iter::once(&command.binary).chain(&command.args);
+    let folder = host.drop_ins.as_ref().filter(|_| !host.is_main(path)).map_or("", |folder| &folder.dir);
+    let unsuitable =
+        if !command.binary.rsplit('/').next().is_some_and(|program| program.starts_with("kubelet")) {
+            Some("the kubelet is part of another program")
+        } else {
+            words()
+                .any(|word| word.contains('\n'))
+                .then_some("the kubelet's command line has a line break in it")
+        };
+    if let Some(reason) = unsuitable {
+        return Preflight::NotChecked(reason.to_owned());
+    }
+    let lines: String = words().map(|word| format!("{word}\n")).collect();
+    let inputs = [
+        ("command", lines.as_bytes()),
+        ("cwd", command.cwd.as_bytes()),
+        ("target", path.as_bytes()),
+        ("candidate", candidate),
+        ("folder", folder.as_bytes()),
+    ];
+    match shell.run(&Request::new(PREFLIGHT, &inputs), DEADLINE).await {
+        Ok(reply) => match ["status", "scratch", "output"].map(|name| reply.text(name)) {
+            [Some(status), Some(scratch), Some(output)] => answer::read(&status, &scratch, &output),
+            _ => Preflight::NotChecked(format!("the kubelet could not be started: {}", reply.log)),
+        },
+        Err(error) => Preflight::NotChecked(error.to_string()),
+    }
+}

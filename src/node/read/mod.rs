@@ -1,0 +1,48 @@
+//! Reads a node's kubelet, unit and files, as a rule in one exec.
+
+mod observation;
+mod systemd;
+
+use super::error::ExecError;
+use super::pod::{DebugPod, DebugPods};
+use super::protocol::{Reply, Request, Script};
+use super::shell::{DEADLINE, Shell};
+use crate::record::node::{HostState, NodeInfo};
+use observation::Observation;
+
+const READ: Script<'static> = Script::in_pod(include_str!("../scripts/read.sh"));
+
+/// Starts a Pod and reads the host with its first exec. After an error the Pod is deleted.
+pub async fn open(debug_pods: &DebugPods, node: &NodeInfo) -> Result<(DebugPod, HostState), ExecError> {
+    let (pod, reply) = debug_pods.open(node, &Request::new(READ, &[])).await?;
+    match complete(&pod, node, reply).await {
+        Ok(host) => Ok((pod, host)),
+        Err(error) => {
+            pod.delete().await;
+            Err(error)
+        }
+    }
+}
+
+/// `node` tells the version of the kubelet that runs.
+pub async fn read_host(shell: &impl Shell, node: &NodeInfo) -> Result<HostState, ExecError> {
+    complete(shell, node, shell.run(&Request::new(READ, &[]), DEADLINE).await?).await
+}
+
+/// The script looks where the running kubelet does. If the next one would look elsewhere, or
+/// is another binary, that takes a second exec.
+async fn complete(shell: &impl Shell, node: &NodeInfo, reply: Reply) -> Result<HostState, ExecError> {
+    let mut observation = Observation::of(&reply).map_err(ExecError::Unsupported)?;
+    if let Some(paths) = observation.still_to_read() {
+        let inputs =
+            [("config", &paths.config), ("config-dir", &paths.config_dir), ("binary", &paths.binary)];
+        let request = Request::new(READ, &inputs.map(|(name, path)| (name, path.as_bytes())));
+        observation =
+            Observation::of(&shell.run(&request, DEADLINE).await?).map_err(ExecError::Unsupported)?;
+    }
+    observation.into_state(&node.kubelet_version).map_err(ExecError::Unsupported)
+}
+
+#[cfg(test)]
+#[cfg(target_os = "linux")]
+mod tests;

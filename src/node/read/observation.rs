@@ -1,0 +1,220 @@
+//! Makes sense of what the reading script sent. No I/O.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::systemd::{self, Start, UnitFiles};
+use crate::kubelet::{Flags, limits};
+use crate::node::protocol::Reply;
+use crate::record::node::{
+    CommandLine, Content, DropIns, HostFacts, HostFile, HostState, NextStart, Process, Unit,
+};
+use crate::record::reading::Reading;
+
+/// Linux counts a process's start in hundredths of a second on every architecture.
+const MILLISECONDS_PER_TICK: i64 = 10;
+
+const PROTECTED_SYSCTLS: [&str; 6] = [
+    "vm.overcommit_memory",
+    "vm.panic_on_oom",
+    "kernel.panic",
+    "kernel.panic_on_oops",
+    "kernel.keys.root_maxkeys",
+    "kernel.keys.root_maxbytes",
+];
+
+/// What a command line points to. An empty path is a flag that is not there.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Paths {
+    pub config: String,
+    pub config_dir: String,
+    pub binary: String,
+}
+
+pub struct Observation {
+    running: Process,
+    unit: Option<Unit>,
+    next: Result<Start, String>,
+    looked_at: Paths,
+    binary_runs: bool,
+    version_output: Option<String>,
+    config: Option<HostFile>,
+    drop_ins: Option<DropIns>,
+    facts: HostFacts,
+    clock: Timestamp,
+}
+
+impl Observation {
+    pub fn of(reply: &Reply) -> Result<Self, String> {
+        if reply.status != 0 {
+            return Err(reply
+                .text("failure")
+                .unwrap_or_else(|| format!("reading the host failed: {}", reply.log)));
+        }
+        let exact = |name| String::from_utf8_lossy(reply.section(name).unwrap_or_default()).into_owned();
+        let given = |name| reply.text(name).filter(|text| !text.is_empty());
+        let running = process(reply).ok_or("the kubelet's process could not be read")?;
+        let unit = given("unit").map(|name| Unit { name, invocation_id: given("invocation") });
+        let next = match &unit {
+            Some(unit) => next_start(reply, unit, &running.command),
+            None => Err("the kubelet runs in no systemd service".to_owned()),
+        };
+        let mut drop_ins = files(reply, "drop-in")?;
+        // Each folder's entries in byte order, depth first: `a/z.conf` comes before `a.conf`.
+        drop_ins.sort_by(|a, b| a.path.split('/').cmp(b.path.split('/')));
+        Ok(Self {
+            running,
+            unit,
+            next,
+            looked_at: Paths {
+                config: exact("config"),
+                config_dir: exact("config-dir"),
+                binary: exact("binary"),
+            },
+            binary_runs: reply.section("binary-runs").is_some(),
+            version_output: reply.text("version"),
+            config: files(reply, "config")?.pop(),
+            drop_ins: reply.section("config-dir").map(|_| DropIns {
+                dir: exact("config-dir"),
+                exists: reply.section("config-dir-exists").is_some(),
+                files: drop_ins,
+            }),
+            facts: facts(reply)?,
+            clock: seconds(reply, "clock").ok_or("the node's clock could not be read")?,
+        })
+    }
+
+    /// What the script must be told to look at, if it guessed wrong or left the version unasked.
+    pub fn still_to_read(&self) -> Option<Paths> {
+        let command = self.next.as_ref().map_or(&self.running.command, |next| &next.command);
+        let flags = Flags::parse(&command.args);
+        let path = |value: Option<&str>| match value {
+            Some(path) if !path.is_empty() && !path.starts_with('/') => {
+                format!("{}/{path}", command.cwd.trim_end_matches('/'))
+            }
+            path => path.unwrap_or_default().to_owned(),
+        };
+        let wanted = Paths {
+            config: path(flags.config()),
+            config_dir: path(flags.config_dir()),
+            binary: command.binary.clone(),
+        };
+        let files_read =
+            wanted.config == self.looked_at.config && wanted.config_dir == self.looked_at.config_dir;
+        let binary_read =
+            wanted.binary == self.looked_at.binary && (self.binary_runs || self.version_output.is_some());
+        (!files_read || (self.next.is_ok() && !binary_read)).then_some(wanted)
+    }
+
+    pub fn into_state(self, running_version: &str) -> Result<HostState, String> {
+        if self.still_to_read().is_some() {
+            return Err("the kubelet's command line changed while it was being read".to_owned());
+        }
+        let version = match &self.version_output {
+            None => Reading::Seen(running_version.to_owned()),
+            Some(output) => match output.strip_prefix("Kubernetes ") {
+                Some(version) => Reading::Seen(version.to_owned()),
+                None => Reading::Unknown(format!("{} --version said: {output}", self.looked_at.binary)),
+            },
+        };
+        let next = self.next.map(|Start { command, flag_files }| NextStart {
+            command,
+            flag_files,
+            binary_replaced: !self.binary_runs,
+            version,
+        });
+        let Self { running, unit, config, drop_ins, facts, clock, .. } = self;
+        Ok(HostState { running, unit, next: next.into(), config, drop_ins, facts, clock })
+    }
+}
+
+fn seconds(reply: &Reply, name: &str) -> Option<Timestamp> {
+    Timestamp::from_second(reply.text(name)?.parse().ok()?).ok()
+}
+
+fn process(reply: &Reply) -> Option<Process> {
+    let cmdline = String::from_utf8_lossy(reply.section("cmdline")?);
+    let mut words = cmdline.split_terminator('\0').map(str::to_owned);
+    let binary = match words.next()? {
+        absolute if absolute.starts_with('/') => absolute,
+        _ => reply.text("exe")?.trim_end_matches(" (deleted)").to_owned(),
+    };
+    // The start is the 22nd field, and the second, the name, ends with a bracket.
+    let ticks: i64 = reply.text("stat")?.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
+    let since_boot = SignedDuration::from_millis(ticks.checked_mul(MILLISECONDS_PER_TICK)?);
+    Some(Process {
+        pid: reply.text("pid")?.parse().ok()?,
+        command: CommandLine { binary, args: words.collect(), cwd: reply.text("cwd")? },
+        started: seconds(reply, "boot")?.checked_add(since_boot).ok()?,
+    })
+}
+
+/// Each file of this kind is three sections: its path, where that ends, and its content if any.
+fn files(reply: &Reply, kind: &str) -> Result<Vec<HostFile>, String> {
+    let mut files = Vec::new();
+    for (index, (_, path)) in reply.sections.iter().enumerate().filter(|(_, (name, _))| name == kind) {
+        let path = String::from_utf8_lossy(path).into_owned();
+        let part = |offset: usize, wanted: &str| {
+            reply.sections.get(index + offset).filter(|(name, _)| name == wanted).map(|(_, bytes)| bytes)
+        };
+        let resolved = part(1, "resolved").map(|resolved| String::from_utf8_lossy(resolved).into_owned());
+        let content = match part(2, "content") {
+            Some(bytes) if bytes.len() > limits::FILE_BYTES => {
+                return Err(format!("{path} is larger than 1 MiB"));
+            }
+            Some(bytes) => Content::of(bytes),
+            None => Content::Absent,
+        };
+        files.push(HostFile { link_target: resolved.filter(|resolved| *resolved != path), path, content });
+    }
+    Ok(files)
+}
+
+fn next_start(reply: &Reply, unit: &Unit, running: &CommandLine) -> Result<Start, String> {
+    if let Some(failure) = reply.text("failure") {
+        return Err(failure);
+    }
+    let mut start = systemd::start(&UnitFiles {
+        name: &unit.name,
+        hostname: &reply.text("hostname").unwrap_or_default(),
+        fragments: &files(reply, "unit-file")?,
+        drop_ins: &files(reply, "unit-drop-in")?,
+        environment: &files(reply, "environment-file")?,
+    })?;
+    let binary = &mut start.command.binary;
+    if binary.rsplit('/').next() != Some("kubelet") {
+        return Err(format!("{} starts the kubelet through {binary}", unit.name));
+    }
+    if !binary.starts_with('/') {
+        binary.clone_from(&running.binary);
+    }
+    Ok(start)
+}
+
+fn facts(reply: &Reply) -> Result<HostFacts, String> {
+    let os_release = files(reply, "os-release")?.iter().map(systemd::text).collect::<String>();
+    let os_id = os_release.lines().find_map(|line| line.strip_prefix("ID="));
+    let (sysctl_d, sysctl_conf) = (files(reply, "sysctl")?, files(reply, "sysctl-conf")?);
+    Ok(HostFacts {
+        cgroup_version: if reply.section("cgroup-v2").is_some() { 2 } else { 1 },
+        swap_on: reply.text("swaps").is_some_and(|swaps| swaps.lines().count() > 1),
+        os_id: os_id.map(|id| id.trim_matches(['"', '\'']).to_owned()),
+        has_systemd: reply.section("systemd").is_some(),
+        has_shell: reply.section("shell").is_some(),
+        saved_sysctls: saved_sysctls(systemd::in_order(&sysctl_d).chain(&sysctl_conf)),
+    })
+}
+
+fn saved_sysctls<'a>(files: impl Iterator<Item = &'a HostFile>) -> BTreeMap<String, String> {
+    let mut saved = BTreeMap::new();
+    for text in files.map(systemd::text) {
+        for (name, value) in text.lines().filter_map(|line| line.split_once('=')) {
+            let name = name.trim().trim_start_matches('-').replace('/', ".");
+            if PROTECTED_SYSCTLS.contains(&name.as_str()) {
+                saved.insert(name, value.trim().to_owned());
+            }
+        }
+    }
+    saved
+}

@@ -1,0 +1,220 @@
+# shellcheck shell=sh
+# What every script that touches an operation shares. The caller sets $state.
+#
+# An operation's progress is a set of marks. A mark is a symlink whose target is its value: making one
+# is atomic, fails if it exists, and needs no free block. The verdict is the mark that decides.
+# shellcheck disable=SC2034,SC2154 # variables pass between the parts of a script
+
+PATH=${PATH:-}${PATH:+:}/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+LC_ALL=C
+export PATH LC_ALL
+umask 077
+
+lock() { exec 9<"$state" && flock 9; }
+unlock() { exec 9<&-; }
+nap() { sleep 0.1 2>/dev/null || sleep 1; }
+tick() { read -r uptime _ </proc/uptime && uptime_seconds=${uptime%.*}; }
+
+hash_of() { # FILE
+  if [ ! -e "$1" ]; then
+    echo absent
+  elif sum=$(sha256sum <"$1"); then
+    echo "${sum%% *}"
+  else
+    echo unreadable
+  fi
+}
+
+read_current() {
+  current=
+  [ ! -f "$state/current" ] || read -r current <"$state/current"
+}
+
+load() { # ID
+  id=$1 op=$state/operations/$1 guard_unit=kubeletcfg-guard-$1.service
+  read -r unit found candidate restore_point restarts guard_restores patience lifetime units <"$op/terms" &&
+    read -r staged_boot <"$op/boot" &&
+    read -r boot </proc/sys/kernel/random/boot_id &&
+    file=$(cat "$op/path")
+}
+
+has() { [ -L "$op/marks/$1" ]; }
+value() { ! has "$1" || readlink "$op/marks/$1"; }
+
+mark() { # NAME [VALUE]: the first value stays
+  has "$1" || ln -s "${2:-yes}" "$op/marks/$1" || has "$1" || mark_from_reserve "$@" || return 1
+  sync "$op/marks"
+}
+
+# With no free inode, a link that was made at staging is renamed, or else one makes room.
+mark_from_reserve() { # NAME [VALUE]
+  if [ -L "$op/reserve/${2:-$1}" ]; then
+    mv -n "$op/reserve/${2:-$1}" "$op/marks/$1"
+  else
+    make_room && ln -s "${2:-yes}" "$op/marks/$1"
+  fi
+  has "$1"
+}
+
+make_room() {
+  set -- "$op"/reserve/room-*
+  rm "$1"
+}
+
+# A kubelet must not stay down because a note could not be written.
+note() { mark "$@" || true; }
+
+note_anew() { # NAME VALUE
+  [ "$(value "$1")" = "$2" ] || { rm -f "$op/marks/$1" && note "$@"; }
+}
+
+claim() { # VERDICT: $verdict then holds whichever won
+  mark verdict "$1" && verdict=$(value verdict)
+}
+
+# Whether the operation has done nothing to the node so far.
+untouched() {
+  ! has started || { ! has trial-replaced && [ "$(hash_of "$file")" = "$found" ]; }
+}
+
+copy_is_whole() { # HASH
+  [ "$1" = absent ] || [ "$(hash_of "$state/files/$1")" = "$1" ]
+}
+
+# Copies, syncs, reads back, and only then gives the copy its name.
+install_file() { # SOURCE DESTINATION
+  cat "$1" >"$2.part" && sync "$2.part" &&
+    [ "$(hash_of "$2.part")" = "$(hash_of "$1")" ] &&
+    mv -f "$2.part" "$2"
+}
+
+# Spares lie beside the file, so that a rename puts them in place even on a full disk.
+locate() { # ROLE
+  target=$(readlink -f "$file") || target=$file
+  spare=${target%/*}/.kubeletcfg-$id-$1
+}
+
+make_spare() { # ROLE HASH
+  locate "$1"
+  if [ "$2" = absent ] || [ "$(hash_of "$spare")" = "$2" ]; then return 0; fi
+  rm -f "$spare.part" || return 1
+  if [ -e "$target" ]; then
+    cp -a "$target" "$spare.part" || return 1 # for its owner, mode and label
+  else
+    touch "$spare.part" && chmod 644 "$spare.part" || return 1
+  fi
+  cat "$state/files/$2" >"$spare.part" &&
+    [ "$(hash_of "$spare.part")" = "$2" ] &&
+    mv -f "$spare.part" "$spare"
+}
+
+drop_spares() {
+  locate any
+  rm -f "${target%/*}/.kubeletcfg-$id"-*
+}
+
+put() { # ROLE HASH
+  make_spare "$1" "$2" || return 1
+  if [ "$2" = absent ]; then
+    rm -f "$target" || return 1
+  else
+    sync "$spare" && mv -f "$spare" "$target" || return 1
+  fi
+  sync "${target%/*}/"
+}
+
+restore_point_is_whole() {
+  locate restore
+  copy_is_whole "$restore_point" || [ "$(hash_of "$spare")" = "$restore_point" ]
+}
+
+# Whether $on_disk is the file that we wrote, or an edit with which the kubelet has exited.
+may_be_replaced() {
+  [ "$on_disk" = "$candidate" ] || [ "$on_disk" = "$(value edit-exited)" ]
+}
+
+keep_edit() {
+  case $on_disk in "$candidate" | absent) return 0 ;; esac
+  make_room
+  install_file "$file" "$state/edited-$id" && sync "$state" && note edit-kept
+}
+
+# Brings back the restore point, or sets $obstacle.
+put_back() {
+  obstacle=
+  on_disk=$(hash_of "$file")
+  if [ "$on_disk" = "$restore_point" ]; then
+    locate restore
+    sync "${target%/*}/" # whoever renamed it may have died before this
+  elif ! may_be_replaced; then
+    obstacle=foreign-edit
+  elif ! restore_point_is_whole; then
+    obstacle=damaged-copy
+  elif ! keep_edit || ! put restore "$restore_point"; then
+    obstacle=unwritable
+  fi
+  if [ -n "$obstacle" ]; then
+    note_anew obstacle "$obstacle"
+    return 1
+  fi
+  note return-replaced
+}
+
+read_unit() { # UNIT
+  invocation='' main_pid=0 unit_state='' sub_state='' job='' needs_reload=''
+  properties=$(systemctl show -p InvocationID -p MainPID -p ActiveState -p SubState -p Job -p NeedDaemonReload "$1") ||
+    return 1
+  # Split in the shell: a here-document would need room in /tmp.
+  set -f
+  for property in $properties; do
+    case $property in
+      InvocationID=*) invocation=${property#*=} ;;
+      MainPID=*) main_pid=${property#*=} ;;
+      ActiveState=*) unit_state=${property#*=} ;;
+      SubState=*) sub_state=${property#*=} ;;
+      Job=[1-9]*) job=${property#*=} ;;
+      NeedDaemonReload=*) needs_reload=${property#*=} ;;
+    esac
+  done
+  set +f
+  invocation=${invocation:-pid-$main_pid} # systemd has given invocations an ID only since version 232
+}
+
+# A stop takes along the units that depend on the kubelet, and only a restart would bring them back.
+note_dependents() {
+  dependents=
+  for dependent in $(systemctl show -p RequiredBy -p BoundBy -p ConsistsOf "$unit"); do
+    dependent=${dependent#*=}
+    [ -z "$dependent" ] || ! systemctl is-active --quiet -- "$dependent" || dependents="$dependents $dependent"
+  done
+  [ -z "$dependents" ] || note dependents "${dependents# }"
+}
+
+# Heartbeats count whole seconds. Letting one turn tells the next kubelet's from the last one's.
+stop_kubelet() { # [MARK]
+  read_unit "$unit"
+  [ "$needs_reload" != yes ] || systemctl daemon-reload # the plan was made from the unit's files
+  note_dependents
+  systemctl stop "$unit"
+  stopped_at=$(date +%s)
+  while [ "$(date +%s)" = "$stopped_at" ]; do nap; done
+  [ $# = 0 ] || note "$1" "$(date +%s)"
+}
+
+start_kubelet() {
+  systemctl reset-failed "$unit" 2>/dev/null
+  systemctl start --no-block "$unit" || return 1
+  for dependent in $(value dependents); do systemctl start --no-block -- "$dependent" || true; done
+}
+
+remove_guard_unit() {
+  rm -f "$units/multi-user.target.wants/$guard_unit" "$units/$guard_unit" "$units/.$guard_unit"
+}
+
+# For an operation whose guard has nothing left to do.
+retire_guard() {
+  ! has verdict || drop_spares
+  remove_guard_unit
+  # If a boot or a reload has shown systemd the link, it would list the unit until the next one.
+  case $(systemctl show -p WantedBy "$guard_unit") in WantedBy=?*) systemctl daemon-reload ;; esac
+}

@@ -1,0 +1,228 @@
+# shellcheck shell=sh
+# The guard: carries out one operation, and takes it back unless somebody confirms it.
+# systemd runs `guard boot ID`, which the kubelet waits for, then `guard watch ID`.
+# It may be killed at any step: each looks at the marks and goes on from there.
+# shellcheck disable=SC2034,SC2154 # variables pass between the parts of a script
+
+say() { printf '%s\n' "$*"; } # to the journal
+
+# Takes the operation back, if it may. The lock is held.
+give_up() { # REASON
+  if untouched; then
+    claim void
+  elif [ "$guard_restores" = yes ]; then
+    claim "restore-$1"
+  fi
+}
+
+call_off() { # OBSTACLE
+  say "leaving $file alone: $1"
+  note obstacle "$1"
+  claim void
+}
+
+replace_file() {
+  on_disk=$(hash_of "$file")
+  if has started && [ "$on_disk" = "$candidate" ]; then
+    locate candidate
+    sync "${target%/*}/"
+  elif [ "$on_disk" != "$found" ]; then
+    if has started; then give_up failed; else call_off foreign-edit; fi
+    return
+  elif ! copy_is_whole "$candidate" || ! copy_is_whole "$restore_point"; then
+    call_off damaged-copy
+    return
+  else
+    tick
+    mark started "$uptime_seconds" || return 1
+    if [ "$candidate" != "$found" ] && ! put candidate "$candidate"; then
+      untouched && call_off unwritable
+      return
+    fi
+    say "$file holds the candidate $candidate"
+  fi
+  mark trial-replaced
+}
+
+# Sets $alive. Before the kubelet has a process, a start that is still under way counts.
+look_at_kubelet() {
+  alive=yes
+  if [ "$watched_pid" != 0 ] && [ -d "/proc/$watched_pid" ]; then return 0; fi
+  read_unit "$unit" || return 0
+  if [ -n "$watched" ] && [ "$invocation" != "$watched" ]; then
+    alive=no
+  elif [ "$main_pid" != 0 ]; then
+    watched=$invocation watched_pid=$main_pid
+  elif [ -n "$watched" ]; then
+    alive=no
+  else
+    case $sub_state:$job in auto-restart*:* | failed: | dead:) alive=no ;; esac
+  fi
+}
+
+# Waits for a verdict, or for a reason to give up.
+watch_trial() {
+  watched=$(value trial-invocation) watched_pid=0 started=$(value started) reason=
+  tick
+  began=$uptime
+  while ! has verdict; do
+    look_at_kubelet
+    if [ -n "$watched" ] && ! has trial-invocation; then
+      note trial-invocation "$watched"
+      say "watching invocation $watched of $unit"
+    fi
+    tick
+    read -r checked_in <"$op/check-in" || checked_in=$started
+    if [ "$alive" = no ]; then
+      reason=exited
+    elif [ $((uptime_seconds - checked_in)) -gt "$patience" ]; then
+      reason=silence
+    elif [ $((uptime_seconds - started)) -gt "$lifetime" ]; then
+      reason=deadline
+    fi
+    [ -z "$reason" ] || return 0
+    nap
+  done
+}
+
+keep_log() {
+  stopped=$(value trial-stopped)
+  # Beside --since, --lines would give the first lines.
+  timeout 5 journalctl --quiet --no-pager --output=cat "--unit=$unit" "--since=@${stopped:-0}" 2>/dev/null |
+    tail -n 30 >"$op/kubelet.log" || true
+}
+
+run_trial() {
+  if [ "$restarts" = yes ] && ! has trial-invocation && ! has trial-exited; then
+    say "restarting $unit for the trial"
+    has trial-stopped || stop_kubelet trial-stopped
+    has verdict || start_kubelet
+  fi
+  watch_trial
+  [ -n "$reason" ] || return 0
+  if [ "$reason" = exited ]; then
+    if [ "$(systemctl is-system-running)" = stopping ]; then
+      reason=boot
+    else
+      note trial-exited "$began-$uptime"
+    fi
+  fi
+  say "the trial is over: $reason"
+  lock || return 1
+  give_up "$reason" || return 1
+  unlock
+}
+
+# Whether the kubelet that runs, or is being started, lasts a soak from now.
+kubelet_lasts() {
+  read -r soak <"$op/soak"
+  watched='' watched_pid=0 since=''
+  while look_at_kubelet && [ "$alive" = yes ]; do
+    tick
+    if [ -n "$watched" ]; then
+      since=${since:-$uptime_seconds}
+      [ $((uptime_seconds - since)) -lt "$soak" ] || return 0
+    fi
+    nap
+  done
+  return 1
+}
+
+# Somebody's edit stays if a kubelet lasts. It may be replaced once one has exited with exactly that.
+edit_stays() {
+  say "somebody has edited $file; it stays if a kubelet lasts"
+  ! kubelet_lasts || return 0
+  if [ "$(value edit-tried)" = "$on_disk" ]; then
+    say "the kubelet has exited with the edit too; keeping that as $state/edited-$id"
+    note_anew edit-exited "$on_disk"
+  else
+    say "the kubelet is down; starting it on the edit"
+    if has trial-invocation && ! has edit-tried && [ "$boot" = "$staged_boot" ]; then
+      tick && note trial-exited "$(value started)-$uptime"
+    fi
+    keep_log
+    stop_kubelet
+    start_kubelet
+    note_anew edit-tried "$on_disk"
+  fi
+  return 1
+}
+
+# systemd does not bring back a kubelet that we have stopped and not started.
+start_if_we_stopped_it() {
+  if has drill-stopped || { ! has trial-invocation && ! has trial-exited; }; then start_kubelet; fi
+}
+
+# Fails only where nothing is left to try, or an edit is to stay.
+restore_file() {
+  told=
+  until lock && put_back; do
+    unlock
+    [ "$told" = "$obstacle" ] || say "the restore point is not back: $obstacle"
+    told=$obstacle
+    case $obstacle in
+      foreign-edit) ! edit_stays || return 1 ;;
+      damaged-copy) start_if_we_stopped_it; return 1 ;;
+      *) start_if_we_stopped_it; sleep 1 ;;
+    esac
+  done
+  unlock
+  say "$file holds the restore point $restore_point"
+}
+
+run_return() {
+  if ! has return-stopped; then
+    if ! restore_file; then
+      [ -f "$op/kubelet.log" ] || keep_log
+      return 0
+    fi
+    stop_kubelet return-stopped
+  fi
+  [ -f "$op/kubelet.log" ] || keep_log
+  say "starting $unit on the restore point"
+  start_kubelet
+}
+
+# After a boot, the kubelet starts on whatever this leaves.
+at_boot() {
+  [ "$boot" != "$staged_boot" ] || return 0
+  lock || return 1
+  has verdict || give_up boot || return 1
+  say "the node has booted; the verdict is: $(value verdict)"
+  case $(value verdict) in
+    restore-* | manual)
+      if ! has return-stopped && put_back && read_unit "$unit" && [ "$main_pid" = 0 ]; then
+        note return-stopped "$(date +%s)"
+      fi
+      ;;
+  esac
+}
+
+watch() {
+  if [ "$boot" = "$staged_boot" ]; then
+    lock || return 1
+    has verdict || has trial-replaced || replace_file || return 1
+    unlock
+    has verdict || ! has trial-replaced || run_trial || return 1
+  fi
+  case $(value verdict) in
+    restore-*) run_return || return 1 ;;
+    manual) [ "$boot" != "$staged_boot" ] || return 0 ;; # stay enabled, in case of a boot halfway
+    '') keep_log ;;
+  esac
+  mark guard-done
+  say "done; the verdict is: $(value verdict)"
+  retire_guard
+}
+
+state=${0%/operations/*}
+load "$2" || exit 1
+read_current
+if [ "$current" != "$id" ] || has closed || has guard-done; then
+  [ "$1" = boot ] || retire_guard
+  exit 0
+fi
+case $1 in
+  boot) at_boot ;;
+  watch) watch ;;
+esac

@@ -1,0 +1,60 @@
+# shellcheck shell=sh
+# Puts back the kubelet's configuration as it was before the last change, and restarts the kubelet.
+#
+#   sh recover [OPERATION] [--even-if-confirmed]
+#
+# With OPERATION it stops unless that is the last change on this node.
+# shellcheck disable=SC2034,SC2154 # variables pass between the parts of a script
+
+stop() {
+  printf 'recover: %s\nNothing was changed.\n' "$1" >&2
+  exit 1
+}
+
+case $0 in */*) state=${0%/*} ;; *) state=. ;; esac
+wanted='' even_if_confirmed=no
+for argument in "$@"; do
+  case $argument in
+    --even-if-confirmed) even_if_confirmed=yes ;;
+    -*) stop "usage: sh $0 [OPERATION] [--even-if-confirmed]" ;;
+    *) wanted=$argument ;;
+  esac
+done
+
+[ -r "$state/current" ] || stop "cannot read $state/current. Run this as root."
+lock || stop "could not lock $state."
+read_current
+[ -z "$wanted" ] || [ "$wanted" = "$current" ] ||
+  stop "the last change on this node is $current, not $wanted. This procedure is out of date."
+load "$current" || stop "the record of operation $current is damaged."
+
+if untouched; then
+  claim void
+  stop "operation $id never touched $file."
+fi
+on_disk=$(hash_of "$file")
+if [ "$on_disk" != "$restore_point" ]; then
+  may_be_replaced ||
+    stop "$file ($on_disk) is neither the candidate of operation $id nor its restore point: somebody has edited it."
+  restore_point_is_whole ||
+    stop "the restore point $state/files/$restore_point is missing or damaged."
+fi
+if [ "$(value verdict)" = confirmed ] && [ "$even_if_confirmed" = no ]; then
+  stop "operation $id passed every check and was confirmed. To take it back all the same, add --even-if-confirmed."
+fi
+# The guard stays at its post until we know that we can do its work.
+[ "$on_disk" = "$restore_point" ] || make_spare restore "$restore_point" || stop "cannot write beside $file."
+claim manual || stop "could not write to $op/marks."
+
+systemctl stop "$guard_unit" 2>/dev/null
+if [ "$on_disk" = "$restore_point" ] && has return-stopped && read_unit "$unit" && [ "$main_pid" != 0 ]; then
+  echo "$file already holds the restore point, and $unit has been started on it."
+else
+  put_back || stop "could not write $file ($obstacle)."
+  stop_kubelet return-stopped
+  start_kubelet
+  echo "$file holds the restore point, and $unit was told to start."
+fi
+note guard-done
+retire_guard
+echo "That does not prove that the kubelet works. To find out: kubectl kubeletcfg resume NODE"

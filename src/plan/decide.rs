@@ -1,0 +1,209 @@
+//! The one decision on a node: a live apply, a dry run, a plan from a snapshot and the check before the
+//! handover all come here.
+
+use std::sync::Arc;
+
+use super::facts::{Fact, Facts, Need, Policy, Reach};
+use super::gates::{self, Gate};
+use super::goal::{Candidate, Goal, NoCandidate};
+use super::node_plan::{Basis, NodePlan};
+use super::node_report::NodeReport;
+use super::overwriting;
+use super::restore_point::RestorePoint;
+use crate::node::Preflight;
+use crate::record::change::{Checks, Ending, Kind, Outcome, Revision, Terms, Tolerated};
+use crate::record::node::Configz;
+
+/// By default a plan that no gate stops.
+pub type Decision<T = Arc<NodePlan>> = Result<T, NoPlan>;
+
+#[derive(Debug)]
+pub enum NoPlan {
+    /// The node needs no change, or may not have one.
+    Leave(Box<NodeReport>),
+    Gather(Need),
+}
+
+impl From<NodeReport> for NoPlan {
+    fn from(report: NodeReport) -> Self {
+        Self::Leave(Box::new(report))
+    }
+}
+
+pub fn plan(facts: &Facts, goal: &Goal, policy: &Policy) -> Decision {
+    judge(draft(facts, goal, policy)?, facts, goal, policy)
+}
+
+/// The part that is the same for nodes with the same files, flags and `/configz`.
+pub(super) fn draft(facts: &Facts, goal: &Goal, policy: &Policy) -> Decision<NodePlan> {
+    let (info, active) = (&facts.info, active(facts)?);
+    let candidate = match goal {
+        Goal::Reference { desired, class, write } => {
+            Candidate::of_reference(facts, desired, class.clone(), *write)
+        }
+        Goal::Back(toward) => toward.candidate(facts, &policy.allowed),
+        Goal::Drill => Candidate::of_drill(facts),
+    };
+    match candidate {
+        Ok(candidate) => Ok(NodePlan::draft(goal, candidate, facts, active)),
+        Err(NoCandidate::Reached(reason)) => Err(unchanged(facts, &reason)?.into()),
+        Err(NoCandidate::Refused(reason)) => Err(NodeReport::new(info, Outcome::Refused, reason).into()),
+        Err(NoCandidate::Gate(finding)) => Err(NodeReport::stopped_by(info, vec![finding]).into()),
+    }
+}
+
+pub(super) fn judge(mut plan: NodePlan, facts: &Facts, goal: &Goal, policy: &Policy) -> Decision {
+    let (active, is_live) = (active(facts)?, policy.reach > Reach::Snapshot);
+    // With nothing to write, the target is the disk as it is, and the gates say if that is fatal.
+    if plan.is_idle() && facts.fatal_disk(active).is_none() {
+        return Err(match is_live {
+            true => unchanged(facts, "the file and the running kubelet already have these values")?.into(),
+            false => {
+                NodeReport::new(&facts.info, Outcome::Unchanged, "it had these values when it was recorded")
+                    .into()
+            }
+        });
+    }
+    let workloads = facts.workloads.as_ref().ok_or(NoPlan::Gather(Need::Workloads))?;
+    plan.assessment.add(facts, active, &plan.target, plan.restarts.then_some(workloads), policy);
+    plan.assessment.notes.extend(facts.pending_start().filter(|_| !plan.restarts));
+    if is_live {
+        add_cluster_records(&mut plan, facts)?;
+    }
+    // No more is asked of a node whose refusal nothing can lift.
+    if is_live && plan.assessment.findings.iter().all(|finding| finding.liftable) {
+        let pods = workloads.pods.as_result().map_err(|reason| NodeReport::error(&facts.info, reason))?;
+        add_way_back(&mut plan, facts, Tolerated::already_on(&facts.info, pods), policy)?;
+        if policy.reach >= Reach::Preflight {
+            add_preflight(&mut plan, facts, goal)?;
+        }
+    }
+    plan.assessment.findings.sort_by_key(|finding| finding.gate);
+    let (findings, plan) = (plan.stopped_by(&policy.allowed), Arc::new(plan));
+    if findings.is_empty() {
+        return Ok(plan);
+    }
+    Err(NodeReport { plan: Some(plan), ..NodeReport::stopped_by(&facts.info, findings) }.into())
+}
+
+/// `unchanged` too says only what was observed.
+pub(super) fn unchanged(facts: &Facts, reason: &str) -> Decision<NodeReport> {
+    let (active, checks) = (active(facts)?, baseline(facts)?);
+    let ending = match checks.shortfall() {
+        None => Ending::new(Outcome::Unchanged, reason),
+        Some(shortfall) if checks.any_failed() => NodeReport::unhealthy(&facts.info, &shortfall).ending,
+        Some(shortfall) => Ending::new(
+            Outcome::Refused,
+            format!("the node could not be verified, and was left alone: {shortfall}"),
+        ),
+    };
+    let notes = facts.fatal_disk(active).or_else(|| facts.pending(active)).into_iter().collect();
+    Ok(NodeReport::of(&facts.info, Ending { apply: Some(checks.clone()), notes, ..ending }))
+}
+
+/// A rollback is never held up by a quarantine: it goes to what this very node has run.
+fn add_cluster_records(plan: &mut NodePlan, facts: &Facts) -> Decision<()> {
+    let Facts { info, host, .. } = facts;
+    if plan.kind == Kind::Apply && plan.writes && overwriting::is_kubeadms(host, &plan.target) {
+        plan.assessment.notes.extend(
+            match facts.kubeadm_file.as_ref().ok_or(NoPlan::Gather(Need::KubeadmFile))? {
+                Ok(shared) => {
+                    shared.as_ref().and_then(|it| overwriting::lost_to_kubeadm(info, host, &plan.target, it))
+                }
+                Err(error) => Some(format!("What an upgrade would lose is not known: {error}")),
+            },
+        );
+    }
+    if plan.kind == Kind::Apply && !plan.fields.is_empty() {
+        let (failures, class) = (known(facts, &facts.failures, Need::Failures)?, plan.class.as_ref());
+        let class = class.map(|class| class.name.as_str());
+        let findings =
+            gates::of_failures(&failures.quarantined, &failures.unresolved, info, class, &plan.fields);
+        plan.assessment.findings.extend(findings);
+    }
+    Ok(())
+}
+
+/// The baseline, the restore point, and the harm that `--allow` has let through.
+fn add_way_back(
+    plan: &mut NodePlan,
+    facts: &Facts,
+    mut tolerated: Tolerated,
+    policy: &Policy,
+) -> Decision<()> {
+    let (active, unit) = (active(facts)?, unit(facts)?);
+    // A rollback is urgent, and is meant for nodes that would fail the baseline.
+    let baseline = (plan.kind != Kind::Rollback).then(|| baseline(facts)).transpose()?;
+    let shortfall = baseline.and_then(Checks::shortfall);
+    if let Some(shortfall) = shortfall.as_ref().filter(|_| baseline.is_some_and(Checks::any_failed)) {
+        return Err(NodeReport::unhealthy(&facts.info, shortfall).into());
+    }
+    let unchecked = baseline.is_none().then(|| "the node was not checked first".to_owned());
+    let doubt = facts.pending(active).or(shortfall.clone()).or(unchecked);
+    let (mut journal, found) =
+        (facts.history.journal.clone(), Revision { verified: doubt.is_none(), ..plan.revision() });
+    let found = Revision { number: journal.note_found(found.clone()), ..found };
+    if plan.restarts {
+        let point = RestorePoint::choose(plan.kind, facts, active, &journal, &found, doubt);
+        let objection = match &point {
+            _ if plan.kind == Kind::Rollback => None,
+            RestorePoint::Unverified { reason, .. } | RestorePoint::None { reason } => {
+                Some(format!("nothing verified exists to go back to: {reason}"))
+            }
+            _ => shortfall.map(|shortfall| format!("a return might not be verified: {shortfall}")),
+        };
+        plan.assessment.findings.extend(objection.map(|detail| Gate::UnverifiedRestorePoint.because(detail)));
+        plan.restore_point = Some(point);
+    }
+    if let Some(forecast) = &plan.assessment.forecast {
+        tolerated.doomed_pods = forecast.pods_at_risk();
+        tolerated.new_pressure = forecast.expects_pressure() && policy.allowed.contains(&Gate::Pressure);
+    }
+    let found_is_fatal = facts.fatal_disk(active).is_some();
+    plan.basis = Basis { journal, found_revision: found.number, found_is_fatal, unit, tolerated };
+    Ok(())
+}
+
+fn add_preflight(plan: &mut NodePlan, facts: &Facts, goal: &Goal) -> Decision<()> {
+    let Some(bytes) = plan.target.content.bytes() else { return Ok(()) };
+    let need = Need::Preflight(plan.target.path.clone(), bytes.clone());
+    let mut invalid = |detail| plan.assessment.findings.push(Gate::Invalid.because(detail));
+    plan.preflight = Some(match facts.preflight.as_ref().ok_or(NoPlan::Gather(need))? {
+        Preflight::Passed { ignored } => {
+            let ignored = ignored.iter().filter(|path| goal.names(path));
+            ignored.for_each(|path| invalid(format!("the node's kubelet would ignore {path}")));
+            "passed".to_owned()
+        }
+        Preflight::Rejected(message) => {
+            invalid(format!("the node's kubelet rejects the file: {message}"));
+            "failed".to_owned()
+        }
+        Preflight::NotChecked(reason) => format!("not checked: {reason}"),
+    });
+    Ok(())
+}
+
+fn active(facts: &Facts) -> Decision<&Configz> {
+    match &facts.active {
+        Some(Err(error)) if !error.is_ours() => {
+            Err(NodeReport::unhealthy(&facts.info, &format!("/configz cannot be read: {error}")).into())
+        }
+        fact => known(facts, fact, Need::Active),
+    }
+}
+
+fn baseline(facts: &Facts) -> Decision<&Checks> {
+    known(facts, &facts.baseline, Need::Baseline(unit(facts)?, active(facts)?.clone()))
+}
+
+/// A fact without which nothing can be decided.
+fn known<'a, T>(facts: &Facts, fact: &'a Fact<T>, need: Need) -> Decision<&'a T> {
+    let answer = fact.as_ref().ok_or(NoPlan::Gather(need))?;
+    answer.as_ref().map_err(|error| NodeReport::error(&facts.info, error).into())
+}
+
+fn unit(facts: &Facts) -> Decision<String> {
+    let unit = facts.host.unit.as_ref().map(|unit| unit.name.clone()).filter(|name| Terms::is_word(name));
+    let finding = || Gate::Unsupported.because("the kubelet runs in no systemd service that we can watch");
+    unit.ok_or_else(|| NodeReport::stopped_by(&facts.info, vec![finding()]).into())
+}

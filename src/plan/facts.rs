@@ -1,0 +1,151 @@
+//! What a decision rests on: what is known of a node, and what the operator has asked for.
+
+use std::sync::Arc;
+
+use super::gates::Gate;
+use crate::cluster::{ApiError, DrainOptions};
+use crate::drift;
+use crate::node::Preflight;
+use crate::record::change::{Checks, History, Kind, Outcome, Quarantined, Summary, Surroundings, Timings};
+use crate::record::node::{Bytes, Configz, HostState, NodeInfo};
+use crate::record::workload::Workloads;
+
+/// `None` until it has been asked for. Then it is known, or unknown with the reason.
+pub type Fact<T> = Option<Result<T, ApiError>>;
+
+#[derive(Clone, Debug)]
+pub struct Facts {
+    pub info: NodeInfo,
+    pub host: HostState,
+    pub history: History,
+    pub active: Fact<Configz>,
+    pub workloads: Option<Workloads>,
+    pub failures: Fact<Arc<Failures>>,
+    /// The file that kubeadm gives every node, if the cluster keeps one.
+    pub kubeadm_file: Fact<Option<String>>,
+    /// The checks of the node as it is.
+    pub baseline: Fact<Checks>,
+    pub preflight: Option<Preflight>,
+}
+
+/// A fact that is missing. Each costs time, so none is gathered that could not change the decision.
+#[derive(Clone, Debug)]
+pub enum Need {
+    Active,
+    Workloads,
+    Failures,
+    KubeadmFile,
+    /// Of the kubelet in this unit, which must go on running with these values.
+    Baseline(String, Configz),
+    /// Of these bytes at this path.
+    Preflight(String, Bytes),
+}
+
+/// Values that failed, and values whose trial on another node nobody has seen to its end.
+#[derive(Clone, Debug, Default)]
+pub struct Failures {
+    pub quarantined: Vec<Quarantined>,
+    pub unresolved: Vec<Summary>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub timings: Timings,
+    pub auto_rollback: bool,
+    pub allowed: Vec<Gate>,
+    pub verify_command: Option<String>,
+    pub drain: Option<DrainOptions>,
+    pub reach: Reach,
+}
+
+/// How far a run may go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// Plans from a snapshot, which has no history and no kubelet to check.
+    Snapshot,
+    /// Reads nodes and plans.
+    Plan,
+    /// Also asks each node's kubelet about its candidate.
+    Preflight,
+    Change,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        let (timings, allowed) = Default::default();
+        Self {
+            timings,
+            auto_rollback: true,
+            allowed,
+            verify_command: None,
+            drain: None,
+            reach: Reach::Change,
+        }
+    }
+}
+
+impl Facts {
+    pub fn new(info: NodeInfo, host: HostState, history: History) -> Self {
+        let (active, workloads, failures, kubeadm_file, baseline, preflight) = Default::default();
+        Self { info, host, history, active, workloads, failures, kubeadm_file, baseline, preflight }
+    }
+
+    /// The operation that the node last took on, by its own journal.
+    pub fn last_change(&self) -> Option<Summary> {
+        Some(Summary::new(&self.info, self.history.journal.change(self.history.current.as_deref()?)?))
+    }
+
+    /// What a kubelet that passes its checks on the file at `path` proves that file good under. One that
+    /// we do not start ourselves proves nothing of flags or a binary that are only pending.
+    pub fn verified_under(&self, path: &str, we_start_it: bool) -> Option<Surroundings> {
+        (we_start_it || self.pending_start().is_none())
+            .then(|| Surroundings::of(&self.info, &self.host, path))
+    }
+
+    /// What a restart of the node as it is would change, beyond its values.
+    pub(super) fn pending_start(&self) -> Option<String> {
+        let (next, running) = (self.host.next.seen()?, &self.info.kubelet_version);
+        match next.version.seen().filter(|version| *version != running) {
+            Some(version) => Some(format!("kubelet {version} is installed, and {running} runs")),
+            None if next.binary_replaced => {
+                Some(format!("{} has been replaced since it started", next.command.binary))
+            }
+            None => self
+                .host
+                .has_new_flags()
+                .then(|| "the unit's flags have changed since the kubelet started".to_owned()),
+        }
+    }
+
+    /// Why the disk is not what the kubelet runs with, if it is not.
+    pub(super) fn pending(&self, active: &Configz) -> Option<String> {
+        let Ok(disk) = drift::disk(&self.info, &self.host) else {
+            return Some("the kubelet could not load the files as they are".to_owned());
+        };
+        let waiting: Vec<_> =
+            disk.mismatches(active).iter().map(|difference| difference.path.to_string()).collect();
+        let values = (!waiting.is_empty())
+            .then(|| format!("no kubelet has run with the disk's {}", waiting.join(", ")));
+        values.or_else(|| self.pending_start())
+    }
+
+    /// That the kubelet would exit with the disk as it is, unless the running one proves otherwise.
+    pub(super) fn fatal_disk(&self, active: &Configz) -> Option<String> {
+        self.pending(active)?;
+        drift::would_exit(&drift::exits(&self.info, &self.host, drift::disk(&self.info, &self.host).as_ref()))
+    }
+}
+
+impl Failures {
+    /// As far as they bear on `operation`, whose records are in `namespace`.
+    pub fn new(quarantined: Vec<Quarantined>, nodes: &[NodeInfo], operation: &str, namespace: &str) -> Self {
+        let is_unresolved = |other: &Summary| {
+            other.kind == Kind::Apply
+                && !other.closed
+                && other.outcome != Some(Outcome::NotStarted)
+                && other.terms.operation != operation
+                && other.author.namespace == namespace
+        };
+        Self { quarantined, unresolved: nodes.iter().filter_map(Summary::on).filter(is_unresolved).collect() }
+    }
+}

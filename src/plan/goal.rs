@@ -1,0 +1,124 @@
+//! What a command wants of a node, and the file that this takes.
+
+use super::facts::Facts;
+use super::gates::{Finding, Gate, no_target};
+use crate::drift::{self, NoTarget, Target};
+use crate::kubelet::FieldPath;
+use crate::record::change::{Class, Kind};
+use crate::reference::folder::Desired;
+
+#[derive(Clone)]
+pub enum Goal {
+    Reference { desired: Desired, class: Option<Class>, write: Write },
+    Back(Toward),
+    Drill,
+}
+
+/// Where an apply puts the managed fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Write {
+    /// In the file of --config, unless our drop-in already sets one of them
+    #[default]
+    File,
+    /// In a file of our own under --config-dir, which outlasts whoever rewrites the main file
+    DropIn,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Toward {
+    BeforeLastApply,
+    Revision(u32),
+    BeforeOperation(String),
+}
+
+#[derive(Debug)]
+pub struct Candidate {
+    pub target: Target,
+    pub class: Option<Class>,
+    pub route: Option<Route>,
+    /// Whether the target is an edit of the file as found, rather than another file.
+    pub keeps_edits: bool,
+    pub findings: Vec<Finding>,
+    pub notes: Vec<String>,
+}
+
+/// Where a rollback goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    /// "revision 3".
+    pub destination: String,
+    /// The operation that it takes back, if that is one.
+    pub undoes: Option<String>,
+    /// Whether the node's other file has to go back too, in a change of its own.
+    pub has_second_step: bool,
+}
+
+/// Why a node has no file to go to.
+#[derive(Debug, PartialEq, Eq)]
+pub enum NoCandidate {
+    /// There is nothing left to do.
+    Reached(String),
+    Refused(String),
+    Gate(Finding),
+}
+
+impl Goal {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Reference { .. } => Kind::Apply,
+            Self::Back(_) => Kind::Rollback,
+            Self::Drill => Kind::Drill,
+        }
+    }
+
+    /// Whether the reference sets this field, or something in it.
+    pub(super) fn names(&self, path: &FieldPath) -> bool {
+        let Self::Reference { desired, .. } = self else { return false };
+        let mut set = desired.reference.fields().iter().filter(|named| named.value.is_some());
+        set.any(|named| named.path.contains(path) || path.contains(&named.path))
+    }
+}
+
+impl Candidate {
+    pub fn new(target: Target, class: Option<Class>) -> Self {
+        Self { target, class, route: None, keeps_edits: true, findings: Vec::new(), notes: Vec::new() }
+    }
+
+    pub fn of_reference(
+        facts: &Facts,
+        desired: &Desired,
+        class: Option<Class>,
+        write: Write,
+    ) -> Result<Self, NoCandidate> {
+        let Facts { info, host, .. } = facts;
+        let updates_ours = write == Write::File && drift::holds_managed_values(info, host, desired);
+        if write == Write::File {
+            // A whole main file comes first. Once it is in place, only our drop-in can be in its way.
+            let needs_main =
+                |main: &Target| *drift::found(host, &main.path) != main.content || main.shadowed.is_empty();
+            let main = Target::of_reference(info, host, desired);
+            if !updates_ours || drift::wants_bytes(desired) && main.as_ref().map_or(true, needs_main) {
+                return Ok(Self::new(main?, class));
+            }
+        }
+        let path = drift::own_drop_in(host).ok_or_else(|| {
+            let finding = Gate::Unsupported
+                .because("the kubelet is started without --config-dir, so it reads no drop-in");
+            NoCandidate::Gate(finding.then("give it that flag and an empty folder, or use --write=file"))
+        })?;
+        let note = format!("our drop-in {path} already sets some of these fields, so they all go there");
+        let candidate = Self::new(Target::of_drop_in(info, host, &path, desired)?, class);
+        Ok(Self { notes: updates_ours.then_some(note).into_iter().collect(), ..candidate })
+    }
+
+    pub fn of_drill(Facts { info, host, .. }: &Facts) -> Result<Self, NoCandidate> {
+        let main = host.config.as_ref().ok_or(NoTarget::NoConfigFlag)?;
+        Ok(Self::new(Target::of_content(info, host, main.content.clone())?, None))
+    }
+}
+
+impl From<NoTarget> for NoCandidate {
+    fn from(reason: NoTarget) -> Self {
+        Self::Gate(no_target(&reason))
+    }
+}

@@ -1,0 +1,194 @@
+//! What a command would do to one node. It holds only on the state that it was made from.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::assessment::Assessment;
+use super::facts::{Facts, Policy};
+use super::gates::{self, Finding, Gate};
+use super::goal::{Candidate, Goal, Route};
+use super::restore_point::RestorePoint;
+use super::values::field_change;
+use crate::drift::{self, Target};
+use crate::kubelet::{Difference, Source};
+use crate::record::change::{
+    Author, Change, Class, FieldChange, Journal, Kind, Revision, Surroundings, Terms, Tolerated,
+};
+use crate::record::node::{Configz, Content, HostState, NodeInfo};
+
+#[derive(Clone, Debug)]
+pub struct NodePlan {
+    pub kind: Kind,
+    pub info: NodeInfo,
+    pub host: HostState,
+    pub class: Option<Class>,
+    pub route: Option<Route>,
+    pub target: Arc<Target>,
+    pub writes: bool,
+    pub restarts: bool,
+    /// The active values that change.
+    pub fields: Vec<FieldChange>,
+    /// `None` if nothing is restarted, or the node's history was not read.
+    pub restore_point: Option<RestorePoint>,
+    /// What the node's own kubelet said of the candidate, if it was asked.
+    pub preflight: Option<String>,
+    pub assessment: Assessment,
+    pub(super) basis: Basis,
+}
+
+/// What it takes to stage a plan.
+#[derive(Clone, Debug, Default)]
+pub struct Basis {
+    /// With the file as found.
+    pub journal: Journal,
+    pub found_revision: u32,
+    /// Whether a kubelet would exit with that file.
+    pub found_is_fatal: bool,
+    pub unit: String,
+    pub tolerated: Tolerated,
+}
+
+impl NodePlan {
+    /// All that follows from the node's files and `/configz`.
+    pub(super) fn draft(goal: &Goal, candidate: Candidate, facts: &Facts, active: &Configz) -> Self {
+        let (Candidate { target, class, route, keeps_edits, mut findings, notes }, Facts { info, host, .. }) =
+            (candidate, facts);
+        let writes = *drift::found(host, &target.path) != target.content;
+        let activated = target.expected.as_ref().map(|expected| expected.mismatches(active));
+        let is_ours = |difference: &&Difference| {
+            let path = &difference.path;
+            let from_our_file = |source: &Source| matches!(source, Source::File(_) | Source::Default);
+            target.changed.iter().any(|changed| changed.path == *path)
+                || match goal {
+                    Goal::Reference { desired, .. } => drift::is_managed(desired, path),
+                    // A whole old file has no edit of anybody else's in it.
+                    Goal::Back(_) if host.is_main(&target.path) && !keeps_edits => {
+                        target.expected.as_ref().is_ok_and(|expected| from_our_file(expected.source(path)))
+                    }
+                    Goal::Back(_) | Goal::Drill => false,
+                }
+        };
+        let (ours, foreign): (Vec<_>, Vec<_>) = activated.iter().flatten().partition(is_ours);
+        let upgrade_is_drift = matches!(goal, Goal::Reference { desired, .. } if desired.fields.is_empty())
+            && Surroundings::of(info, host, &target.path).kubelet_version != info.kubelet_version;
+        let restarts = matches!(goal, Goal::Drill)
+            || activated.is_err()
+            || !ours.is_empty()
+            || writes && !foreign.is_empty()
+            || upgrade_is_drift;
+        if restarts {
+            findings.extend(gates::of_pending_edits(&foreign, facts.pending_start()));
+        }
+        Self {
+            kind: goal.kind(),
+            info: info.clone(),
+            host: host.clone(),
+            class,
+            route,
+            writes,
+            restarts,
+            fields: activated.iter().flatten().filter(|_| restarts).map(field_change).collect(),
+            target: Arc::new(target),
+            restore_point: None,
+            preflight: None,
+            assessment: Assessment { forecast: None, findings, notes },
+            basis: Basis::default(),
+        }
+    }
+
+    pub fn found(&self) -> &Content {
+        drift::found(&self.host, &self.target.path)
+    }
+
+    /// What the guard and `recover` put back. That is never a file with which a kubelet would exit.
+    pub fn way_back(&self) -> &Content {
+        let as_found = (!self.basis.found_is_fatal).then(|| self.found());
+        self.restore_point.as_ref().map_or(as_found, RestorePoint::content).unwrap_or(&self.target.content)
+    }
+
+    /// Whether the node is to be left alone, and nothing keeps it from its goal.
+    pub(super) fn is_idle(&self) -> bool {
+        !self.writes && !self.restarts && self.target.shadowed.is_empty() && self.target.ignored.is_empty()
+    }
+
+    pub fn stopped_by(&self, allowed: &[Gate]) -> Vec<Finding> {
+        self.assessment.findings.iter().filter(|finding| finding.stops(allowed)).cloned().collect()
+    }
+
+    /// What differs on the node now from what this plan was made for. `fresh` is the plan made again, if there is one.
+    pub fn outdated_by(&self, host: &HostState, fresh: Option<&Self>) -> Option<String> {
+        let path = &self.target.path;
+        let binary = |host: &HostState| host.next.seen().map(|next| next.binary_replaced);
+        let effect = |plan: &Self| (plan.target.content.clone(), plan.fields.clone(), plan.restarts);
+        let change = if drift::found(host, path) != self.found() {
+            Some(format!("{path} has been edited"))
+        } else if binary(host) != binary(&self.host) {
+            Some("the kubelet's binary has been replaced".to_owned())
+        } else {
+            self.revision().surroundings.changed_in(&Surroundings::of(&self.info, host, path))
+        };
+        let differs = fresh.is_some_and(|fresh| effect(fresh) != effect(self));
+        let change = change.or(differs.then(|| "the running kubelet has changed".to_owned()))?;
+        Some(format!("since the plan was made, {change}"))
+    }
+
+    /// The file as found, not yet numbered or verified.
+    pub(super) fn revision(&self) -> Revision {
+        Revision {
+            number: 0,
+            at: Timestamp::now(),
+            path: self.target.path.clone(),
+            sha256: self.found().into(),
+            verified: false,
+            surroundings: Surroundings::of(&self.info, &self.host, &self.target.path),
+            change: None,
+        }
+    }
+
+    /// The change that carries out this plan, and the node's journal with it.
+    pub fn change(&self, operation: &str, author: &Author, policy: &Policy) -> (Change, Journal) {
+        let lifted: BTreeSet<_> =
+            self.assessment.findings.iter().map(|finding| finding.gate.to_string()).collect();
+        let point = self.restore_point.as_ref();
+        let change = Change {
+            kind: self.kind,
+            author: author.clone(),
+            class: self.class.clone(),
+            allowed_gates: lifted.into_iter().collect(),
+            fields: self.fields.clone(),
+            found_revision: self.basis.found_revision,
+            restore_revision: point.and_then(RestorePoint::verified_revision),
+            withdraws: self.withdrawn(),
+            has_verify_command: policy.verify_command.is_some() && self.kind != Kind::Drill,
+            tolerated: self.basis.tolerated.clone(),
+            terms: Terms {
+                operation: operation.to_owned(),
+                path: self.target.path.clone(),
+                unit: self.basis.unit.clone(),
+                found: self.found().into(),
+                candidate: (&self.target.content).into(),
+                restore_point: self.way_back().into(),
+                // A drill's only restart is the return.
+                restarts: self.restarts && self.kind != Kind::Drill,
+                guard_restores: policy.auto_rollback && point.and_then(RestorePoint::content).is_some(),
+                timings: policy.timings,
+            },
+            ending: None,
+        };
+        let (mut journal, sha256) = (self.basis.journal.clone(), change.terms.candidate.clone());
+        journal.push(Revision { sha256, change: Some(change.clone()), ..self.revision() });
+        (change, journal)
+    }
+
+    /// The values of our own applies that a rollback takes away.
+    fn withdrawn(&self) -> Vec<FieldChange> {
+        let applies = (self.basis.journal.changes())
+            .filter(|(_, change)| self.kind == Kind::Rollback && change.kind == Kind::Apply);
+        let applied: Vec<_> = applies.flat_map(|(_, change)| &change.fields).collect();
+        let applied_as =
+            |field: &FieldChange| applied.iter().find(|it| it.path == field.path && it.to == field.from);
+        self.fields.iter().filter_map(applied_as).map(|&field| field.clone()).collect()
+    }
+}

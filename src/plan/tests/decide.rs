@@ -1,0 +1,113 @@
+use std::sync::Arc;
+
+use super::rollback::{applied, history};
+use super::*;
+use crate::cluster::{ApiError, Failure};
+use crate::record::change::{Outcome, sample::change};
+use crate::reference::document::Reference;
+use crate::reference::folder::{Desired, Match};
+
+const APPLIED: &str = "# old\nmaxPods: 50\n";
+
+fn reference(fields: &str) -> Goal {
+    let reference = Arc::new(Reference::parse("reference", fields.as_bytes()).unwrap());
+    let desired = Desired { reference, mode: Match::Named, fields: Arc::default(), exceptions: Vec::new() };
+    Goal::Reference { desired, class: None, write: Write::File }
+}
+
+/// A healthy node that runs revision 2, with every fact known.
+pub fn facts() -> Facts {
+    let Case { node, workloads, .. } = Case::running(APPLIED, &[]);
+    let (failures, baseline) = (Some(Ok(Arc::default())), Some(Ok(passed())));
+    Facts {
+        workloads: Some(workloads),
+        failures,
+        baseline,
+        history: history(&applied(Outcome::Applied)),
+        ..node
+    }
+}
+
+fn edit(facts: &mut Facts, fields: &str) {
+    facts.host.config.as_mut().unwrap().content = Content::of(&file(fields));
+}
+
+fn add_flag(facts: &mut Facts) {
+    facts.host.next = sample::host("", &["--v=2"]).next;
+}
+
+fn fails<T>(failure: Failure) -> Option<Result<T, ApiError>> {
+    Some(Err(ApiError::new(failure, "no")))
+}
+
+/// The restore point of a plan, or else the exit code and the reason.
+fn decided(facts: &Facts, goal: &Goal, allowed: &[Gate]) -> String {
+    match plan(facts, goal, &Policy { allowed: allowed.into(), ..Case::new().policy }) {
+        Ok(plan) => format!("{:?}", plan.restore_point),
+        Err(NoPlan::Leave(report)) => format!("{} {}", report.exit_code(), report.ending.reason),
+        Err(NoPlan::Gather(need)) => format!("{need:?}"),
+    }
+}
+
+#[test]
+fn an_apply_is_decided_by_its_facts() {
+    type Row = (fn(&mut Facts), &'static str, &'static str);
+    let table: [Row; 14] = [
+        (|_| {}, "maxPods: 60", "Some(Found { revision: 2"),
+        (|_| {}, "maxPods: 50", "0 the file and the running kubelet"),
+        (|it| it.baseline = None, "maxPods: 50", "Baseline"),
+        (|it| it.active = fails(Failure::KubeletUnreachable), "maxPods: 60", "1 the node is unhealthy"),
+        (|it| it.active = fails(Failure::Forbidden), "maxPods: 60", "2 no"),
+        (|it| it.active = fails(Failure::Unreachable), "maxPods: 60", "2 no"),
+        (|it| it.failures = fails(Failure::Other), "maxPods: 60", "2 no"),
+        (|it| it.workloads = Some(Workloads::unknown("no")), "maxPods: 60", "2 no"),
+        (|it| it.baseline = Some(Ok(Checks::unknown(""))), "maxPods: 50", "1 the node could not be verified"),
+        (|it| it.baseline = Some(Ok(Checks::unknown(""))), "maxPods: 60", "1 unverified-restore-point"),
+        (
+            |it| edit(it, "maxPods: 50\nkubeAPIBurst: -1"),
+            "maxPods: 50",
+            "1 invalid: the kubelet would not start",
+        ),
+        (|it| edit(it, "maxPods: 50\npodPidsLimit: 9"), "maxPods: 50", "0 "),
+        (|it| edit(it, "maxPods: 50\npodPidsLimit: 9"), "maxPods: 60", "1 pending-change"),
+        (add_flag, "maxPods: 60", "revision 2, is stale"),
+    ];
+    for (row, (adjust, fields, expected)) in table.into_iter().enumerate() {
+        let mut facts = facts();
+        adjust(&mut facts);
+        let decision = decided(&facts, &reference(fields), &[]);
+        assert!(decision.contains(expected), "row {row}: {decision}");
+    }
+}
+
+#[test]
+fn a_pending_edit_is_no_restore_point_and_a_damaged_copy_is_none() {
+    let (mut facts, goal, good) = (facts(), reference("maxPods: 60"), Content::of(&file(APPLIED)));
+    edit(&mut facts, "maxPods: 50\npodPidsLimit: 9");
+    assert!(decided(&facts, &goal, &[Gate::PendingChange]).contains("missing or damaged"));
+    facts.history.files.insert((&good).into(), good);
+    assert!(decided(&facts, &goal, &[Gate::PendingChange]).starts_with("Some(LastKnownGood { revision: 2"));
+}
+
+#[test]
+fn no_guard_goes_back_to_a_file_that_does_not_parse() {
+    let (mut facts, policy) = (facts(), Policy { allowed: vec![Gate::ForeignChange], ..Case::new().policy });
+    edit(&mut facts, "maxPods: [");
+    let plan = plan(&facts, &Goal::Back(Toward::Revision(1)), &policy).unwrap();
+    assert!(
+        matches!(&plan.restore_point, Some(RestorePoint::None { reason }) if reason.contains("would exit"))
+    );
+    let (change, _) = plan.change("next", &change("", b"", b"").author, &policy);
+    assert!(!change.terms.guard_restores && !change.terms.has_way_back());
+}
+
+#[test]
+fn only_a_restart_verifies_a_file_under_pending_flags() {
+    let mut facts = facts();
+    assert!(facts.verified_under(sample::CONFIG_PATH, false).is_some());
+    add_flag(&mut facts);
+    assert_eq!(
+        [true, false].map(|restarts| facts.verified_under(sample::CONFIG_PATH, restarts).is_some()),
+        [true, false]
+    );
+}

@@ -1,0 +1,30 @@
+//! All that a node remembers.
+
+use std::collections::BTreeMap;
+
+use super::{FileHash, Journal};
+use crate::record::node::{Content, HostState};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct History {
+    pub journal: Journal,
+    /// The operation that the node last took on.
+    pub current: Option<String>,
+    /// Whether that operation still holds the node's lock.
+    pub open: bool,
+    /// By the hash that they really have, so a damaged copy is simply not found.
+    pub files: BTreeMap<FileHash, Content>,
+}
+
+impl History {
+    /// `None` if the node has no whole copy.
+    pub fn file(&self, hash: &FileHash) -> Option<Content> {
+        if hash.is_absent() { Some(Content::Absent) } else { self.files.get(hash).cloned() }
+    }
+
+    /// A stored copy, or else a file that the kubelet reads now.
+    pub fn file_on(&self, host: &HostState, hash: &FileHash) -> Option<Content> {
+        self.file(hash)
+            .or_else(|| host.files().map(|file| &file.content).find(|it| *hash == (*it).into()).cloned())
+    }
+}

@@ -1,0 +1,162 @@
+//! Works out references from what nodes run. No I/O.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{file_of, load, written_value};
+use crate::error::Result;
+use crate::kubelet::{self, FieldPath, NodeFacts, Version};
+use crate::record::node::NodeInfo;
+
+/// The class of nodes without the label.
+pub const DEFAULT_CLASS: &str = "default";
+
+/// Whole fields, each as it is written and in its canonical spelling.
+type Fields = BTreeMap<FieldPath, (Value, Value)>;
+
+/// A node, and what a file would have to say for it to run as it does.
+pub struct Sample {
+    pub info: NodeInfo,
+    pub has_secret: bool,
+    fields: Fields,
+}
+
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Class {
+    pub name: String,
+    pub nodes: Vec<String>,
+    pub outliers: Vec<Outlier>,
+    /// Fields for which no value had more nodes than every other.
+    pub ties: Vec<FieldPath>,
+    #[serde(skip)]
+    pub reference: String,
+}
+
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Outlier {
+    pub node: String,
+    pub fields: Vec<FieldPath>,
+}
+
+impl Sample {
+    pub fn new(info: NodeInfo, configz: &Value) -> Result<Self> {
+        let mut fields = Fields::new();
+        let has_secret = configz
+            .as_object()
+            .into_iter()
+            .flatten()
+            .any(|(key, _)| kubelet::is_secret(&FieldPath::new(key.clone())));
+        // Setting one field can move another's default, which then has to be spelled out too.
+        loop {
+            let reached = load(info.version(), &text_of(&fields)?, None)?;
+            let gaps =
+                kubelet::differences(reached.configz(), configz).into_iter().map(|gap| gap.path.whole());
+            let is_shared = |path: &FieldPath| {
+                path.field().is_some_and(|field| !field.per_node) && !kubelet::is_secret(path)
+            };
+            let values = gaps.filter(|path| is_shared(path) && !fields.contains_key(path)).map(|path| {
+                let value = written_value(&path, configz);
+                let meaning = kubelet::canonical(&path, Some(&value));
+                (path, (value, meaning))
+            });
+            let missing: Vec<_> = values.filter(|(_, (value, _))| !value.is_null()).collect();
+            if missing.is_empty() {
+                return Ok(Self { info, has_secret, fields });
+            }
+            fields.extend(missing);
+        }
+    }
+
+    pub fn class(&self, label: Option<&str>) -> Option<&str> {
+        self.info.labels.get(label?).map(String::as_str).filter(|class| !class.is_empty())
+    }
+
+    fn differences(&self, other: &Fields) -> Vec<FieldPath> {
+        let paths: BTreeSet<_> = self.fields.keys().chain(other.keys()).collect();
+        paths
+            .into_iter()
+            .filter(|path| meaning(&self.fields, path) != meaning(other, path))
+            .cloned()
+            .collect()
+    }
+}
+
+fn meaning<'a>(fields: &'a Fields, path: &FieldPath) -> Option<&'a Value> {
+    fields.get(path).map(|(_, meaning)| meaning)
+}
+
+fn text_of(fields: &Fields) -> Result<String> {
+    file_of(fields.iter().map(|(path, (value, _))| (path.clone(), value.clone())))
+}
+
+fn grouped<'a>(samples: &'a [Sample], label: Option<&str>) -> BTreeMap<&'a str, Vec<&'a Sample>> {
+    let mut classes: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for sample in samples {
+        classes.entry(sample.class(label).unwrap_or(DEFAULT_CLASS)).or_default().push(sample);
+    }
+    classes
+}
+
+/// Field by field, what most members have, and where that was a tie. A tie goes to the default, then to the first node.
+fn majority(members: &[&Sample]) -> (Fields, Vec<FieldPath>) {
+    let (mut fields, mut ties) = (Fields::new(), Vec::new());
+    for path in members.iter().flat_map(|member| member.fields.keys()).collect::<BTreeSet<_>>() {
+        let mut votes: HashMap<_, usize> = HashMap::new();
+        members.iter().for_each(|member| *votes.entry(meaning(&member.fields, path)).or_default() += 1);
+        let most = votes.values().max();
+        if votes.values().filter(|count| Some(*count) == most).count() > 1 {
+            ties.push(path.clone());
+        }
+        let winners = members.iter().filter(|member| votes.get(&meaning(&member.fields, path)) == most);
+        let winner = winners.map(|member| member.fields.get(path)).min_by_key(Option::is_some).flatten();
+        fields.extend(winner.map(|value| (path.clone(), value.clone())));
+    }
+    (fields, ties)
+}
+
+pub fn classes(samples: &[Sample], label: Option<&str>) -> Result<Vec<Class>> {
+    let class = |(name, members): (&str, Vec<&Sample>)| {
+        let (mut fields, ties) = majority(&members);
+        // Values that each have a majority may still not go together. What one node runs does.
+        let version = members.iter().map(|member| member.info.version()).max().unwrap_or(Version::NEWEST);
+        if !load(version, &text_of(&fields)?, None)?.exits(&NodeFacts::default()).is_empty()
+            && let Some(nearest) = members.iter().min_by_key(|member| member.differences(&fields).len())
+        {
+            fields = nearest.fields.clone();
+        }
+        let outlier = |member: &&Sample| Outlier {
+            node: member.info.name.clone(),
+            fields: member.differences(&fields),
+        };
+        Ok(Class {
+            name: name.to_owned(),
+            nodes: members.iter().map(|member| member.info.name.clone()).collect(),
+            outliers: members.iter().map(outlier).filter(|outlier| !outlier.fields.is_empty()).collect(),
+            ties,
+            reference: text_of(&fields)?,
+        })
+    };
+    grouped(samples, label).into_iter().map(class).collect()
+}
+
+/// The label that leaves the fewest outliers with the fewest classes, if one does better than no label at all.
+pub fn best_label(samples: &[Sample]) -> Option<&str> {
+    let cost = |label: Option<&str>| {
+        let of_class = |members: &Vec<&Sample>| {
+            let (fields, _) = majority(members);
+            1 + 2 * members.iter().filter(|member| !member.differences(&fields).is_empty()).count()
+        };
+        grouped(samples, label).values().map(of_class).sum::<usize>()
+    };
+    let is_telling =
+        |label: &str| ["class", "pool", "group", "instance-type"].iter().any(|word| label.contains(word));
+    let labels: BTreeSet<_> =
+        samples.iter().flat_map(|sample| sample.info.labels.keys()).map(String::as_str).collect();
+    let candidates = labels.into_iter().filter(|label| *label != "kubernetes.io/hostname");
+    let (least, _, label) =
+        candidates.map(|label| (cost(Some(label)), Reverse(is_telling(label)), label)).min()?;
+    (least < cost(None)).then_some(label)
+}

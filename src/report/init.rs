@@ -1,0 +1,58 @@
+//! What `init` found and wrote.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::text::{count, escape, grouped, some_names};
+use crate::reference::adopt::proposal::Class;
+
+#[derive(Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InitReport<'a> {
+    pub class_label: Option<&'a str>,
+    /// Set when nothing was written, because this label should be given first.
+    pub suggested_label: Option<&'a str>,
+    pub files: Vec<String>,
+    pub classes: Vec<Class>,
+    pub unread: &'a [Unread],
+}
+
+#[derive(Serialize, schemars::JsonSchema)]
+pub struct Unread {
+    pub node: String,
+    pub reason: String,
+}
+
+impl InitReport<'_> {
+    pub fn text(&self, folder: &Path) -> String {
+        let mut text = String::new();
+        for class in &self.classes {
+            let agreeing = class.nodes.len() - class.outliers.len();
+            text += &format!(
+                "{}: {agreeing} of {} agree\n",
+                escape(&class.name),
+                count(class.nodes.len(), "node")
+            );
+            let outliers = class.outliers.iter().map(|outlier| (&outlier.fields, outlier.node.as_str()));
+            let names =
+                |fields: &[_]| some_names(&fields.iter().map(ToString::to_string).collect::<Vec<_>>());
+            for (fields, nodes) in grouped(outliers) {
+                text += &format!("  outlier {}: {}\n", some_names(&nodes), names(fields));
+            }
+            if !class.ties.is_empty() {
+                text += &format!("  no majority, so check: {}\n", names(&class.ties));
+            }
+        }
+        match self.suggested_label.map(escape) {
+            Some(label) => format!(
+                "The label {label} explains the differences best:\n{text}\nNothing was written. \
+                 To use it: kubectl kubeletcfg init --class-label {label}\n"
+            ),
+            None => {
+                let place = if folder == "." { String::new() } else { format!(" -f {}", folder.display()) };
+                format!("{text}\nWrote {}. Next: kubectl kubeletcfg diff{place}\n", some_names(&self.files))
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The faults of configuration files: for a terminal, for programs, and as GitHub annotations.
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use serde::Serialize;
+
+use super::text::{count, escape};
+use crate::kubelet::syntax::Text;
+use crate::kubelet::{Effect, Fault, FieldPath, Place, Source, Version, mask_in_place};
+
+#[derive(Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LintReport {
+    kubelet_version: String,
+    files: Vec<String>,
+    findings: Vec<Finding>,
+    #[serde(skip)]
+    texts: Vec<Text>,
+}
+
+#[derive(Serialize, schemars::JsonSchema)]
+struct Finding {
+    severity: Severity,
+    effect: &'static str,
+    file: Option<String>,
+    line: Option<usize>,
+    column: Option<usize>,
+    flag: Option<String>,
+    field: Option<FieldPath>,
+    message: String,
+    mend: Option<String>,
+    #[serde(skip)]
+    excerpt: Option<Excerpt>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Severity {
+    Error,
+    Warning,
+}
+
+/// One line of a file, escaped, in three parts: the second is at fault.
+struct Excerpt([String; 3]);
+
+impl LintReport {
+    pub fn new(version: Version) -> Self {
+        Self {
+            kubelet_version: version.to_string(),
+            files: Vec::new(),
+            findings: Vec::new(),
+            texts: Vec::new(),
+        }
+    }
+
+    /// Counts a file as checked.
+    pub fn add_file(&mut self, text: &Text) {
+        if !self.files.iter().any(|file| file == text.name()) {
+            self.files.push(text.name().to_owned());
+        }
+        self.add_text(text);
+    }
+
+    /// Keeps a text for excerpts. Of two with one name, the later is used.
+    pub fn add_text(&mut self, text: &Text) {
+        self.texts.push(text.with_content(mask_in_place(text)));
+    }
+
+    /// Adds faults, each once. Those that stand in no file are put down to `file`.
+    pub fn add_faults(&mut self, file: Option<&str>, faults: Vec<Fault>, is_error: impl Fn(Effect) -> bool) {
+        let known = self.findings.len();
+        for fault in faults {
+            let place = fault.source.place();
+            let text = place.and_then(|place| self.texts.iter().rfind(|text| text.name() == &*place.file));
+            let located = text.zip(place).and_then(|(text, place)| Excerpt::of(text, place));
+            let (column, excerpt) = located.unzip();
+            let flag = matches!(fault.source, Source::Flag(_)).then(|| fault.source.to_string());
+            let finding = Finding {
+                severity: if is_error(fault.effect) { Severity::Error } else { Severity::Warning },
+                effect: effect_name(fault.effect),
+                file: place.map(|place| &*place.file).or(file.filter(|_| flag.is_none())).map(str::to_owned),
+                line: place.map(|place| place.line),
+                column,
+                flag,
+                field: fault.path,
+                message: fault.message,
+                mend: fault.mend,
+                excerpt,
+            };
+            // A base's faults come up again under every class.
+            if !self.findings[..known].iter().any(|other| other.identity() == finding.identity()) {
+                self.findings.push(finding);
+            }
+        }
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.count(Severity::Error) > 0
+    }
+
+    fn count(&self, severity: Severity) -> usize {
+        self.findings.iter().filter(|finding| finding.severity == severity).count()
+    }
+
+    /// Each finding with its line underlined.
+    pub fn text(&self) -> String {
+        self.findings.iter().map(|finding| finding.text() + "\n\n").collect()
+    }
+
+    pub fn summary(&self) -> String {
+        let [errors, warnings] = [Severity::Error, Severity::Warning].map(|severity| self.count(severity));
+        let found = match errors + warnings {
+            0 => "no faults".to_owned(),
+            _ => format!("{}, {}", count(errors, "error"), count(warnings, "warning")),
+        };
+        format!("{} checked for kubelet {}: {found}\n", count(self.files.len(), "file"), self.kubelet_version)
+    }
+
+    /// Workflow commands, which GitHub shows beside the lines of a pull request.
+    pub fn github(&self) -> String {
+        self.findings.iter().map(Finding::github).collect()
+    }
+}
+
+fn effect_name(effect: Effect) -> &'static str {
+    match effect {
+        Effect::Exits => "exits",
+        Effect::Unread => "unread",
+        Effect::Ignored => "ignored",
+        Effect::Unclassified => "unclassified",
+        Effect::Suspect => "suspect",
+    }
+}
+
+impl Finding {
+    fn identity(&self) -> impl PartialEq + '_ {
+        (self.line, self.column, &self.file, &self.message)
+    }
+
+    fn text(&self) -> String {
+        let level = if self.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+        let origin =
+            self.flag.as_ref().or(self.file.as_ref()).map(|origin| escape(origin)).unwrap_or_default();
+        let title = match &self.excerpt {
+            None if !origin.is_empty() => format!("{origin}: {}", escape(&self.message)),
+            _ => escape(&self.message),
+        };
+        let snippet = self.excerpt.as_ref().map(|Excerpt(parts)| {
+            let underline = AnnotationKind::Primary.span(parts[0].len()..parts[0].len() + parts[1].len());
+            let label = (self.effect == effect_name(Effect::Exits)).then_some("the kubelet would exit");
+            Snippet::source(parts.concat())
+                .path(&origin)
+                .line_start(self.line.unwrap_or(1))
+                .annotation(underline.label(label))
+        });
+        let help = self.mend.as_ref().map(|mend| Level::HELP.message(escape(mend)));
+        Renderer::styled()
+            .render(&[Group::with_title(level.primary_title(title)).elements(snippet).elements(help)])
+    }
+
+    fn github(&self) -> String {
+        let data = |text: &str| escape(text).replace('%', "%25");
+        let properties = [
+            self.file
+                .as_ref()
+                .map(|file| format!("file={}", data(file).replace(':', "%3A").replace(',', "%2C"))),
+            self.line.map(|line| format!("line={line}")),
+            self.column.map(|column| format!("col={column}")),
+        ];
+        let level = if self.severity == Severity::Error { "error" } else { "warning" };
+        let mend = self.mend.as_ref().map(|mend| format!("%0A{}", data(mend))).unwrap_or_default();
+        let properties: Vec<_> = properties.into_iter().flatten().collect();
+        format!("::{level} {}::{}{mend}\n", properties.join(","), data(&self.message))
+    }
+}
+
+impl Excerpt {
+    /// A whole JSON file may be one line.
+    const CONTEXT: usize = 200;
+
+    /// The excerpt, behind the column at which the fault starts.
+    fn of(text: &Text, place: &Place) -> Option<(usize, Self)> {
+        let (line, text) = (text.line_span(place.span.start), text.as_str());
+        let before = text.get(line.start..place.span.start)?;
+        let rest = text.get(place.span.start..line.end)?.trim_end_matches(['\r', '\n']);
+        let (fault, after) = rest.split_at(rest.floor_char_boundary(place.span.len().min(Self::CONTEXT)));
+        let parts = [
+            &before[before.ceil_char_boundary(before.len().saturating_sub(Self::CONTEXT))..],
+            fault,
+            &after[..after.floor_char_boundary(Self::CONTEXT)],
+        ];
+        (!text.is_empty()).then(|| (before.chars().count() + 1, Self(parts.map(escape))))
+    }
+}

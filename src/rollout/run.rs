@@ -1,0 +1,315 @@
+//! One rollout, from its plan to its last wave.
+
+use std::collections::BTreeMap;
+
+use futures::StreamExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+
+use super::waves::{Schedule, Wave};
+use super::{Account, Answer, Consent, Fleet, Operator, Outline, Pace, Progress, Question, order, planning};
+use crate::cluster::{Claim, RolloutLease};
+use crate::plan::{Goal, NodeReport, Reach};
+use crate::record::change::{Kind, Outcome};
+use crate::record::node::NodeInfo;
+use crate::record::workload::Service;
+use crate::transaction::{self, Operation, Planned};
+
+struct Rollout<'a, O> {
+    operation: &'a Operation,
+    operator: &'a O,
+    pace: Pace,
+    consent: Consent,
+    kind: Kind,
+    asks_each_node: bool,
+    lease: Option<RolloutLease>,
+    /// The nodes that are planned and not yet taken.
+    waiting: BTreeMap<String, Planned<'a>>,
+    account: Account,
+}
+
+/// What is said of every node that a run did not take.
+struct Leftover {
+    outcome: Outcome,
+    reason: String,
+    could_not_run: bool,
+}
+
+impl Leftover {
+    fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
+        Self { outcome, reason: reason.into(), could_not_run: false }
+    }
+
+    fn error(reason: String) -> Self {
+        Self { could_not_run: true, ..Self::new(Outcome::NotStarted, reason) }
+    }
+
+    fn stopped(reason: String) -> Self {
+        Self::new(Outcome::NotStarted, reason)
+    }
+
+    fn report(&self, node: &NodeInfo) -> NodeReport {
+        NodeReport { could_not_run: self.could_not_run, ..NodeReport::new(node, self.outcome, &self.reason) }
+    }
+}
+
+pub async fn roll_out(
+    operation: &Operation,
+    fleet: Fleet,
+    pace: Pace,
+    consent: Consent,
+    operator: &impl Operator,
+) -> Account {
+    let Fleet { goals, skipped } = fleet;
+    let kind = goals.first().map_or(Kind::Apply, |(_, goal)| goal.kind());
+    let (asks_each_node, lease, waiting, account) = Default::default();
+    let mut rollout =
+        Rollout { operation, operator, pace, consent, kind, asks_each_node, lease, waiting, account };
+    match rollout.clear_the_way(&goals).await {
+        Ok(()) => {
+            let schedule = rollout.plan(&goals, skipped).await;
+            if let Err(leftover) = rollout.carry_out(schedule).await {
+                for mut planned in std::mem::take(&mut rollout.waiting).into_values() {
+                    planned.let_go().await;
+                    let report = leftover.report(&planned.plan.info);
+                    rollout.account.reports.push(NodeReport { plan: Some(planned.plan), ..report });
+                }
+            }
+        }
+        Err(leftover) => {
+            rollout.account.reports.extend(goals.iter().map(|(node, _)| leftover.report(node)).chain(skipped))
+        }
+    }
+    rollout.release_lease().await;
+    rollout.account.reports.sort_by(|a, b| a.node.name.cmp(&b.node.name));
+    rollout.account
+}
+
+impl<'a, O: Operator> Rollout<'a, O> {
+    /// A rollback stops a running apply before it plans. An apply first inspects what a dead run left.
+    async fn clear_the_way(&mut self, goals: &[(NodeInfo, Goal)]) -> Result<(), Leftover> {
+        let operation = self.operation;
+        match (operation.policy.reach, self.kind) {
+            (Reach::Change, Kind::Rollback) if self.consent == Consent::Given => {
+                self.take_lease().await.map(drop)
+            }
+            (Reach::Change, Kind::Apply) => {
+                let unfinished =
+                    (planning::unfinished_elsewhere(operation, goals).await).map_err(|error| {
+                        Leftover::error(format!("what earlier runs left is not known: {error}"))
+                    })?;
+                if unfinished.is_empty() || !self.take_lease().await? {
+                    return Ok(());
+                }
+                self.check_stop()?;
+                for report in
+                    join_all(unfinished.iter().map(|node| transaction::resume(operation, node))).await
+                {
+                    self.operator.show_report(&report);
+                    if report.outcome().needs_attention() {
+                        operation.stop.because(format!("an earlier run left {} in doubt", report.node.name));
+                        self.account.reports.push(report);
+                    }
+                }
+                self.check_stop()
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn plan(&mut self, goals: &'a [(NodeInfo, Goal)], skipped: Vec<NodeReport>) -> Schedule {
+        let goes_ahead = self.consent == Consent::Given && self.operation.policy.reach == Reach::Change;
+        let keep_pods = goes_ahead && goals.len() == 1;
+        let mut outline = Outline { settled: skipped, ..Outline::default() };
+        for result in
+            planning::prepare_all(self.operation, goals, self.pace.concurrency, keep_pods, self.operator)
+                .await
+        {
+            match result {
+                Ok(planned) => drop(self.waiting.insert(planned.plan.info.name.clone(), planned)),
+                Err(report) => outline.settled.push(*report),
+            }
+        }
+        outline.settled.sort_by(|a, b| a.node.name.cmp(&b.node.name));
+        outline.plans = self.waiting.values().map(|planned| planned.plan.clone()).collect();
+        let schedule = order::schedule(&outline.plans, &outline.settled, self.pace.max_unavailable);
+        outline.waves = schedule.clone().foresee(self.services(&schedule).await.as_deref());
+        outline.waves.retain(|wave| wave.canary || !self.pace.canary_only);
+        self.operator.show_outline(&outline);
+        self.account.reports.extend(outline.settled);
+        if self.operation.policy.reach != Reach::Change {
+            self.account.waves = outline.waves;
+        }
+        schedule
+    }
+
+    async fn carry_out(&mut self, mut schedule: Schedule) -> Result<(), Leftover> {
+        if self.consent == Consent::Unavailable {
+            let reason = "nothing was changed: there is no terminal to ask on. Pass --yes to go ahead";
+            return Err(Leftover::new(Outcome::NotStarted, reason));
+        }
+        if self.operation.policy.reach != Reach::Change {
+            return Err(Leftover::new(Outcome::Planned, super::DRY_RUN));
+        }
+        self.asks_each_node = self.waiting.len() == 1;
+        while !self.waiting.is_empty() {
+            self.check_stop()?;
+            if self.pace.canary_only && !schedule.has_canary() {
+                return Err(Leftover::new(Outcome::Planned, "left for a run without --canary-only"));
+            }
+            match self.account.waves.last() {
+                None if self.pace.canary_only => self.confirm(Question::Plan(schedule.canaries())).await?,
+                None => self.confirm(Question::Plan(self.waiting.len())).await?,
+                Some(last) if last.canary && !schedule.has_canary() => {
+                    self.confirm(Question::AfterCanaries(self.waiting.len())).await?;
+                }
+                Some(_) => {}
+            }
+            let services = if schedule.has_canary() { None } else { self.services(&schedule).await };
+            let Some(mut wave) = schedule.next(services.as_deref()) else { break };
+            self.confirm_each(&mut wave).await?;
+            if !wave.nodes.is_empty() && self.run_wave(wave).await? {
+                schedule.passed();
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether every node of it was changed.
+    async fn run_wave(&mut self, wave: Wave) -> Result<bool, Leftover> {
+        if self.take_lease().await? {
+            // That took a while, and what the last holder did may have outdated the plan.
+            join_all(self.waiting.values_mut().map(Planned::let_go)).await;
+        }
+        self.check_stop()?;
+        let (operation, operator, lease) = (self.operation, self.operator, self.lease.as_ref());
+        let nodes = wave.nodes.iter().filter_map(|name| self.waiting.remove(name));
+        let mut trials: FuturesUnordered<_> =
+            nodes.map(|planned| transaction::carry_out(operation, planned, lease)).collect();
+        let number = self.account.waves.len() + 1;
+        operator.show_progress(Progress::Wave { number, wave: &wave, waiting: self.waiting.len() });
+        self.account.waves.push(wave);
+
+        let mut passed = true;
+        while let Some(report) = trials.next().await {
+            passed &= report.outcome() == Outcome::Applied;
+            if self.is_failure(&report) {
+                operation.stop.because(format!("the run stopped at {}", report.node.name));
+            }
+            operator.show_report(&report);
+            self.account.reports.push(report);
+        }
+        Ok(passed)
+    }
+
+    /// A rollback is meant for nodes that are failing already, so those do not hold it up.
+    fn is_failure(&self, report: &NodeReport) -> bool {
+        let was_tried =
+            report.change.as_ref().is_some_and(|change| change.terms.operation == self.operation.id());
+        matches!(report.outcome(), Outcome::RolledBack | Outcome::Failed | Outcome::Unknown)
+            && (self.kind != Kind::Rollback || was_tried && order::is_healthy(&report.node))
+    }
+
+    async fn confirm(&mut self, question: Question<'_>) -> Result<(), Leftover> {
+        if self.consent == Consent::Ask && !self.asks_each_node {
+            match self.ask(question).await? {
+                Answer::No => return Err(Leftover::new(Outcome::NotStarted, "you said no")),
+                answer => self.asks_each_node = answer == Answer::EachNode,
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes out of the wave the nodes to which the operator says no.
+    async fn confirm_each(&mut self, wave: &mut Wave) -> Result<(), Leftover> {
+        for name in wave.nodes.clone() {
+            let asks = self.consent == Consent::Ask && self.asks_each_node;
+            let Some(plan) = self.waiting.get(&name).filter(|_| asks).map(|it| it.plan.clone()) else {
+                continue;
+            };
+            match self.ask(Question::Node(&plan)).await? {
+                Answer::No => {
+                    self.waiting.remove(&name);
+                    wave.nodes.retain(|node| *node != name);
+                    self.account.reports.push(NodeReport::of_plan(&plan, Outcome::NotStarted, "you said no"));
+                }
+                Answer::AllRemaining => self.consent = Consent::Given,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A question may wait overnight, so nothing is held meanwhile.
+    async fn ask(&mut self, question: Question<'_>) -> Result<Answer, Leftover> {
+        self.check_stop()?;
+        self.release_lease().await;
+        match self
+            .operation
+            .stop
+            .unless_stopped(self.operator.ask(question))
+            .await
+            .map_err(Leftover::stopped)?
+        {
+            Answer::Quit => Err(Leftover::new(Outcome::NotStarted, "you quit")),
+            answer => Ok(answer),
+        }
+    }
+
+    fn check_stop(&self) -> Result<(), Leftover> {
+        self.operation.stop.reason().map(Leftover::stopped).map_or(Ok(()), Err)
+    }
+
+    /// Returns whether it was taken over from a run that had not given it up.
+    async fn take_lease(&mut self) -> Result<bool, Leftover> {
+        if self.lease.is_some() || self.kind == Kind::Drill {
+            return Ok(false);
+        }
+        let Operation { author, cluster, stop, observer, .. } = self.operation;
+        let holder = format!("{} {} by {}", self.kind, self.operation.id(), author.by);
+        let notice = |text: String| observer.notice(&text);
+        let watching = |rival: &str| {
+            notice(format!("{rival} has the rollout's Lease; watching whether it is still at work"))
+        };
+        let (on_loss, told) = (stop.clone(), observer.clone());
+        let claim = RolloutLease::claim(cluster, holder, self.kind, watching, move |reason| {
+            on_loss.because(&reason);
+            told.notice(&format!("{reason}, so no new node is started"));
+        });
+        match stop.unless_stopped(claim).await.map_err(Leftover::stopped)? {
+            Ok(Claim::Won { lease, from }) => {
+                from.iter().for_each(|rival| notice(format!("took over the rollout's Lease from {rival}")));
+                self.lease = Some(lease);
+                Ok(from.is_some())
+            }
+            Ok(Claim::HeldBy(rival)) => Err(Leftover::new(
+                Outcome::Refused,
+                format!("one rollout runs at a time, and {rival} is still at work"),
+            )),
+            Err(error) if self.kind == Kind::Rollback => {
+                notice(format!("going on without the rollout's Lease: {error}"));
+                Ok(false)
+            }
+            Err(error) => Err(Leftover::error(format!("the rollout's Lease could not be taken: {error}"))),
+        }
+    }
+
+    async fn release_lease(&mut self) {
+        if let Some(lease) = self.lease.take() {
+            lease.release().await;
+        }
+    }
+
+    /// `None` if they are not needed, or not known.
+    async fn services(&self, schedule: &Schedule) -> Option<Vec<Service>> {
+        if !schedule.needs_services() {
+            return None;
+        }
+        let unknown = |error: &_| {
+            let notice =
+                format!("nodes go one at a time, since the Services' endpoints are not known: {error}");
+            self.operation.observer.notice(&notice);
+        };
+        self.operation.cluster.spread_services().await.inspect_err(unknown).ok()
+    }
+}

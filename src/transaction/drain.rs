@@ -1,0 +1,62 @@
+//! Keeps the autoscaler and the scheduler away from a staged node, and evicts its Pods if the plan says so.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::gather::Visit;
+use crate::cluster::DrainEvent;
+use crate::plan::{Forecast, NodePlan};
+use crate::record::change::Terms;
+
+/// Often enough that nobody takes a staged operation for abandoned.
+const KEEP_ALIVE: Duration = Duration::from_secs(2);
+
+/// An error calls the change off. `notes` reach the report either way.
+pub async fn make_room(
+    visit: &mut Visit<'_>,
+    plan: &NodePlan,
+    terms: &Terms,
+    notes: &mut Vec<String>,
+) -> Result<(), String> {
+    let (operation, node, forecast) = (visit.operation, &plan.info.name, plan.assessment.forecast.as_ref());
+    let cordons = forecast.is_some_and(Forecast::cordons);
+    match operation.cluster.hold(node, operation.id(), cordons).await {
+        Ok(_) if !cordons => {}
+        Ok(true) => {
+            visit.has_cordoned = true;
+            operation.remark(node, "cordoned");
+        }
+        Ok(false) => notes.push("somebody else had cordoned the node, so it stays cordoned".to_owned()),
+        Err(error) => {
+            return Err(format!("the autoscaler and the scheduler could not be kept away: {error}"));
+        }
+    }
+    let Some(options) =
+        operation.policy.drain.as_ref().filter(|_| forecast.is_some_and(|it| it.drained_pods.is_some()))
+    else {
+        return Ok(());
+    };
+    let tell = |event| match event {
+        DrainEvent::Evicted { pod } => operation.remark(node, format!("evicting pod {pod}")),
+        DrainEvent::Blocked { pod, reason } => {
+            operation.remark(node, format!("waiting to evict pod {pod}: {reason}"))
+        }
+    };
+    let keep_alive = async {
+        loop {
+            sleep(KEEP_ALIVE).await;
+            visit.channel.check_in(terms.into()).await;
+        }
+    };
+    let drained = tokio::select! {
+        drained = operation.cluster.drain(node, options, || operation.stop.reason().is_some(), tell) => drained,
+        never = keep_alive => never,
+    };
+    // A drain may outlast the debug Pod.
+    visit.channel.check_in(terms.into()).await;
+    if !drained.evicted.is_empty() {
+        notes.push(format!("the drain evicted {}", drained.evicted.join(", ")));
+    }
+    drained.failure.map_or(Ok(()), Err)
+}

@@ -1,0 +1,145 @@
+//! Runs a state machine against a real node.
+
+use std::convert::Infallible;
+use std::mem::discriminant;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::channel::Channel;
+use super::machine::{Active, Activity, Baseline, Conclusion, Step, Transaction};
+use super::operation::{Event, Operation};
+use super::verify_command::VerifyCommand;
+use crate::cluster::ApiError;
+use crate::drift::Target;
+use crate::kubelet::{self, Difference};
+use crate::node::guard::Subject;
+use crate::plan::{Facts, describe_mismatch};
+use crate::record::change::{Change, Checks, FileHash, Request, Tolerated};
+use crate::record::node::{Configz, Content};
+use crate::record::reading::Reading;
+
+const CSR_POLL: Duration = Duration::from_secs(2);
+
+/// `files` are the candidate and the restore point, each `None` if its copy is missing or damaged.
+pub async fn trial(
+    (operation, channel, facts): (&Operation, &mut Channel, &Facts),
+    (mut machine, mut request): (Transaction, Request),
+    change: &Change,
+    files: [Option<Content>; 2],
+) -> Conclusion {
+    let (terms, node) = (&change.terms, &facts.info.name);
+    let expected = files.map(|file| {
+        let file = file.ok_or("the node's copy of this file is missing or damaged")?;
+        let target = Target::of_file(&facts.info, &facts.host, &terms.path, file)
+            .map_err(|cause| cause.to_string())?;
+        target.expected.map_err(|_| "we cannot tell what the kubelet makes of this file".to_owned())
+    });
+    let compare = |active: &Configz| {
+        let [candidate, restore_point] =
+            expected.each_ref().map(|it| it.as_ref().map(|it| described(&it.mismatches(active))).into());
+        Active { candidate, restore_point }
+    };
+    let rounds = async {
+        let (clock, mut verify_command, mut told) =
+            (channel.begin(), None::<VerifyCommand>, None::<Activity>);
+        loop {
+            let mut round = channel.round(terms.into(), &request, compare, clock).await;
+            if let Some(command) = &mut verify_command {
+                round.custom = command.result().await;
+            }
+            match machine.step(&round) {
+                Step::Finish(conclusion) => return conclusion,
+                Step::Verify => {
+                    let command = operation.policy.verify_command.as_deref();
+                    verify_command =
+                        command.map(|command| VerifyCommand::start(command, node, &terms.operation));
+                    request = Request::CheckIn;
+                }
+                Step::Ask { request: next, after } => {
+                    if told.as_ref().is_none_or(|told| is_news(told, machine.activity())) {
+                        let activity = told.insert(machine.activity().clone()).clone();
+                        operation.observer.tell(node, Event::Activity(activity, terms));
+                    }
+                    request = next;
+                    sleep(after).await;
+                }
+            }
+        }
+    };
+    tokio::select! {
+        conclusion = rounds => conclusion,
+        never = name_certificate_requests(operation, node, change) => match never {},
+    }
+}
+
+/// Checks the node as it is. An error is one of ours, for which the checks could not be made.
+pub async fn baseline(
+    operation: &Operation,
+    channel: &mut Channel,
+    facts: &Facts,
+    unit: &str,
+    active: &Configz,
+) -> Result<Checks, ApiError> {
+    let (Operation { cluster, policy, .. }, node) = (operation, &facts.info.name);
+    let (path, file) = facts
+        .host
+        .config
+        .as_ref()
+        .map_or(("", FileHash::of(None)), |file| (&file.path, (&file.content).into()));
+    let compare = |now: &Configz| Active {
+        candidate: Reading::Seen(described(&kubelet::differences(active, now))),
+        restore_point: Reading::Seen(Vec::new()),
+    };
+    let mut baseline =
+        Baseline::new(file, policy.timings, Tolerated::already_on(&facts.info, &cluster.pods(node).await?));
+    let (subject, clock, mut told) =
+        (Subject { path, unit, operation: operation.id() }, channel.begin(), false);
+    let checks = loop {
+        match baseline.step(&channel.round(subject, &Request::Look, compare, clock).await) {
+            Step::Finish(checks) => break checks,
+            Step::Ask { after, .. } => sleep(after).await,
+            Step::Verify => {}
+        }
+        if !std::mem::replace(&mut told, true) {
+            operation.observer.tell(node, Event::AwaitingBaseline);
+        }
+    };
+    if checks.all_passed() || checks.any_failed() {
+        return Ok(checks);
+    }
+    let (configz, lease) = tokio::join!(cluster.configz(node), cluster.node_lease(node));
+    configz.err().into_iter().chain(lease.err()).find(ApiError::is_ours).map_or(Ok(checks), Err)
+}
+
+async fn name_certificate_requests(operation: &Operation, node: &str, change: &Change) -> Infallible {
+    if !change.fields.iter().any(|field| field.path == "serverTLSBootstrap" && field.to == true) {
+        return std::future::pending().await;
+    }
+    let mut named = Vec::new();
+    loop {
+        sleep(CSR_POLL).await;
+        // The plan has already said how to find them, for a user who may not list them.
+        for request in operation.cluster.pending_certificate_requests(node).await.into_iter().flatten() {
+            if !named.contains(&request) {
+                operation.remark(
+                    node,
+                    format!("its serving certificate awaits: kubectl certificate approve {request}"),
+                );
+                named.push(request);
+            }
+        }
+    }
+}
+
+fn described(differences: &[Difference]) -> Vec<String> {
+    differences.iter().map(describe_mismatch).collect()
+}
+
+fn is_news(told: &Activity, now: &Activity) -> bool {
+    match (told, now) {
+        (Activity::Lost(told), Activity::Lost(now)) => told.kind != now.kind,
+        (Activity::Restoring(_), _) => discriminant(told) != discriminant(now),
+        _ => told != now,
+    }
+}

@@ -1,0 +1,147 @@
+//! Gets onto a node, and reads whatever a decision asks for.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep};
+
+use super::channel::Channel;
+use super::drive;
+use super::operation::{Early, Event, Operation};
+use crate::cluster::Failure;
+use crate::node::guard::NODE;
+use crate::node::{self, ExecError};
+use crate::plan::{self, Decision, Facts, Need, NoPlan, NodeReport};
+use crate::record::change::{History, Kind, Outcome, Summary};
+use crate::record::node::{HostState, NodeInfo};
+
+const RETRY: Duration = Duration::from_secs(1);
+
+/// One stay on a node, through a debug Pod.
+pub struct Visit<'a> {
+    pub operation: &'a Operation,
+    pub channel: Channel,
+    pub facts: Facts,
+    /// The record of an earlier operation that we could not complete.
+    pub record_error: Option<String>,
+    pub has_cordoned: bool,
+}
+
+impl<'a> Visit<'a> {
+    /// `kind` is `None` for a command that only wants to find out.
+    pub async fn open(operation: &'a Operation, node: &NodeInfo, kind: Option<Kind>) -> Early<Self> {
+        let opened = operation.stop.unless_stopped(Self::wait_for(operation, node, kind)).await;
+        opened.map_err(|reason| NodeReport::new(node, Outcome::NotStarted, reason))?
+    }
+
+    /// Calls `decide` until it has all the facts that it needs.
+    pub async fn decide<T>(&mut self, decide: impl Fn(&Facts) -> Decision<T>) -> Early<T> {
+        loop {
+            let need = match decide(&self.facts) {
+                Ok(decided) => return Ok(decided),
+                Err(NoPlan::Leave(report)) => return Err(report),
+                Err(NoPlan::Gather(need)) => need,
+            };
+            let gathered = self.operation.stop.unless_stopped(self.gather(need)).await;
+            gathered.map_err(|reason| NodeReport::new(&self.facts.info, Outcome::NotStarted, reason))?;
+        }
+    }
+
+    /// Forgets all facts, and reads the node again.
+    pub async fn start_over(&mut self) -> Early<()> {
+        let info = fresh(self.operation, &self.facts.info).await?;
+        let failed = |error| NodeReport::error(&info, error);
+        let host = node::read_host(self.channel.pod(), &info).await.map_err(failed)?;
+        self.facts = Facts::new(
+            info.clone(),
+            host.clone(),
+            history(&self.channel, &info, &host).await.map_err(failed)??,
+        );
+        Ok(())
+    }
+
+    pub async fn end(self, report: NodeReport) -> NodeReport {
+        self.channel.close().await;
+        NodeReport { record_error: report.record_error.or(self.record_error), ..report }
+    }
+
+    async fn wait_for(operation: &'a Operation, node: &NodeInfo, kind: Option<Kind>) -> Early<Self> {
+        let mut until = None;
+        loop {
+            let info = fresh(operation, node).await?;
+            let approach = plan::approach(&info, kind, operation.policy.reach, Timestamp::now());
+            let (is_first, began) = (until.is_none(), Instant::now());
+            let (report, may_pass) = match approach.objection {
+                Some(report) => (report, true),
+                None => match Self::enter(operation, &info).await {
+                    Ok(visit) => return visit,
+                    Err(error) => (plan::out_of_reach(&info, kind, &error), plan::may_pass(&info, &error)),
+                },
+            };
+            if !may_pass || Instant::now() >= *until.get_or_insert(began + approach.patience) {
+                return Err(report.into());
+            }
+            if is_first {
+                operation.observer.tell(
+                    &info.name,
+                    Event::AwaitingNode(Summary::on(&info).filter(Summary::is_in_doubt).as_ref()),
+                );
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    async fn enter(operation: &'a Operation, info: &NodeInfo) -> Result<Early<Self>, ExecError> {
+        let (pod, host) = node::open(&operation.debug_pods, info).await?;
+        let channel = Channel::new(operation, info, pod);
+        match history(&channel, info, &host).await {
+            Ok(Ok(history)) => Ok(Ok(Self {
+                operation,
+                channel,
+                facts: Facts::new(info.clone(), host, history),
+                record_error: None,
+                has_cordoned: false,
+            })),
+            Ok(Err(report)) => channel.close().map(|()| Ok(Err(report))).await,
+            Err(error) => channel.close().map(|()| Err(error)).await,
+        }
+    }
+
+    async fn gather(&mut self, need: Need) {
+        let (operation, facts) = (self.operation, &mut self.facts);
+        let (cluster, name) = (&operation.cluster, &facts.info.name);
+        match need {
+            Need::Active => facts.active = Some(cluster.configz(name).await),
+            Need::Workloads => facts.workloads = Some(cluster.workloads(name).await),
+            Need::Failures => facts.failures = Some(operation.known_failures().await),
+            Need::KubeadmFile => facts.kubeadm_file = Some(cluster.kubeadm_kubelet_file().await),
+            Need::Baseline(unit, active) => {
+                facts.baseline =
+                    Some(drive::baseline(operation, &mut self.channel, facts, &unit, &active).await);
+            }
+            Need::Preflight(path, bytes) => {
+                tracing::debug!("{name}: preflight of {path}");
+                facts.preflight = Some(node::preflight(self.channel.pod(), &facts.host, &path, &bytes).await);
+            }
+        }
+    }
+}
+
+async fn fresh(operation: &Operation, node: &NodeInfo) -> Early<NodeInfo> {
+    operation.cluster.node(&node.name).await.map_err(|error| match error.failure {
+        Failure::NotFound => NodeReport::new(node, Outcome::NotStarted, "the node has been deleted").into(),
+        _ => NodeReport::error(node, error).into(),
+    })
+}
+
+async fn history(channel: &Channel, info: &NodeInfo, host: &HostState) -> Result<Early<History>, ExecError> {
+    if let Some(finding) = plan::not_ours(info, Some(host)) {
+        return Ok(Err(NodeReport::stopped_by(info, vec![finding]).into()));
+    }
+    Ok(NODE
+        .history()
+        .send(channel.pod())
+        .await?
+        .map_err(|cause| plan::unreadable_journal(info, &cause).into()))
+}

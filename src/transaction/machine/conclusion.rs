@@ -1,0 +1,101 @@
+//! How a transaction ends, and the words for it.
+
+use super::{Loss, seconds};
+use crate::record::change::{Checks, Ending, Obstacle, Progress, RestoreReason, Verdict};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Conclusion {
+    /// The node has a verdict and the guard is done: the operation can be closed.
+    Settled(Ending),
+    /// The operation stays open for `resume`.
+    Open { ending: Ending, loss: Option<Loss> },
+    /// Its own plugin is still at work on it.
+    Held,
+}
+
+/// Why an operation was void.
+pub fn called_off(progress: &Progress) -> &'static str {
+    match progress.obstacle {
+        Some(Obstacle::ForeignEdit) => {
+            "the file was edited just before the change, so the guard left it alone"
+        }
+        Some(Obstacle::DamagedCopy) => "a staged copy was missing or damaged, so the guard did not start",
+        Some(Obstacle::Unwritable) => "the guard's unit or the file could not be written",
+        None => "the operation was called off before it touched the file",
+    }
+}
+
+/// Why a trial ended in a restore. `checks` are the trial's, as far as we saw them.
+pub fn why_restored(progress: &Progress, checks: &Checks) -> String {
+    let because = |fallback: &str| checks.shortfall().unwrap_or_else(|| fallback.to_owned());
+    match progress.verdict {
+        _ if progress.drill_stopped => "the kubelet was stopped on purpose".to_owned(),
+        Some(Verdict::Restore(reason))
+            if reason == RestoreReason::Exited || progress.exited_after.is_some() =>
+        {
+            exit(progress)
+        }
+        Some(Verdict::Restore(RestoreReason::CheckFailed)) if checks.any_failed() => because(""),
+        Some(Verdict::Restore(RestoreReason::CheckFailed)) => "a check failed".to_owned(),
+        Some(Verdict::Restore(RestoreReason::Unproven)) => because("not every check passed in time"),
+        Some(Verdict::Restore(RestoreReason::Silence)) => {
+            "the plugin did not check in with the guard in time".to_owned()
+        }
+        Some(Verdict::Restore(RestoreReason::Deadline)) => {
+            "nobody confirmed the change by its deadline".to_owned()
+        }
+        Some(Verdict::Restore(RestoreReason::Boot)) => {
+            "the node went down before the change was confirmed".to_owned()
+        }
+        _ if progress.exited_after.is_some() => {
+            format!("{}; somebody then recovered the node by hand", exit(progress))
+        }
+        _ => "somebody recovered the node by hand".to_owned(),
+    }
+}
+
+pub fn exit(progress: &Progress) -> String {
+    let when = progress.exited_after.map(|lasted| format!(" {} after the change", seconds(lasted)));
+    let last_words = last_words(&progress.kubelet_log).map(|words| format!(": {words}"));
+    format!("the kubelet exited{}{}", when.unwrap_or_default(), last_words.unwrap_or_default())
+}
+
+pub fn why_not_restored(obstacle: Obstacle) -> &'static str {
+    match obstacle {
+        Obstacle::ForeignEdit => "somebody else has edited the file, so the guard did not restore it",
+        Obstacle::DamagedCopy => "the restore point is missing or damaged, so the guard did not restore it",
+        Obstacle::Unwritable => "the guard could not write the restore point",
+    }
+}
+
+/// The message with which a kubelet gave up. Its other errors are mostly noise, so none is guessed at.
+pub fn last_words(log: &[String]) -> Option<String> {
+    const FATAL: [&str; 3] =
+        ["\"command failed\" err=", "\"Failed to start ContainerManager\" err=", "panic: "];
+    log.iter().rev().find_map(|line| {
+        let words = FATAL.iter().find_map(|mark| Some(line.split_once(mark)?.1))?;
+        let words = serde_json::from_str(words).unwrap_or_else(|_| words.to_owned());
+        Some(words.trim_start_matches("failed to run Kubelet: ").chars().take(400).collect())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exit_quotes_only_a_fatal_line() {
+        let mut progress = Progress {
+            exited_after: Some(std::time::Duration::from_millis(400)),
+            kubelet_log: vec![
+                r#"E1225 10:00:00.1 7 x.go:1] "Image garbage collection failed" err="stats""#.into(),
+            ],
+            ..Progress::default()
+        };
+        assert_eq!(exit(&progress), "the kubelet exited 0.4s after the change");
+        progress
+            .kubelet_log
+            .insert(0, r#"E1225 run.go:72] "command failed" err="failed to run Kubelet: no \"x\"""#.into());
+        assert_eq!(exit(&progress), r#"the kubelet exited 0.4s after the change: no "x""#);
+    }
+}

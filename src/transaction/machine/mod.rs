@@ -1,0 +1,71 @@
+//! The transaction as a state machine. It does no I/O and reads no clock.
+//!
+//! Each round, a driver makes one [`Request`] and hands back all that it saw. The machine decides from
+//! the node's own account, never from what it asked for, so a lost reply costs only a round.
+
+mod baseline;
+mod conclusion;
+mod holder;
+mod loss;
+mod round;
+#[cfg(test)]
+pub mod simulation;
+mod transaction;
+mod watch;
+mod workloads;
+
+use std::time::Duration;
+
+pub use baseline::Baseline;
+pub use conclusion::{Conclusion, last_words};
+pub use loss::{Loss, LossKind};
+pub use round::{Active, LeaseSign, PodSign, Round, Silence};
+pub use transaction::Transaction;
+
+use crate::record::change::{CheckName, Obstacle, Request};
+
+/// The pause between two looks at something that is about to change.
+const POLL: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step<T> {
+    Ask {
+        request: Request,
+        after: Duration,
+    },
+    /// Start `--verify-command`, then check in.
+    Verify,
+    Finish(T),
+}
+
+impl<T> Step<T> {
+    fn now(request: Request) -> Self {
+        Self::Ask { request, after: Duration::ZERO }
+    }
+
+    fn soon(request: Request) -> Self {
+        Self::Ask { request, after: POLL }
+    }
+}
+
+/// What a machine is waiting for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Activity {
+    WatchingHolder,
+    Starting,
+    Verifying(CheckName),
+    Confirming,
+    Restoring(String),
+    /// The guard is at work, and cannot put the file back yet.
+    Obstructed(Obstacle),
+    VerifyingReturn(CheckName),
+    Lost(Loss),
+}
+
+/// "0.4s", "31s".
+fn seconds(duration: Duration) -> String {
+    match duration.as_secs() {
+        0..10 => format!("{:.1}s", duration.as_secs_f32()),
+        whole => format!("{whole}s"),
+    }
+}

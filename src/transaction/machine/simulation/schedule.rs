@@ -1,0 +1,359 @@
+//! One seeded schedule: plugins, a node, the faults between them, and the invariants.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::node::{Behaviour, File, Node, Safeguard, at};
+use crate::record::change::{Change, CheckName, Ending, Kind, Outcome, Request, Timings, Verdict, sample};
+use crate::record::node::{Condition, NodeInfo};
+use crate::record::reading::Reading;
+use crate::record::workload::Warning;
+use crate::transaction::machine::{
+    Active, Conclusion, LeaseSign, PodSign, Round, Silence, Step, Transaction,
+};
+
+const TICK: u64 = 250;
+const SOAK: u64 = 2000;
+
+/// Faults come only during this long after the staging.
+const STORM: u64 = 6000;
+
+type Broken = String;
+
+struct Plugin {
+    machine: Transaction,
+    born: u64,
+    request: Request,
+    due: u64,
+    /// What the cluster said, while the exec is still to come.
+    read: Option<Round>,
+    verify_ends: Option<u64>,
+}
+
+struct Schedule {
+    rng: Rng,
+    node: Node,
+    change: Change,
+    plugins: Vec<Plugin>,
+    calm_from: u64,
+    api_down_until: u64,
+    delayed: Vec<(u64, Request)>,
+    verify_passes: Option<bool>,
+    /// Somebody other than the guard has written the file or started the kubelet.
+    meddled: bool,
+    endings: Vec<Ending>,
+}
+
+/// Gives the outcomes that the plugins reported.
+pub fn run(seed: u64, without: Option<Safeguard>) -> Result<Vec<Outcome>, Broken> {
+    let mut schedule = Schedule::new(seed, without);
+    let (machine, request) = match schedule.rng.u8(..12) {
+        0 => Transaction::call_off(&schedule.change, "the staging was not answered".to_owned()),
+        _ => Transaction::begin(&schedule.change),
+    };
+    schedule.start_plugin(machine, request);
+    let held = schedule.run_until_idle().and_then(|()| schedule.leave_to_the_guard());
+    match held.and_then(|()| schedule.rerun()) {
+        Ok(()) => Ok(schedule.endings.iter().map(|ending| ending.outcome).collect()),
+        Err(broken) => Err(format!("{broken}\n{:?}\n{:?}", schedule.endings, schedule.node)),
+    }
+}
+
+impl Schedule {
+    fn new(seed: u64, without: Option<Safeguard>) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let mut change = sample::change("op", b"old", b"new");
+        let seconds = Duration::from_secs;
+        change.terms.timings = Timings {
+            soak: Duration::from_millis(SOAK),
+            start_timeout: seconds(4),
+            confirm_timeout: seconds(3),
+            unguarded_timeout: seconds(3),
+        };
+        change.terms.guard_restores = rng.u8(..6) != 0;
+        change.kind = if rng.u8(..4) == 0 { Kind::Rollback } else { Kind::Apply };
+        change.has_verify_command = rng.u8(..4) == 0;
+        match rng.u8(..10) {
+            0 => {
+                (change.kind, change.has_verify_command) = (Kind::Drill, false);
+                (change.terms.candidate, change.terms.restarts, change.terms.guard_restores) =
+                    (change.terms.found.clone(), false, true);
+            }
+            1 => (change.terms.restarts, change.terms.guard_restores) = (false, false),
+            _ => {}
+        }
+        let mut node = Node::staged(change.terms.clone(), 1_000_000 + rng.u64(..1000));
+        let faulty = [
+            Behaviour::ExitsAfter(rng.u64(..SOAK)),
+            Behaviour::CutsChannel,
+            Behaviour::WrongValues,
+            Behaviour::NotReady,
+            Behaviour::Mute,
+            Behaviour::RejectsPod,
+        ];
+        node.on_new = faulty.get(rng.usize(..12)).copied().unwrap_or(Behaviour::Healthy);
+        node.on_old = faulty[..5].get(rng.usize(..50)).copied().unwrap_or(Behaviour::Healthy);
+        node.on_foreign = if rng.bool() { faulty[0] } else { node.on_old };
+        node.without = without;
+        Self {
+            verify_passes: [None, Some(false), Some(true), Some(true)][rng.usize(..4)],
+            calm_from: node.now + STORM,
+            rng,
+            node,
+            change,
+            plugins: Vec::new(),
+            api_down_until: 0,
+            delayed: Vec::new(),
+            meddled: false,
+            endings: Vec::new(),
+        }
+    }
+
+    fn start_plugin(&mut self, machine: Transaction, request: Request) {
+        let now = self.node.now;
+        self.plugins.push(Plugin { machine, born: now, request, due: now, read: None, verify_ends: None });
+    }
+
+    fn start_heir(&mut self, has_verify_command: bool) {
+        let (machine, request) =
+            Transaction::inherit(&self.change, has_verify_command, Reading::Seen(Vec::new()));
+        self.start_plugin(machine, request);
+    }
+
+    fn one_in(&mut self, odds: u32) -> bool {
+        self.node.now < self.calm_from && self.rng.u32(..odds) == 0
+    }
+
+    fn run_until_idle(&mut self) -> Result<(), Broken> {
+        let limit = self.node.now + 60_000;
+        while !self.plugins.is_empty() {
+            self.tick()?;
+            ensure(self.node.now < limit, "a plugin never came to an end")?;
+        }
+        Ok(())
+    }
+
+    /// With no plugin left, no unconfirmed file may stay.
+    fn leave_to_the_guard(&mut self) -> Result<(), Broken> {
+        self.calm_from = 0;
+        while !self.delayed.is_empty() {
+            self.tick()?;
+        }
+        for _ in 0..60 {
+            self.tick()?;
+        }
+        let node = &self.node;
+        let stays = matches!(node.marks.verdict, Some(Verdict::Confirmed | Verdict::Kept));
+        let excused = stays || !node.terms.guard_restores || !node.copy_whole;
+        ensure(node.file != File::New || excused, "an unconfirmed file stayed")?;
+        let not_started = self.endings.iter().any(|ending| ending.outcome == Outcome::NotStarted);
+        ensure(!not_started || !node.ever_replaced, "not_started, yet it ran")?;
+        ensure(self.meddled || node.restarts <= 2, "more restarts than a trial and a return")
+    }
+
+    /// Once the faults are over, a rerun ends the operation if the node can be healthy, and restarts nothing.
+    fn rerun(&mut self) -> Result<(), Broken> {
+        let healthy = self.node.kubelet.is_some_and(|it| it.behaviour == Behaviour::Healthy);
+        if self.node.marks.closed || !healthy {
+            return Ok(());
+        }
+        let restarts = self.node.restarts;
+        (self.api_down_until, self.verify_passes) = (0, Some(true));
+        self.start_heir(self.change.has_verify_command);
+        self.run_until_idle()?;
+        ensure(self.node.marks.closed, "a rerun left the operation open")?;
+        ensure(self.node.restarts == restarts, "a rerun restarted the kubelet")?;
+        let established = self.endings.last().is_some_and(|ending| !ending.outcome.needs_attention());
+        ensure(established || self.meddled, "a rerun did not establish the state of a healthy node")
+    }
+
+    fn tick(&mut self) -> Result<(), Broken> {
+        self.node.pass_time(self.node.now + TICK);
+        self.inject_faults();
+        for _ in 0..self.rng.u8(1..4) {
+            self.node.guard_step();
+        }
+        let now = self.node.now;
+        for (_, request) in self.delayed.extract_if(.., |(due, _)| *due <= now) {
+            self.node.request(&request);
+        }
+        for mut plugin in std::mem::take(&mut self.plugins) {
+            let crashes = self.one_in(60);
+            if !crashes && (plugin.due > now || self.advance(&mut plugin)?) {
+                self.plugins.push(plugin);
+            }
+        }
+        ensure(self.node.file != File::Torn, "the file is neither the old one nor the new")?;
+        self.node.broken.map_or(Ok(()), |broken| Err(broken.to_owned()))
+    }
+
+    fn inject_faults(&mut self) {
+        if !self.one_in(12) {
+            return;
+        }
+        let fault = self.rng.u8(..16);
+        self.meddled |= fault < 4;
+        match fault {
+            0 => self.node.edit_by_hand(),
+            1 => self.node.copy_whole = false,
+            2 => self.node.recover(),
+            3 => self.node.kill_kubelet(),
+            4 => self.node.reboot(),
+            5..=8 => self.node.kill_guard(),
+            9..=10 => self.api_down_until = self.node.now + self.rng.u64(..12_000),
+            11..=12 => self.node.unwritable_until = self.node.now + self.rng.u64(..4000),
+            _ => {
+                let has_verify_command = self.change.has_verify_command && self.rng.bool();
+                self.start_heir(has_verify_command);
+            }
+        }
+    }
+
+    /// Half a round. Gives whether the plugin goes on.
+    fn advance(&mut self, plugin: &mut Plugin) -> Result<bool, Broken> {
+        let now = self.node.now;
+        let Some(mut round) = plugin.read.take() else {
+            plugin.read = Some(self.read_cluster(Duration::from_millis(now - plugin.born)));
+            plugin.due = now + self.rng.u64(..700);
+            return Ok(true);
+        };
+        round.ended = Duration::from_millis(now - plugin.born);
+        round.host = self.exec(&plugin.request);
+        round.custom = self
+            .verify_passes
+            .filter(|_| plugin.verify_ends.is_some_and(|ends| ends <= now))
+            .map(|passes| if passes { CheckName::Custom.passed("0") } else { CheckName::Custom.failed("1") });
+        match plugin.machine.step(&round) {
+            Step::Ask { request, after } => {
+                (plugin.request, plugin.due) = (request, now + u64::try_from(after.as_millis()).unwrap());
+            }
+            Step::Verify => (plugin.request, plugin.verify_ends) = (Request::CheckIn, Some(now + 300)),
+            Step::Finish(conclusion) => {
+                self.conclude(conclusion)?;
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn conclude(&mut self, conclusion: Conclusion) -> Result<(), Broken> {
+        let (ending, settled) = match conclusion {
+            Conclusion::Held => return Ok(()),
+            Conclusion::Settled(ending) => (ending, true),
+            Conclusion::Open { ending, .. } => (ending, false),
+        };
+        let truthful = self.check_report(&ending);
+        self.endings.push(ending);
+        truthful?;
+        ensure(!settled || self.node.marks.verdict.is_some(), "settled without a verdict")?;
+        if settled && !self.one_in(10) {
+            self.node.close();
+        }
+        Ok(())
+    }
+
+    fn check_report(&self, ending: &Ending) -> Result<(), Broken> {
+        let node = &self.node;
+        let runs_well_on = |file| {
+            node.file == file
+                && node.has_values_of(file)
+                && node.kubelet.is_some_and(|it| it.behaviour == Behaviour::Healthy)
+        };
+        let stays = matches!(node.marks.verdict, Some(Verdict::Confirmed | Verdict::Kept));
+        match ending.outcome {
+            Outcome::Applied | Outcome::Restored if self.change.kind != Kind::Drill => {
+                ensure(
+                    ending.apply.as_ref().is_some_and(|it| it.all_passed()),
+                    "success without every check",
+                )?;
+                ensure(stays && runs_well_on(File::New), "success contradicts the node")
+            }
+            Outcome::RolledBack | Outcome::Restored => {
+                ensure(
+                    ending.rollback.as_ref().is_some_and(|it| it.all_passed()),
+                    "a return without every check",
+                )?;
+                ensure(runs_well_on(File::Old), "rolled_back contradicts the node")
+            }
+            Outcome::Failed => {
+                let fine = runs_well_on(if stays { File::New } else { File::Old });
+                ensure(
+                    !fine || self.meddled || node.boots > 0 || self.verify_passes == Some(false),
+                    "failed, yet fine",
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn read_cluster(&mut self, began: Duration) -> Round {
+        let (node, api_up) = (&self.node, self.node.now >= self.api_down_until);
+        fn if_up<T>(up: bool, read: impl FnOnce() -> T) -> Reading<T> {
+            if up { Reading::Seen(read()) } else { Reading::Unknown(String::new()) }
+        }
+        let heartbeat = if node.has(Safeguard::HeartbeatTime) { node.heartbeat.0 } else { node.now };
+        let ready = Condition {
+            kind: "Ready".to_owned(),
+            status: if node.heartbeat.1 { "True" } else { "False" }.to_owned(),
+            last_heartbeat_time: Some(at(heartbeat / 1000 * 1000)),
+            ..Condition::default()
+        };
+        let differences = |file| {
+            let right = node.has_values_of(file)
+                && node.kubelet.is_some_and(|it| it.behaviour != Behaviour::WrongValues);
+            Reading::Seen(if right || !node.has(Safeguard::ActiveValues) {
+                vec![]
+            } else {
+                vec![String::new()]
+            })
+        };
+        let rejection = || PodSign::Failed(Warning { reason: "OutOfpods".into(), ..Warning::default() });
+        Round {
+            began,
+            ended: began,
+            node: if_up(api_up, || NodeInfo { conditions: vec![ready], ..NodeInfo::default() }),
+            lease: if_up(api_up, || LeaseSign { renewed: at(node.lease), lasts: Duration::from_secs(40) }),
+            active: if_up(api_up && node.answers(), || Active {
+                candidate: differences(File::New),
+                restore_point: differences(File::Old),
+            }),
+            pods: if_up(api_up, || {
+                vec![if node.pod_rejected { rejection() } else { PodSign::Fine(String::new()) }]
+            }),
+            host: Err(Silence::Other(String::new())),
+            custom: None,
+        }
+    }
+
+    fn exec(&mut self, request: &Request) -> Result<crate::record::change::HostView, Silence> {
+        if self.node.now < self.api_down_until {
+            return Err(Silence::ApiServer(String::new()));
+        }
+        if !self.node.answers() || self.one_in(20) {
+            return Err(Silence::KubeletRefused(String::new()));
+        }
+        if self.one_in(15) {
+            self.delayed.push((self.node.now + self.rng.u64(..9000), request.clone()));
+            return Err(Silence::Other(String::new()));
+        }
+        self.node.request(request);
+        if self.one_in(10) {
+            return Err(Silence::Other(String::new()));
+        }
+        let mut view = self.node.view();
+        if let Some(kubelet) = view.kubelet.as_mut().filter(|_| !self.node.has(Safeguard::Soak)) {
+            kubelet.age += Duration::from_millis(SOAK);
+        }
+        if let (Request::Confirm { .. }, Some(progress)) = (request, &mut view.operation)
+            && !self.node.has(Safeguard::ReadBack)
+        {
+            progress.verdict = Some(Verdict::Confirmed);
+        }
+        Ok(view)
+    }
+}
+
+fn ensure(holds: bool, invariant: &str) -> Result<(), Broken> {
+    if holds { Ok(()) } else { Err(invariant.to_owned()) }
+}

@@ -1,0 +1,78 @@
+//! Turns what a transaction has seen into its ending.
+
+use super::{Next, Role, Transaction};
+use crate::record::change::{CheckName, CheckResult, Checks, Ending, Kind, Outcome, RestoreReason, Verdict};
+use crate::transaction::machine::conclusion::{self, Conclusion};
+use crate::transaction::machine::{Loss, Step};
+
+impl Transaction {
+    pub(super) fn why_restored(&self) -> String {
+        conclusion::why_restored(&self.progress, self.trial.checks())
+    }
+
+    pub(super) fn settle_on_candidate(&self) -> Next {
+        let checks = self.trial.checks();
+        match (checks.shortfall(), self.kind) {
+            (None, Kind::Rollback) => self.settle(Outcome::Restored, "every check passed".to_owned()),
+            (None, _) => self.settle(Outcome::Applied, "every check passed".to_owned()),
+            (Some(shortfall), _) => {
+                self.settle(bad_outcome(checks), format!("{shortfall}. Nothing was restored"))
+            }
+        }
+    }
+
+    pub(super) fn settle(&self, outcome: Outcome, reason: String) -> Next {
+        Step::Finish(Conclusion::Settled(self.ending(outcome, reason)))
+    }
+
+    pub(super) fn leave_open(&self, reason: &str, loss: Option<Loss>) -> Next {
+        let ending = match self.role {
+            Role::CallingOff { .. } => self.not_started(),
+            _ => self.ending(Outcome::Unknown, reason.to_owned()),
+        };
+        Step::Finish(Conclusion::Open { ending, loss })
+    }
+
+    pub(super) fn not_started(&self) -> Ending {
+        match &self.role {
+            Role::CallingOff { reason } => Ending::new(Outcome::NotStarted, reason),
+            _ => Ending::new(Outcome::NotStarted, conclusion::called_off(&self.progress)),
+        }
+    }
+
+    fn ending(&self, outcome: Outcome, reason: String) -> Ending {
+        let mut tried = self.trial.checks().clone();
+        let exited = self.progress.exited_after.is_some() && outcome.exit_code() != 0;
+        if exited {
+            tried.set(CheckName::Service.failed(conclusion::exit(&self.progress)));
+        }
+        let blamed = match self.progress.verdict {
+            Some(Verdict::Restore(reason)) => {
+                exited || matches!(reason, RestoreReason::Exited | RestoreReason::CheckFailed)
+            }
+            Some(_) if self.back.is_some() => true,
+            _ => outcome == Outcome::Failed,
+        };
+        let blamed = blamed && self.kind == Kind::Apply;
+        let mut notes = self.workloads.notes();
+        if self.progress.edit_kept && self.progress.put_back {
+            let kept = self.terms.kept_edit();
+            notes.push(format!("somebody edited the file during the trial, and the kubelet exited with that too; their file is kept as {kept}"));
+        }
+        Ending {
+            apply: (self.kind != Kind::Drill).then_some(tried),
+            rollback: self.back.as_ref().map(|back| back.checks().clone()),
+            blames_values: blamed,
+            lost_pods: self.workloads.lost_pods(),
+            notes,
+            kubelet_log: if exited { self.progress.kubelet_log.clone() } else { Vec::new() },
+            ..Ending::new(outcome, reason)
+        }
+    }
+}
+
+/// `failed` needs a bad state that was seen. A file that somebody else wrote leaves us not knowing.
+pub(super) fn bad_outcome(checks: &Checks) -> Outcome {
+    let foreign = checks.with(CheckResult::Failed).any(|check| check.name == CheckName::File);
+    if checks.any_failed() && !foreign { Outcome::Failed } else { Outcome::Unknown }
+}

@@ -1,0 +1,426 @@
+//! From the handover to an outcome. Apply, rollback and drill differ only in their terms.
+
+mod ending;
+
+use std::time::Duration;
+
+use super::conclusion::{self, Conclusion};
+use super::holder::{Holder, HolderWatch};
+use super::loss::{Loss, LossWatch};
+use super::watch::{Side, Watch};
+use super::workloads::Workloads;
+use super::{Activity, Round, Step};
+use crate::record::change::{
+    Change, CheckName, CheckResult, HostView, Kind, Obstacle, Outcome, Progress, Request, RestoreReason,
+    Terms, Verdict,
+};
+use crate::record::reading::Reading;
+use crate::record::workload::Warning;
+use ending::bad_outcome;
+
+const HANDOVERS: u8 = 3;
+
+/// How long we try to void an operation that was never handed over. It is harmless if left.
+const VOID_PATIENCE: Duration = Duration::from_secs(5);
+
+type Next = Step<Conclusion>;
+
+#[derive(Debug)]
+enum Role {
+    /// We staged it.
+    Owner { handovers: u8 },
+    /// We staged it, or may have, and will never hand it over.
+    CallingOff { reason: String },
+    /// Somebody else left it. Until they are known to be gone, we only look.
+    Heir { holder: Option<HolderWatch> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum VerifyCommand {
+    NotWanted,
+    /// The operation had one, and this run has none.
+    Missing,
+    Due,
+    Started,
+}
+
+#[derive(Debug)]
+pub struct Transaction {
+    kind: Kind,
+    terms: Terms,
+    role: Role,
+    verify_command: VerifyCommand,
+    /// Whether a confirm, by anybody, means that such a command has passed.
+    needs_verify_command: bool,
+    trial: Watch,
+    /// Set once the node is on its way back.
+    back: Option<Watch>,
+    deadline: Duration,
+    /// Our own decision against the trial. We repeat it until the node has a verdict.
+    gave_up: Option<Request>,
+    confirm_sent: bool,
+    /// The kubelet's warnings from before we came, until it is known which of them belong to the trial.
+    missed: Option<Reading<Vec<Warning>>>,
+    awaits_guard: bool,
+    progress: Progress,
+    workloads: Workloads,
+    channel: LossWatch,
+    activity: Activity,
+}
+
+impl Transaction {
+    /// Begins a change that was just staged.
+    pub fn begin(change: &Change) -> (Self, Request) {
+        (Self::new(change, Role::Owner { handovers: 1 }, change.has_verify_command), Request::HandOver)
+    }
+
+    /// Calls off a change that may have been staged.
+    pub fn call_off(change: &Change, reason: String) -> (Self, Request) {
+        (Self::new(change, Role::CallingOff { reason }, false), Request::Void)
+    }
+
+    /// Finds out what became of a change, and sees it to its end.
+    pub fn inherit(
+        change: &Change,
+        has_verify_command: bool,
+        missed: Reading<Vec<Warning>>,
+    ) -> (Self, Request) {
+        let role = Role::Heir { holder: Some(HolderWatch::default()) };
+        (Self { missed: Some(missed), ..Self::new(change, role, has_verify_command) }, Request::Look)
+    }
+
+    fn new(change: &Change, role: Role, has_verify_command: bool) -> Self {
+        let terms = change.terms.clone();
+        let mut trial = Watch::new(Side::Candidate, terms.candidate.clone(), terms.timings.soak);
+        let (verify_command, detail) = match (has_verify_command, change.has_verify_command) {
+            (true, _) => (VerifyCommand::Due, "--verify-command was not run"),
+            (false, true) => {
+                (VerifyCommand::Missing, "the change had a --verify-command, and this run has none")
+            }
+            (false, false) => (VerifyCommand::NotWanted, ""),
+        };
+        if verify_command != VerifyCommand::NotWanted {
+            trial.set(CheckName::Custom.unknown(detail));
+        }
+        Self {
+            kind: change.kind,
+            deadline: terms.timings.trial(),
+            terms,
+            role,
+            verify_command,
+            needs_verify_command: change.has_verify_command,
+            trial,
+            back: None,
+            gave_up: None,
+            confirm_sent: false,
+            missed: None,
+            awaits_guard: false,
+            progress: Progress::default(),
+            workloads: Workloads::new(change.tolerated.clone()),
+            channel: LossWatch::default(),
+            activity: Activity::Starting,
+        }
+    }
+
+    pub fn activity(&self) -> &Activity {
+        &self.activity
+    }
+
+    pub fn step(&mut self, round: &Round) -> Next {
+        self.workloads.observe(round);
+        let loss = self.channel.observe(round);
+        let Ok(view) = &round.host else {
+            return self.without_channel(round, loss);
+        };
+        let Some(progress) = view.operation.as_ref().filter(|progress| progress.id == self.terms.operation)
+        else {
+            return self.leave_open("another operation has taken the node since; see its history", None);
+        };
+        self.progress = progress.clone();
+        if let Some(step) = self.defer_to_holder(round) {
+            return step;
+        }
+        // A confirm says that whoever made it saw no loss.
+        if let Some(missed) = self.missed.take().filter(|_| progress.verdict != Some(Verdict::Confirmed))
+            && let Some(since) = progress.trial_since
+        {
+            self.workloads.recall(
+                missed,
+                since..=since.checked_add(self.terms.timings.guard_lifetime()).unwrap_or(since),
+            );
+        }
+        let taken_back = progress.put_back
+            || self.terms.restore_point != self.terms.candidate
+                && view.file.seen() == Some(&self.terms.restore_point);
+        match progress.verdict {
+            Some(Verdict::Void) => Step::Finish(Conclusion::Settled(self.not_started())),
+            None if !progress.started => self.start(round),
+            None => self.run_trial(round, view),
+            Some(Verdict::Confirmed | Verdict::Kept) if !taken_back => self.see_it_stay(round, view),
+            Some(_) => self.see_it_return(round, view),
+        }
+    }
+
+    fn defer_to_holder(&mut self, round: &Round) -> Option<Next> {
+        let Role::Heir { holder: unknown @ Some(_) } = &mut self.role else { return None };
+        match unknown.as_mut()?.observe(&self.progress, round.ended) {
+            Holder::AtWork => Some(Step::Finish(Conclusion::Held)),
+            Holder::Unclear => {
+                self.activity = Activity::WatchingHolder;
+                Some(Step::soon(Request::Look))
+            }
+            Holder::Gone => {
+                *unknown = None;
+                self.deadline = round.ended + self.terms.timings.trial();
+                None
+            }
+        }
+    }
+
+    fn start(&mut self, round: &Round) -> Next {
+        let in_time = round.ended < self.terms.timings.start_timeout;
+        match &mut self.role {
+            Role::Owner { .. } if in_time && self.progress.guard_running => Step::soon(Request::CheckIn),
+            Role::Owner { handovers } if in_time && *handovers < HANDOVERS => {
+                *handovers += 1;
+                Step::soon(Request::HandOver)
+            }
+            _ => self.insist(round, Request::Void),
+        }
+    }
+
+    fn run_trial(&mut self, round: &Round, view: &HostView) -> Next {
+        if let Some(request) = self.gave_up.clone() {
+            return self.insist(round, request);
+        }
+        let late = round.ended > self.deadline;
+        if self.guard_is_missing() && !late {
+            return Step::soon(Request::HandOver);
+        }
+        if self.progress.trial_invocation.is_none() && !self.progress.guard_done {
+            self.activity = Activity::Starting;
+            return if late { self.give_up() } else { Step::soon(Request::CheckIn) };
+        }
+        if self.kind == Kind::Drill {
+            return match self.role {
+                Role::Owner { .. } if late => self.give_up(),
+                Role::Owner { .. } => Step::soon(Request::StopForDrill),
+                _ if self.progress.drill_stopped => self.give_up(),
+                _ => self.insist(round, Request::Keep),
+            };
+        }
+        // Once an unguarded trial has ended, an heir judges whichever kubelet runs now.
+        let pinned = !(self.progress.guard_done && matches!(self.role, Role::Heir { .. }));
+        if pinned {
+            self.trial.watched = self.progress.trial_invocation.clone();
+        }
+        self.judge_candidate(round, view);
+        if pinned && self.progress.exited_after.is_some() {
+            self.trial.set(CheckName::Service.failed(conclusion::exit(&self.progress)));
+        }
+        // A rollback stays whatever its checks say, so its guard must not be sent away before the soak is over.
+        let is_soaking = self.kind == Kind::Rollback
+            && self.terms.guard_restores
+            && self.trial.checks().with(CheckResult::Unknown).any(|check| check.name == CheckName::Service);
+        if late || self.trial.has_failed_for_good() && !is_soaking {
+            return self.give_up();
+        }
+        match (self.trial.waiting_for(), &self.trial.watched) {
+            (None, Some(invocation)) => {
+                let request = Request::Confirm { invocation: invocation.clone() };
+                self.activity = Activity::Confirming;
+                if std::mem::replace(&mut self.confirm_sent, true) {
+                    Step::soon(request)
+                } else {
+                    Step::now(request)
+                }
+            }
+            (Some(CheckName::Custom), _) if self.verify_command == VerifyCommand::Missing => self.give_up(),
+            _ => self.keep_watching_candidate(),
+        }
+    }
+
+    /// The candidate is there to stay. What is left is to say what state the node is in.
+    fn see_it_stay(&mut self, round: &Round, view: &HostView) -> Next {
+        let confirmed = self.progress.verdict == Some(Verdict::Confirmed);
+        if self.kind == Kind::Drill {
+            let reason = "the drill was interrupted before it stopped the kubelet";
+            return self.settle(Outcome::NotStarted, reason.to_owned());
+        }
+        if !confirmed && self.gave_up.is_some() {
+            return self.settle_on_candidate();
+        }
+        let same_kubelet = view.kubelet.as_ref().map(|kubelet| &kubelet.id) == self.trial.watched.as_ref();
+        let same_file = view.file.seen() == Some(&self.terms.candidate);
+        if confirmed && self.confirm_sent && same_kubelet && same_file && self.trial.checks().all_passed() {
+            return self.settle_on_candidate();
+        }
+        if confirmed && self.needs_verify_command && !self.confirm_sent {
+            self.verify_command = VerifyCommand::NotWanted;
+            self.trial.set(CheckName::Custom.passed("it passed before the change was confirmed"));
+        }
+        self.judge_candidate(round, view);
+        let hopeless = self.trial.has_failed_for_good()
+            || self.trial.waiting_for() == Some(CheckName::Custom)
+                && self.verify_command == VerifyCommand::Missing;
+        if hopeless || round.ended > self.deadline || self.trial.checks().all_passed() {
+            return self.settle_on_candidate();
+        }
+        self.keep_watching_candidate()
+    }
+
+    fn see_it_return(&mut self, round: &Round, view: &HostView) -> Next {
+        let by_guard = matches!(self.progress.verdict, Some(Verdict::Restore(_)));
+        if self.back.is_none() {
+            self.deadline = round.ended + self.terms.timings.trial();
+            self.back = Some(Watch::new(
+                Side::RestorePoint,
+                self.terms.restore_point.clone(),
+                self.terms.timings.soak,
+            ));
+            self.activity = Activity::Restoring(self.why_restored());
+            return Step::now(Request::CheckIn);
+        }
+        let obstacle = self.progress.obstacle.filter(|_| !self.progress.put_back);
+        if by_guard && !self.progress.guard_done {
+            return self.await_guard(round, obstacle);
+        }
+        if std::mem::take(&mut self.awaits_guard) {
+            self.deadline = round.ended + self.terms.timings.trial();
+        }
+        let late = round.ended > self.deadline;
+        let Some(back) = &mut self.back else { return Step::soon(Request::CheckIn) };
+        back.patient = !by_guard || obstacle.is_some();
+        back.outdated = self.progress.trial_invocation.clone();
+        back.since = self.progress.return_since;
+        back.judge(round, view, &self.workloads);
+        if let Some(obstacle) = obstacle.filter(|_| view.file.seen() != Some(&self.terms.restore_point)) {
+            let outcome = if obstacle == Obstacle::ForeignEdit { Outcome::Unknown } else { Outcome::Failed };
+            return self.settle(
+                outcome,
+                format!("{}; {}", self.why_restored(), conclusion::why_not_restored(obstacle)),
+            );
+        }
+        match back.waiting_for() {
+            None if self.progress.drill_stopped && by_guard => self.settle(
+                Outcome::Restored,
+                "the kubelet was stopped on purpose, and the guard brought it back".into(),
+            ),
+            None => self.settle(Outcome::RolledBack, self.why_restored()),
+            Some(check) if !late && !back.has_failed_for_good() => {
+                self.activity = Activity::VerifyingReturn(check);
+                Step::Ask { request: Request::CheckIn, after: back.pause() }
+            }
+            Some(_) => {
+                let (outcome, shortfall) =
+                    (bad_outcome(back.checks()), back.checks().shortfall().unwrap_or_default());
+                self.settle(outcome, format!("{}. After the restore, {shortfall}", self.why_restored()))
+            }
+        }
+    }
+
+    fn await_guard(&mut self, round: &Round, obstacle: Option<Obstacle>) -> Next {
+        // It gives a kubelet a soak on the trial's file, and another on somebody's edit.
+        let extra = if obstacle == Some(Obstacle::ForeignEdit) {
+            self.terms.timings.guard_lifetime()
+        } else {
+            Duration::ZERO
+        };
+        if round.ended > self.deadline + extra {
+            let why = obstacle.map_or("the guard has not finished the restore", conclusion::why_not_restored);
+            return self.leave_open(&format!("{}; {why}. It is still at work", self.why_restored()), None);
+        }
+        if let Some(obstacle) = obstacle {
+            (self.activity, self.awaits_guard) = (Activity::Obstructed(obstacle), true);
+        }
+        Step::soon(if self.guard_is_missing() { Request::HandOver } else { Request::CheckIn })
+    }
+
+    fn without_channel(&mut self, round: &Round, loss: Option<Loss>) -> Next {
+        let timings = self.terms.timings;
+        let undecided = self.progress.verdict.is_none();
+        let looking = matches!(self.role, Role::Heir { holder: Some(_) });
+        let patience = match self.role {
+            Role::CallingOff { .. } => VOID_PATIENCE,
+            _ if undecided && self.terms.guard_restores => timings.confirm_timeout + timings.start_timeout,
+            _ if undecided => timings.unguarded_timeout,
+            _ => timings.start_timeout,
+        };
+        let description = loss.as_ref().map(Loss::to_string).unwrap_or_default();
+        // A trial that we have judged keeps its checks as they were then.
+        match &mut self.back {
+            Some(back) => back.lose_channel(&description),
+            None if self.gave_up.is_none() => self.trial.lose_channel(&description),
+            None => {}
+        }
+        if self.channel.gone_for(round) > patience {
+            return self.leave_open(&description, loss);
+        }
+        if let Some(loss) = loss {
+            self.activity = Activity::Lost(loss);
+        }
+        // Neither a handover nor a confirm is repeated blindly: what they rest on may no longer hold.
+        Step::soon(match (&self.role, &self.gave_up) {
+            (Role::CallingOff { .. }, _) => Request::Void,
+            _ if looking => Request::Look,
+            (_, Some(request)) => request.clone(),
+            _ => Request::CheckIn,
+        })
+    }
+
+    fn judge_candidate(&mut self, round: &Round, view: &HostView) {
+        self.trial.since = self.progress.trial_since;
+        self.trial.judge(round, view, &self.workloads);
+        if let (VerifyCommand::Started, Some(custom)) = (self.verify_command, &round.custom) {
+            self.trial.set(custom.clone());
+        }
+    }
+
+    fn keep_watching_candidate(&mut self) -> Next {
+        let check = self.trial.waiting_for().unwrap_or(CheckName::Service);
+        self.activity = Activity::Verifying(check);
+        if check == CheckName::Custom && self.verify_command == VerifyCommand::Due {
+            self.verify_command = VerifyCommand::Started;
+            self.trial
+                .set(CheckName::Custom.unknown("--verify-command had not ended by the trial's deadline"));
+            return Step::Verify;
+        }
+        Step::Ask { request: Request::CheckIn, after: self.trial.pause() }
+    }
+
+    fn give_up(&mut self) -> Next {
+        if self.trial.checks().all_passed() {
+            self.trial
+                .set(CheckName::Service.unknown("the checks were complete only after the trial's deadline"));
+        }
+        // An edit by somebody else says nothing about our values.
+        let failed = self.trial.checks().with(CheckResult::Failed).any(|check| check.name != CheckName::File);
+        let request = match self.kind {
+            // A rollback is not undone for a check: the state that it leaves is one that somebody fled.
+            _ if !self.terms.guard_restores => Request::Keep,
+            Kind::Rollback if self.progress.trial_invocation.is_some() && !self.trial_exited() => {
+                Request::Keep
+            }
+            _ if failed => Request::Restore(RestoreReason::CheckFailed),
+            _ => Request::Restore(RestoreReason::Unproven),
+        };
+        self.gave_up = Some(request.clone());
+        Step::now(request)
+    }
+
+    /// Repeats a request for a verdict until the node has one, but not for ever.
+    fn insist(&mut self, round: &Round, request: Request) -> Next {
+        if round.ended > self.deadline + self.terms.timings.start_timeout {
+            return self.leave_open("the node answers, but could not record a verdict", None);
+        }
+        Step::soon(request)
+    }
+
+    fn trial_exited(&self) -> bool {
+        self.trial.checks().with(CheckResult::Failed).any(|check| check.name == CheckName::Service)
+    }
+
+    fn guard_is_missing(&self) -> bool {
+        !self.progress.guard_running && !self.progress.guard_done
+    }
+}

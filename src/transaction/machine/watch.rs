@@ -1,0 +1,195 @@
+//! The checks: watches one invocation of the kubelet on one file.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::workloads::Workloads;
+use super::{POLL, Round, seconds};
+use crate::record::change::{Check, CheckName, CheckResult, Checks, FileHash, HostView, Invocation};
+
+/// The longest pause between two looks.
+const SOAK_POLL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Candidate,
+    RestorePoint,
+}
+
+#[derive(Debug)]
+pub struct Watch {
+    side: Side,
+    file: FileHash,
+    soak: Duration,
+    /// The invocation that has to last. Unless it is given, the first that is seen.
+    pub watched: Option<String>,
+    /// An invocation from before the restart.
+    pub outdated: Option<String>,
+    /// The second in which the guard started the kubelet: no earlier process wrote in it.
+    pub since: Option<Timestamp>,
+    /// Somebody is at work on the node, so a restart or a wrong state may yet be mended.
+    pub patient: bool,
+    exited: bool,
+    age: Duration,
+    checks: Checks,
+}
+
+impl Watch {
+    pub fn new(side: Side, file: FileHash, soak: Duration) -> Self {
+        let checks = Checks::unknown("the node was not seen in this state");
+        let (watched, outdated, since, age) = (None, None, None, Duration::ZERO);
+        Self { side, file, soak, watched, outdated, since, patient: false, exited: false, age, checks }
+    }
+
+    pub fn checks(&self) -> &Checks {
+        &self.checks
+    }
+
+    pub fn set(&mut self, check: Check) {
+        self.checks.set(check);
+    }
+
+    pub fn judge(&mut self, round: &Round, view: &HostView, workloads: &Workloads) {
+        self.set(CheckName::Channel.passed("a new exec answered"));
+        self.set(self.file_check(view));
+        let service = self.service_check(view);
+        self.set(service);
+        let Some(kubelet) = view.kubelet.as_ref().filter(|kubelet| self.is_watched(kubelet)) else {
+            for name in [CheckName::Heartbeat, CheckName::Lease, CheckName::Active] {
+                self.set(name.unknown("the kubelet to be checked is not running"));
+            }
+            self.set(workloads.check(round, self.only_after(round.ended), false));
+            return;
+        };
+        self.age = kubelet.age;
+        let born = view.now.checked_sub(kubelet.age).unwrap_or(Timestamp::MAX);
+        let born = self.since.map_or(born, |since| since.max(born));
+        let born_here = round.ended.saturating_sub(kubelet.age);
+        let heartbeat = heartbeat_check(round, born);
+        let conditions_are_new = heartbeat.result != CheckResult::Unknown;
+        self.set(heartbeat);
+        self.set(lease_check(round, born, view.now));
+        self.set(self.active_check(round, born_here));
+        self.set(workloads.check(round, self.only_after(born_here), conditions_are_new));
+    }
+
+    /// What a round with no reply takes away: nothing is known to hold any longer.
+    pub fn lose_channel(&mut self, detail: &str) {
+        let passed: Vec<_> = self.checks.with(CheckResult::Passed).map(|check| check.name).collect();
+        for name in passed.into_iter().filter(|name| *name != CheckName::Custom) {
+            self.set(name.unknown("it passed, but the node was not seen to the end"));
+        }
+        self.set(CheckName::Channel.unknown(detail));
+    }
+
+    /// Whether waiting cannot mend what has failed. A new kubelet may well be NotReady at first.
+    pub fn has_failed_for_good(&self) -> bool {
+        let may_mend = |check: &Check| matches!(check.name, CheckName::Heartbeat | CheckName::Lease);
+        !self.patient && !self.checks.with(CheckResult::Failed).all(may_mend)
+    }
+
+    /// The first check that has not passed. The soak comes last, since it always takes longest.
+    pub fn waiting_for(&self) -> Option<CheckName> {
+        let open = self.checks.iter().filter(|check| check.result != CheckResult::Passed);
+        open.map(|check| check.name).min_by_key(|name| match name {
+            CheckName::Custom => 2,
+            CheckName::Service if !self.age.is_zero() => 1,
+            _ => 0,
+        })
+    }
+
+    pub fn pause(&self) -> Duration {
+        match self.waiting_for() {
+            Some(CheckName::Service) if !self.age.is_zero() && self.age < self.soak => {
+                SOAK_POLL.min(self.soak - self.age)
+            }
+            _ => POLL,
+        }
+    }
+
+    fn only_after(&self, born_here: Duration) -> Option<Duration> {
+        (self.side == Side::RestorePoint).then_some(born_here)
+    }
+
+    fn is_watched(&self, kubelet: &Invocation) -> bool {
+        self.watched.as_ref() == Some(&kubelet.id)
+    }
+
+    fn file_check(&self, view: &HostView) -> Check {
+        match view.file.as_result() {
+            Ok(hash) if *hash == self.file => CheckName::File.passed(format!("the file is {}", hash.short())),
+            Ok(hash) => {
+                CheckName::File.failed(format!("the file is {}, not {}", hash.short(), self.file.short()))
+            }
+            Err(reason) => CheckName::File.unknown(reason),
+        }
+    }
+
+    fn service_check(&mut self, view: &HostView) -> Check {
+        let name = CheckName::Service;
+        let running = view.kubelet.as_ref().filter(|kubelet| self.outdated.as_ref() != Some(&kubelet.id));
+        if self.watched.is_some() && !running.is_some_and(|kubelet| self.is_watched(kubelet)) {
+            self.exited = !self.patient;
+            self.watched = self.watched.take().filter(|_| self.exited);
+        }
+        if self.exited {
+            return name.failed("the kubelet exited while it was watched");
+        }
+        let Some(kubelet) = running else {
+            return name.unknown("the unit has not started a new kubelet");
+        };
+        self.watched = Some(kubelet.id.clone());
+        let lasted = format!("one invocation has lasted {}", seconds(kubelet.age));
+        if kubelet.age >= self.soak {
+            name.passed(lasted)
+        } else {
+            name.unknown(format!("{lasted} of the soak's {}", seconds(self.soak)))
+        }
+    }
+
+    fn active_check(&self, round: &Round, born_here: Duration) -> Check {
+        let name = CheckName::Active;
+        if born_here > round.began {
+            return name.unknown("/configz was read before this kubelet started");
+        }
+        let differences = round.active.as_result().and_then(|active| match self.side {
+            Side::Candidate => active.candidate.as_result(),
+            Side::RestorePoint => active.restore_point.as_result(),
+        });
+        match differences {
+            Ok(differences) if differences.is_empty() => name.passed("/configz holds the expected values"),
+            Ok(differences) => name.failed(differences.join("; ")),
+            Err(reason) => name.unknown(reason),
+        }
+    }
+}
+
+fn heartbeat_check(round: &Round, born: Timestamp) -> Check {
+    let name = CheckName::Heartbeat;
+    let node = match round.node.as_result() {
+        Ok(node) => node,
+        Err(reason) => return name.unknown(reason),
+    };
+    let written_since = |at: Timestamp| at.as_second() >= born.as_second();
+    match node.condition("Ready").filter(|ready| ready.last_heartbeat_time.is_some_and(written_since)) {
+        Some(ready) if ready.status == "True" => name.passed("this kubelet wrote Ready=True"),
+        Some(ready) => name.failed(format!("Ready={}: {}", ready.status, ready.message)),
+        None => name.unknown("the Node's Ready condition was written before this kubelet started"),
+    }
+}
+
+fn lease_check(round: &Round, born: Timestamp, now: Timestamp) -> Check {
+    let name = CheckName::Lease;
+    match round.lease.as_result() {
+        Err(reason) => name.unknown(reason),
+        Ok(lease) if lease.renewed < born => {
+            name.unknown("the Lease was last renewed before this kubelet started")
+        }
+        Ok(lease) => {
+            let ago = now.duration_since(lease.renewed).max(SignedDuration::ZERO).unsigned_abs();
+            let detail = format!("this kubelet renewed the Lease {} ago", seconds(ago));
+            if ago < lease.lasts { name.passed(detail) } else { name.failed(detail) }
+        }
+    }
+}

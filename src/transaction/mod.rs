@@ -1,0 +1,143 @@
+//! Changes one node: gather, plan, stage, drain, drive, record.
+//!
+//! The steps do the talking. What they decide comes from `plan`, and during a trial from [`machine`].
+
+mod channel;
+mod drain;
+mod drive;
+mod gather;
+mod machine;
+mod operation;
+mod record;
+mod resume;
+mod stage;
+mod stop;
+mod verify_command;
+
+use std::sync::Arc;
+
+use crate::cluster::RolloutLease;
+use crate::plan::{self, Goal, NodePlan, NodeReport};
+use crate::record::change::Outcome;
+use crate::record::node::NodeInfo;
+use gather::Visit;
+use machine::Transaction;
+pub use machine::{Activity, LossKind, last_words};
+pub use operation::{Early, Event, Observer, Operation};
+pub use resume::resume;
+pub use stop::Stop;
+
+/// A plan that no gate stops.
+pub struct Planned<'a> {
+    pub plan: Arc<NodePlan>,
+    goal: &'a Goal,
+    /// While it lasts, the plan is fresh.
+    visit: Option<Visit<'a>>,
+}
+
+impl Planned<'_> {
+    /// Lets the debug Pod go. [`carry_out`] then plans the node again.
+    pub async fn let_go(&mut self) {
+        if let Some(visit) = self.visit.take() {
+            visit.channel.close().await;
+        }
+    }
+}
+
+/// A plan, or the report of a node that needs no change or may not have one.
+pub async fn prepare<'a>(operation: &'a Operation, node: &NodeInfo, goal: &'a Goal) -> Early<Planned<'a>> {
+    let (visit, plan) = gather_and_plan(operation, node, goal).await?;
+    Ok(Planned { plan, goal, visit: Some(visit) })
+}
+
+/// `lease` is the rollout's, if it holds one.
+pub async fn carry_out(
+    operation: &Operation,
+    agreed: Planned<'_>,
+    lease: Option<&RolloutLease>,
+) -> NodeReport {
+    let (shown, goal) = (agreed.plan.clone(), agreed.goal);
+    match refresh(operation, agreed).await {
+        Ok((mut visit, plan)) => {
+            let report = change(&mut visit, &plan, goal, lease).await;
+            visit.end(NodeReport { plan: Some(plan), ..report }).await
+        }
+        Err(report) => NodeReport { plan: report.plan.or(Some(shown)), ..*report },
+    }
+}
+
+async fn gather_and_plan<'a>(
+    operation: &'a Operation,
+    node: &NodeInfo,
+    goal: &Goal,
+) -> Early<(Visit<'a>, Arc<NodePlan>)> {
+    let mut visit = Visit::open(operation, node, Some(goal.kind())).await?;
+    let planned = async {
+        resume::catch_up(&mut visit).await?;
+        visit.decide(|facts| plan::plan(facts, goal, &operation.policy)).await
+    };
+    match planned.await {
+        Ok(plan) => Ok((visit, plan)),
+        Err(report) => Err(visit.end(*report).await.into()),
+    }
+}
+
+/// A plan that has waited is made again, and holds only if it comes out the same.
+async fn refresh<'a>(operation: &'a Operation, agreed: Planned<'a>) -> Early<(Visit<'a>, Arc<NodePlan>)> {
+    if let Some(visit) = agreed.visit {
+        return Ok((visit, agreed.plan));
+    }
+    operation.forget_failures().await;
+    let outdated = |how: String| {
+        NodeReport::of_plan(
+            &agreed.plan,
+            Outcome::Refused,
+            format!("{how}; nothing was written. Run the command again"),
+        )
+    };
+    let (visit, fresh) =
+        gather_and_plan(operation, &agreed.plan.info, agreed.goal).await.map_err(|report| {
+            let how = report.plan.as_ref().and_then(|fresh| agreed.plan.outdated_by(&fresh.host, None));
+            how.map_or(report, |how| outdated(how).into())
+        })?;
+    match agreed.plan.outdated_by(&fresh.host, Some(&fresh)) {
+        None => Ok((visit, fresh)),
+        Some(how) => Err(visit.end(outdated(how)).await.into()),
+    }
+}
+
+async fn change(
+    visit: &mut Visit<'_>,
+    plan: &NodePlan,
+    goal: &Goal,
+    lease: Option<&RolloutLease>,
+) -> NodeReport {
+    let operation = visit.operation;
+    let (change, journal) = plan.change(operation.id(), &operation.author, &operation.policy);
+    let mut notes = Vec::new();
+    // From here the node is locked, and its file untouched until the handover. An error calls the change off.
+    let ready = match stage::stage(visit, plan, &change, &journal).await {
+        Err(refusal) => return *refusal,
+        Ok(answered) => {
+            async {
+                answered?;
+                record::start(visit, &journal).await?;
+                drain::make_room(visit, plan, &change.terms, &mut notes).await?;
+                stage::check_again(visit, plan, goal).await?;
+                operation.stop.check(lease).await
+            }
+            .await
+        }
+    };
+    let machine = match ready {
+        Ok(()) => Transaction::begin(&change),
+        Err(reason) => Transaction::call_off(&change, reason),
+    };
+    let files = [&plan.target.content, plan.way_back()].map(|file| Some(file.clone()));
+    let conclusion =
+        drive::trial((operation, &mut visit.channel, &visit.facts), machine, &change, files).await;
+    let verified_under = visit.facts.verified_under(&plan.target.path, plan.restarts);
+    let mut report = record::end(visit, journal, conclusion, verified_under).await;
+    report.ending.notes.extend(notes);
+    report
+}

@@ -1,0 +1,76 @@
+//! One run of a command that may change nodes, and what it tells of them.
+
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+
+use super::machine::Activity;
+use super::stop::Stop;
+use crate::cluster::{ApiError, Cluster, Failure, Selection};
+use crate::node::DebugPods;
+use crate::plan::{Failures, NodeReport, Policy};
+use crate::record::change::{Author, Summary, Terms};
+
+/// A node's report, where the work on it ends early.
+pub type Early<T> = Result<T, Box<NodeReport>>;
+
+pub struct Operation {
+    pub author: Author,
+    pub policy: Policy,
+    pub cluster: Cluster,
+    pub debug_pods: DebugPods,
+    pub observer: Arc<dyn Observer>,
+    pub stop: Stop,
+    /// Saves a fleet's plan from listing all nodes once for each.
+    pub failures: Mutex<Option<Arc<Failures>>>,
+}
+
+/// Every display reads this one stream.
+pub trait Observer: Send + Sync {
+    fn tell(&self, node: &str, event: Event<'_>);
+    /// About the whole run.
+    fn notice(&self, line: &str);
+}
+
+#[derive(Clone, Debug)]
+pub enum Event<'a> {
+    /// The node does not answer or is not Ready. Its guard, if it has one, may yet bring it back.
+    AwaitingNode(Option<&'a Summary>),
+    AwaitingBaseline,
+    /// An earlier operation is unfinished.
+    Resolving(&'a Summary),
+    /// That operation's end, where the run goes on to its own work.
+    Resolved(&'a NodeReport),
+    /// Before the handover, and at each end: what a runbook would be made from.
+    Recorded(&'a Summary),
+    Activity(Activity, &'a Terms),
+    /// A cordon, an eviction, a warning.
+    Remark(String),
+}
+
+impl Operation {
+    pub fn id(&self) -> &str {
+        self.debug_pods.run_id()
+    }
+
+    pub async fn forget_failures(&self) {
+        *self.failures.lock().await = None;
+    }
+
+    pub(super) async fn known_failures(&self) -> Result<Arc<Failures>, ApiError> {
+        let (mut known, everywhere) = (self.failures.lock().await, Selection::default());
+        if let Some(failures) = &*known {
+            return Ok(failures.clone());
+        }
+        let (quarantined, nodes) =
+            tokio::try_join!(self.cluster.quarantine(), self.cluster.nodes(&everywhere))
+                .map_err(|error| ApiError::new(Failure::Other, error))?;
+        Ok(known
+            .insert(Failures::new(quarantined, &nodes, self.id(), self.cluster.namespace()).into())
+            .clone())
+    }
+
+    pub(super) fn remark(&self, node: &str, line: impl Into<String>) {
+        self.observer.tell(node, Event::Remark(line.into()));
+    }
+}

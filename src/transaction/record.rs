@@ -1,0 +1,190 @@
+//! Writes down a change: on the node first, then in the cluster.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use tokio::time::sleep;
+
+use super::gather::Visit;
+use super::machine::Conclusion;
+use super::operation::Event;
+use crate::cluster::{Closing, Selection};
+use crate::error::Result;
+use crate::node::guard::NODE;
+use crate::plan::{self, NodeReport};
+use crate::record::change::{Change, Journal, Outcome, Quarantined, Scope, Summary, Surroundings};
+use crate::record::node::NodeInfo;
+
+const CLOSE_ATTEMPTS: usize = 3;
+const RETRY: Duration = Duration::from_millis(500);
+/// How many of a class are asked whether they already run a value.
+const PEERS_ASKED: usize = 32;
+
+/// Of the newest change in `journal`, before its handover.
+pub async fn start(visit: &Visit<'_>, journal: &Journal) -> Result<(), String> {
+    let Some(summary) = journal.changes().next().map(|entry| Summary::new(&visit.facts.info, entry)) else {
+        return Ok(());
+    };
+    visit.operation.observer.tell(&summary.node, Event::Recorded(&summary));
+    let recorded = async {
+        publish(visit, &summary, true).await?;
+        Ok::<_, crate::error::Error>(visit.operation.cluster.annotate(&summary).await?)
+    };
+    recorded.await.map_err(|error| format!("the change could not be recorded in the cluster: {error}"))
+}
+
+/// Gives the newest change in `journal` its ending. `verified_under` are the surroundings that its checks prove.
+pub async fn end(
+    visit: &Visit<'_>,
+    mut journal: Journal,
+    conclusion: Conclusion,
+    verified_under: Option<Surroundings>,
+) -> NodeReport {
+    let node = &visit.facts.info;
+    let Some(before) = journal.changes().next().map(|entry| Summary::new(node, entry)) else {
+        return NodeReport::error(node, "the node's journal holds no change");
+    };
+    let (ending, is_settled, is_cut_off) = match conclusion {
+        Conclusion::Settled(ending) => (ending, true, false),
+        Conclusion::Open { ending, loss } => (ending, false, loss.is_some()),
+        Conclusion::Held => {
+            let reason = format!(
+                "the node is locked by {}, since {:.0}, which is still at work",
+                before.title(),
+                before.at
+            );
+            return NodeReport::new(node, Outcome::Refused, reason);
+        }
+    };
+    let (ending, is_healthy_now) = plan::second_look(&visit.facts, &before, ending);
+    let id = &before.terms.operation;
+    tracing::debug!("{}: recording {id} as {}", node.name, ending.outcome);
+    journal.end(id, &ending, verified_under, Timestamp::now());
+    let closed = if is_settled { Some(close(visit, id, &journal, before.closed).await) } else { None };
+
+    let needs_runbook = !is_healthy_now && plan::needs_runbook(&ending, is_settled, is_cut_off);
+    let mut report = NodeReport { needs_runbook, ..NodeReport::of(node, ending) };
+    if let Some(entry @ (_, change)) = journal.change(id) {
+        let mut summary = Summary::new(node, entry);
+        (summary.closed, summary.verified_since) =
+            (before.closed || closed == Some(Ok(())), is_healthy_now.then(Timestamp::now));
+        in_cluster(visit, &mut report, summary, change, Some(&before).filter(|before| before.closed)).await;
+    }
+    if let Some(Err(error)) = closed {
+        report.record_error = Some(format!("the node's journal could not be closed: {error}"));
+    }
+    report
+}
+
+/// Copies an ending from the node's journal, which had it as `first` if it was closed before this run. The
+/// annotation goes last: until it is there, the next run knows that something is missing, and keeps the
+/// same values from other nodes. The cordon goes whether or not the rest could be written.
+pub async fn in_cluster(
+    visit: &Visit<'_>,
+    report: &mut NodeReport,
+    summary: Summary,
+    change: &Change,
+    first: Option<&Summary>,
+) {
+    let operation = visit.operation;
+    operation.observer.tell(&summary.node, Event::Recorded(&summary));
+    let published: Result<()> = async {
+        let there = Summary::on(&operation.cluster.node(&summary.node).await?);
+        if there.as_ref().is_some_and(|there| there.supersedes(&summary)) {
+            return Ok(());
+        }
+        report.quarantined = quarantine(visit, &summary, change, first, there.as_ref()).await?;
+        // A Node that was made anew gets no Event of what happened to the old one.
+        publish(visit, &summary, first.is_none() || there.is_some()).await
+    }
+    .await;
+    let released = release_node(visit, report, Some(&summary), published.is_ok().then_some(&summary)).await;
+    operation.forget_failures().await;
+    report.record_error =
+        published.and(released).err().map(|error| format!("the cluster's record is incomplete: {error}"));
+    report.change = Some(summary);
+}
+
+/// Lifts our cordon and our hold on the autoscaler, as far as `ended` allows, and writes `annotation`.
+pub async fn release_node(
+    visit: &Visit<'_>,
+    report: &mut NodeReport,
+    ended: Option<&Summary>,
+    annotation: Option<&Summary>,
+) -> Result<()> {
+    let (operation, node, earlier) =
+        (visit.operation, &visit.facts.info.name, Summary::on(&visit.facts.info));
+    let closing = operation
+        .cluster
+        .close(node, annotation, |marks| plan::closing(marks, ended, earlier.as_ref()))
+        .await;
+    let stays = format!("the node stays cordoned until it is verified: kubectl kubeletcfg resume {node}");
+    match closing {
+        Ok(Closing::Uncordon) => operation.remark(node, "uncordoned"),
+        Ok(Closing::KeepCordon) => report.ending.notes.push(stays),
+        Err(_) if visit.has_cordoned => report.ending.notes.push(stays),
+        _ => {}
+    }
+    Ok(closing.map(drop)?)
+}
+
+async fn publish(visit: &Visit<'_>, summary: &Summary, announce: bool) -> Result<()> {
+    let cluster = &visit.operation.cluster;
+    let event =
+        async { if announce { cluster.announce(summary, &visit.facts.info.uid).await } else { Ok(()) } };
+    let (recorded, announced) = tokio::join!(cluster.record_in_operation(summary), event);
+    recorded?;
+    // Events expire, and nothing rests on ours.
+    if let Err(error) = announced {
+        visit.operation.remark(&summary.node, format!("warning: no Event was recorded: {error}"));
+    }
+    Ok(())
+}
+
+/// Gives what it added.
+async fn quarantine(
+    visit: &Visit<'_>,
+    by: &Summary,
+    change: &Change,
+    first: Option<&Summary>,
+    there: Option<&Summary>,
+) -> Result<Vec<Quarantined>> {
+    let (cluster, namespace) = (&visit.operation.cluster, &by.author.namespace);
+    let Some(blamed) = plan::blamed(change) else { return Ok(Vec::new()) };
+    if let Some(first) = first
+        && !plan::owes_quarantine(
+            first,
+            there,
+            cluster.operation(namespace, &by.terms.operation).await?.as_ref(),
+        )
+    {
+        return Ok(Vec::new());
+    }
+    // A peer in trial proves nothing yet. One that does not answer is left out, which only widens the quarantine.
+    let (nodes, class) = (cluster.nodes(&Selection::default()).await?, Scope::of(by.class.as_ref()));
+    let is_peer = |peer: &&NodeInfo| {
+        peer.name != by.node
+            && peer.ready()
+            && class.covers(peer, None)
+            && !Summary::on(peer).is_some_and(|it| it.is_in_doubt())
+    };
+    let asked = nodes.iter().filter(is_peer).take(PEERS_ASKED).map(|peer| cluster.configz(&peer.name));
+    let entries = plan::quarantine_entries(
+        by,
+        blamed,
+        &join_all(asked).await.into_iter().flatten().collect::<Vec<_>>(),
+    );
+    cluster.add_to_quarantine(namespace, &entries).await?;
+    Ok(entries)
+}
+
+async fn close(visit: &Visit<'_>, operation: &str, journal: &Journal, amend: bool) -> Result<(), String> {
+    let (call, mut attempts) = (NODE.close(operation, journal, amend), 1..CLOSE_ATTEMPTS);
+    loop {
+        match call.send(visit.channel.pod()).await {
+            Err(_) if attempts.next().is_some() => sleep(RETRY).await,
+            closed => return closed.map_err(|error| error.to_string()),
+        }
+    }
+}

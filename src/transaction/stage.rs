@@ -1,0 +1,61 @@
+//! Locks the node, lays down all that its guard needs, and looks once more before the handover.
+
+use super::gather::Visit;
+use super::operation::Early;
+use crate::node;
+use crate::node::guard::{NODE, Refusal, Staging};
+use crate::plan::{self, Facts, Goal, NoPlan, NodePlan, NodeReport, Policy};
+use crate::record::change::{Change, Journal, Outcome};
+use crate::record::node::Content;
+
+/// A node that refuses has nothing of ours left on it. One that does not answer (the inner error) may have.
+pub async fn stage(
+    visit: &Visit<'_>,
+    plan: &NodePlan,
+    change: &Change,
+    journal: &Journal,
+) -> Early<Result<(), String>> {
+    let [found, restore_point, candidate] = [plan.found(), plan.way_back(), &plan.target.content]
+        .map(|file: &Content| file.bytes().map(|bytes| &**bytes));
+    let (terms, previous, pod) = (&change.terms, visit.facts.history.current.as_deref(), visit.channel.pod());
+    tracing::debug!("{}: staging {} for {}", plan.info.name, terms.candidate, terms.path);
+    let refusal = match NODE
+        .stage(Staging { terms, journal, previous, found, restore_point, candidate })
+        .send(pod)
+        .await
+    {
+        Ok(Ok(())) => return Ok(Ok(())),
+        Ok(Err(refusal)) => refusal,
+        Err(error) => return Ok(Err(format!("the staging was not answered: {error}"))),
+    };
+    let mut reason = refusal.to_string();
+    if let Refusal::Taken(rival) = refusal
+        && let Ok(Ok(history)) = NODE.history().send(pod).await
+        && let Some((_, change)) = history.journal.change(&rival)
+    {
+        reason = format!("{reason}; it is {}'s", change.author.by);
+    }
+    Err(NodeReport::new(&plan.info, Outcome::Refused, format!("{reason}. The file is as it was")).into())
+}
+
+/// Plans again, against the files, the Node and its Pods as they are now, with no drain to come.
+pub async fn check_again(visit: &Visit<'_>, agreed: &NodePlan, goal: &Goal) -> Result<(), String> {
+    let (cluster, name) = (&visit.operation.cluster, &agreed.info.name);
+    let (info, workloads, host) = tokio::join!(
+        cluster.node(name),
+        cluster.workloads(name),
+        node::read_host(visit.channel.pod(), &agreed.info)
+    );
+    let info = info.map_err(|error| format!("the Node could not be read again: {error}"))?;
+    let host = host.map_err(|error| format!("the node could not be read again: {error}"))?;
+    let facts = Facts { info, host, workloads: Some(workloads), ..visit.facts.clone() };
+    let (fresh, objection) =
+        match plan::plan(&facts, goal, &Policy { drain: None, ..visit.operation.policy.clone() }) {
+            Ok(fresh) => (Some(fresh), None),
+            Err(NoPlan::Leave(report)) => {
+                (None, Some(format!("a fresh forecast stopped it: {}", report.ending.reason)))
+            }
+            Err(NoPlan::Gather(_)) => (None, Some("the node has changed since the plan was made".to_owned())),
+        };
+    agreed.outdated_by(&facts.host, fresh.as_deref()).or(objection).map_or(Ok(()), Err)
+}

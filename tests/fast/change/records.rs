@@ -1,0 +1,117 @@
+//! A record is not an observation, and says no more than was seen.
+
+use serde_json::json;
+
+use crate::stand_in::{Lab, MARKER, NAMESPACE, Node, says};
+
+fn reject(lab: &Lab, pod: &str) {
+    assert!(lab.objects.patch(pod, &json!({"status": {"phase": "Failed", "reason": "OutOfmemory"}})));
+}
+
+#[test]
+fn a_trial_that_cost_a_pod_stays_failed() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    let pod = lab.add_pod(node, "web");
+    let mut running = lab.open_trial(node, "maxPods: 50", "--no-auto-rollback");
+    reject(&lab, &pod);
+    let lost = json!(["test/web (OutOfmemory)"]);
+    assert_eq!(running.wait().ended(4, "failed")["lostPods"], lost);
+
+    lab.objects.delete(&pod);
+    let resumed =
+        lab.run(format!("resume {node} --soak 0s --verify-command true -o json")).ended(4, "failed");
+    assert_eq!(resumed["lostPods"], lost);
+    assert_eq!(lab.quarantine()[0]["value"], 50);
+}
+
+#[test]
+fn an_heir_learns_from_events_what_the_trial_cost_while_nobody_watched() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    lab.open_trial(node, "maxPods: 50", "").signal("KILL").wait();
+    lab.objects.put(
+        &format!("/api/v1/namespaces/{NAMESPACE}/events/web.1"),
+        &json!({
+            "involvedObject": {"kind": "Pod", "namespace": NAMESPACE, "name": "web", "uid": "1"},
+            "type": "Warning",
+            "reason": "OutOfpods",
+            "source": {"component": "kubelet", "host": node.name},
+            "lastTimestamp": jiff::Timestamp::now(),
+        }),
+    );
+    let resumed = lab.run(format!("resume {node} --soak 0s --verify-command true -o json"));
+    assert_eq!(resumed.ended(3, "rolled_back")["lostPods"], json!(["test/web (OutOfpods)"]));
+    assert_eq!(lab.our_pods(node), [""; 0], "the Pod of the run that was killed is left");
+}
+
+#[test]
+fn a_write_without_a_restart_proves_nothing_of_pending_flags() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    node.set("maxPods: 50").write(Node::FLAGS, "KUBELET_EXTRA_ARGS=--node-ip=192.0.2.9\n");
+    lab.apply_to(node, "maxPods: 110", "--allow pending-change").ended(0, "applied");
+    assert_eq!(node.starts(), 1);
+    assert_eq!(lab.report(format!("show {node} -o json"))["lastKnownGood"], json!(null));
+}
+
+#[test]
+fn a_node_made_anew_is_checked_again_and_revives_no_quarantine() {
+    let lab = Lab::with_nodes(1);
+    let node = lab.nodes[0].refuse_marker();
+    lab.apply_to(node, MARKER, "").ended(3, "rolled_back");
+    assert_eq!(lab.run("release --all").code, 0);
+    let make_anew = |ready: &str| {
+        let mut anew = lab.objects.get(&node.url());
+        lab.objects.delete(&node.url());
+        anew["metadata"] = json!({"labels": anew["metadata"]["labels"]});
+        let mut conditions = anew["status"]["conditions"].as_array_mut().unwrap().iter_mut();
+        conditions.find(|condition| condition["type"] == "Ready").unwrap()["status"] = json!(ready);
+        lab.objects.put(&node.url(), &anew);
+    };
+
+    make_anew("True");
+    let report = lab.resume(node).ended(0, "unchanged");
+    says(&report["notes"], "by the node's journal");
+    assert_eq!(lab.quarantine(), [json!(null); 0]);
+
+    make_anew("False");
+    let run = lab.run(format!("resume {node} --soak 0s -o json"));
+    assert!(matches!(run.code, 4 | 5) && !run.stdout.contains("Verified"), "{run}");
+}
+
+#[test]
+fn a_rollback_says_that_it_mixes_operations() {
+    let lab = Lab::with_nodes(2);
+    let operations = lab.nodes.iter().map(|node| lab.apply_to(node, "maxPods: 50", "").json()["id"].take());
+    let operations: Vec<_> = operations.collect();
+    let run = lab.run("rollback --all --dry-run --soak 0s");
+    assert!(run.to_string().contains("This takes back 2 different operations"), "{run}");
+    let nodes = lab.run("rollback --all --dry-run --soak 0s -o json").json()["nodes"].take();
+    assert_eq!([0, 1].map(|index| nodes[index]["plan"]["undoes"].clone()), operations[..]);
+}
+
+#[test]
+fn a_rollback_over_a_file_that_does_not_parse_never_returns_to_that_file() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    let original = node.config();
+    lab.apply_to(node, "maxPods: 50", "").ended(0, "applied");
+    node.write(Node::CONFIG, "maxPods: [\n");
+    let flags = "--to-revision 1 --allow foreign-change";
+    let planned = lab.roll_back(node, &format!("{flags} --dry-run")).ended(0, "planned");
+    assert_eq!(planned["plan"]["restorePoint"]["revision"], 2);
+
+    node.sh(&format!("rm /var/lib/kubeletcfg/files/{}", planned["plan"]["restorePoint"]["sha256"]));
+    let run = lab.roll_back(node.exit_on("maxPods: 110"), &format!("{flags} --start-timeout 3s"));
+    says(&run.json()["nodes"][0]["plan"]["noWayBack"], "missing or damaged");
+    assert!(matches!(run.code, 4 | 5) && run.stderr.contains("Restore point: none"), "{run}");
+    assert_eq!(node.config(), original);
+}
+
+#[test]
+fn nothing_to_apply_is_no_success_where_the_kubelet_would_exit() {
+    let lab = Lab::with_nodes(1);
+    let node = lab.nodes[0].set("imageGCLowThresholdPercent: 99");
+    lab.apply_to(node, "maxPods: 110", "").refused_by(&["invalid"]);
+}
