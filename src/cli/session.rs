@@ -19,7 +19,7 @@ use crate::record::node::NodeInfo;
 use crate::reference::folder::{Origin, Settings};
 use crate::report::document::{Document, Format};
 use crate::report::operation::{OperationReport, heading, left_open};
-use crate::report::text::some_names;
+use crate::report::text::{command_line, some_names};
 use crate::rollout::{self, Account, Consent, Fleet, Pace};
 use crate::transaction::{Operation, Stop};
 
@@ -68,6 +68,9 @@ impl Session {
         let operation = Operation {
             debug_pods: pods.debug_pods(cluster, settings, 3 * policy.timings.guard_lifetime() + POD_MARGIN),
             author,
+            command: command_line(
+                std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()),
+            ),
             policy,
             cluster: cluster.clone(),
             observer: console.clone(),

@@ -5,6 +5,16 @@ use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use crate::cluster::{ApiError, Cluster, url_encode};
 
 impl Cluster {
+    /// A kubelet that has no serving certificate ends each handshake with this alert, which names no cause.
+    pub async fn explain_handshake(&self, node: &str, message: &mut String) {
+        if message.contains("tls: internal error")
+            && let Some(request) =
+                self.pending_certificate_requests(node).await.ok().and_then(|mut all| all.pop())
+        {
+            *message += &format!("; its serving certificate awaits: kubectl certificate approve {request}");
+        }
+    }
+
     /// The names of this node's requests that nobody has answered.
     pub async fn pending_certificate_requests(&self, node: &str) -> Result<Vec<String>, ApiError> {
         let selector = url_encode("spec.signerName=kubernetes.io/kubelet-serving");

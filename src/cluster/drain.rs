@@ -14,6 +14,8 @@ use crate::record::workload::{DrainFate, DrainRules, Pod};
 
 const POLL: Duration = Duration::from_secs(1);
 const EVICTION_RETRY: Duration = Duration::from_secs(5);
+const FIRST_REMINDER: Duration = Duration::from_secs(10);
+const REMINDERS: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default)]
 pub struct DrainOptions {
@@ -41,6 +43,11 @@ pub enum DrainEvent {
         pod: String,
         reason: String,
     },
+    /// Said every minute, so that a log shows what a long drain waits for.
+    StillWaiting {
+        after: Duration,
+        reasons: String,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -62,6 +69,25 @@ impl Cluster {
         let mut drain = Drain { cluster: self, node, options, evicted: Vec::new(), blocked: BTreeMap::new() };
         let failure = drain.run(cancelled, tell).await.err();
         Drained { evicted: drain.evicted, failure }
+    }
+
+    /// What disruption budgets say against each eviction now. It asks with dry runs, so it needs no more
+    /// access than the drain, and the API server's own reading of the budgets decides.
+    pub async fn drain_objections(
+        &self,
+        node: &str,
+        options: &DrainOptions,
+    ) -> Result<Vec<String>, ApiError> {
+        let drain = Drain { cluster: self, node, options, evicted: Vec::new(), blocked: BTreeMap::new() };
+        let mut pods = drain.list().await?;
+        pods.retain(|pod| !options.disable_eviction && pod.under_drain(options.rules) == DrainFate::Goes);
+        let answers = join_all(pods.iter().map(|pod| drain.evict(pod, "?dryRun=All"))).await;
+        let objection = |(pod, answer): (&Pod, Result<(), ApiError>)| match answer.err()? {
+            error if error.failure == Failure::DisruptionBudget => Some(Ok(format!("pod {pod}: {error}"))),
+            error if matches!(error.failure, Failure::NotFound | Failure::Conflict) => None,
+            error => Some(Err(error)),
+        };
+        pods.iter().zip(answers).filter_map(objection).collect()
     }
 }
 
@@ -89,7 +115,7 @@ impl Drain<'_> {
         }
         left.retain(|pod| pod.under_drain(self.options.rules) == DrainFate::Goes);
 
-        let mut next_attempt = started;
+        let (mut next_attempt, mut next_reminder) = (started, FIRST_REMINDER);
         while !left.is_empty() {
             if cancelled() {
                 return Err("the drain was interrupted".to_owned());
@@ -103,15 +129,18 @@ impl Drain<'_> {
             if let Ok(present) = self.list().await {
                 left.retain(|pod| present.iter().any(|other| other.uid == pod.uid));
             }
-            if let Some(timeout) =
-                self.options.timeout.filter(|&limit| started.elapsed() >= limit && !left.is_empty())
-            {
-                let why = |pod: &Pod| match self.blocked.get(&pod.to_string()) {
-                    Some(reason) => format!("pod {pod}: {reason}"),
-                    None => format!("pod {pod} is still terminating"),
-                };
-                let reasons: Vec<_> = left.iter().map(why).collect();
-                return Err(format!("the drain timed out after {timeout:?}: {}", reasons.join("; ")));
+            let why = |pod: &Pod| match self.blocked.get(&pod.to_string()) {
+                Some(reason) => format!("pod {pod}: {reason}"),
+                None => format!("pod {pod} is still terminating"),
+            };
+            let reasons = left.iter().map(why).collect::<Vec<_>>().join("; ");
+            let is_past = |limit: &Duration| started.elapsed() >= *limit && !left.is_empty();
+            if let Some(timeout) = self.options.timeout.filter(is_past) {
+                return Err(format!("the drain timed out after {timeout:?}: {reasons}"));
+            }
+            if is_past(&next_reminder) {
+                tell(DrainEvent::StillWaiting { after: next_reminder, reasons });
+                next_reminder += REMINDERS;
             }
         }
         Ok(())
@@ -130,7 +159,7 @@ impl Drain<'_> {
 
     async fn evict_all(&mut self, pods: &[Pod], tell: impl Fn(DrainEvent)) -> Result<(), String> {
         let pods: Vec<_> = pods.iter().filter(|pod| !self.evicted.contains(&pod.to_string())).collect();
-        let answers = join_all(pods.iter().map(|pod| self.evict(pod))).await;
+        let answers = join_all(pods.iter().map(|pod| self.evict(pod, ""))).await;
         let mut outcome = Ok(());
         for (pod, answer) in pods.iter().map(ToString::to_string).zip(answers) {
             match answer {
@@ -153,7 +182,7 @@ impl Drain<'_> {
         outcome
     }
 
-    async fn evict(&self, pod: &Pod) -> Result<(), ApiError> {
+    async fn evict(&self, pod: &Pod, query: &str) -> Result<(), ApiError> {
         let options =
             json!({"gracePeriodSeconds": self.options.grace_period, "preconditions": {"uid": pod.uid}});
         let path =
@@ -165,7 +194,7 @@ impl Drain<'_> {
             "apiVersion": "policy/v1", "kind": "Eviction",
             "metadata": {"namespace": pod.namespace, "name": pod.name}, "deleteOptions": options,
         });
-        self.cluster.write(Method::POST, &format!("{path}/eviction"), &eviction).await.map(drop)
+        self.cluster.write(Method::POST, &format!("{path}/eviction{query}"), &eviction).await.map(drop)
     }
 }
 

@@ -10,13 +10,12 @@ use crate::record::change::{Outcome, Summary};
 use crate::record::workload::Warning;
 
 impl Cluster {
-    /// What the kubelet of `node` has said against Pods, which may be gone. `pod` is a namespace and a UID.
+    /// What the kubelet of `node` has said against Pods, which may be gone. `pod` is a namespace, and
+    /// `uid=` or `name=` with its value.
     pub async fn warnings(&self, node: &str, pod: Option<(&str, &str)>) -> Result<Vec<Warning>, ApiError> {
         let (place, subject) = match pod {
-            Some((namespace, uid)) => {
-                (format!("/namespaces/{}", url_encode(namespace)), format!("uid={uid}"))
-            }
-            None => (String::new(), "kind=Pod".to_owned()),
+            Some((namespace, which)) => (format!("/namespaces/{}", url_encode(namespace)), which),
+            None => (String::new(), "kind=Pod"),
         };
         let fields = url_encode(&format!("involvedObject.{subject},type=Warning,source=kubelet"));
         let warning = |event: Event| {

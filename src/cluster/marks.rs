@@ -1,4 +1,4 @@
-//! What we put on a Node: its last change, a cordon, and a hold on the autoscaler. The last two are set
+//! What we put on a Node: its last change, a cordon, and holds on autoscalers. The last two are set
 //! together with a mark, so that we undo only our own.
 
 use http::Method;
@@ -10,7 +10,11 @@ use crate::record::change::{LAST_CHANGE, Summary};
 use crate::record::node::SCALE_DOWN_DISABLED;
 
 const CORDON_MARK: &str = "kubeletcfg.io/cordoned-by";
-const SCALE_DOWN_MARK: &str = "kubeletcfg.io/scale-down-disabled-by";
+/// What keeps the cluster autoscaler and Karpenter away, each with our mark.
+const HOLDS: [(&str, &str); 2] = [
+    (SCALE_DOWN_DISABLED, "kubeletcfg.io/scale-down-disabled-by"),
+    ("karpenter.sh/do-not-disrupt", "kubeletcfg.io/do-not-disrupt-by"),
+];
 const MANAGER: &str = "kubeletcfg";
 const ATTEMPTS: usize = 8;
 
@@ -38,13 +42,13 @@ impl Cluster {
         self.write(Method::PATCH, &path(&summary.node), &patch).await.map(drop)
     }
 
-    /// Keeps the cluster autoscaler away unless somebody has said either way, and cordons the node if
+    /// Keeps autoscalers away unless somebody has said either way, and cordons the node if
     /// asked. Returns whether a cordon is ours: one that somebody else set is left as it is.
     pub async fn hold(&self, node: &str, operation: &str, cordon: bool) -> Result<bool, ApiError> {
         self.amend(node, |node, patch| {
-            if annotation(node, SCALE_DOWN_DISABLED).is_none() {
-                patch["metadata"]["annotations"] =
-                    json!({SCALE_DOWN_DISABLED: "true", SCALE_DOWN_MARK: operation});
+            for (hold, mark) in HOLDS.into_iter().filter(|(hold, _)| annotation(node, hold).is_none()) {
+                let annotations = &mut patch["metadata"]["annotations"];
+                (annotations[hold], annotations[mark]) = (json!("true"), json!(operation));
             }
             let is_ours = !is_cordoned(node) || cordoned_by(node).is_some();
             if cordon && !is_cordoned(node) {
@@ -74,8 +78,8 @@ impl Cluster {
             if let Some(summary) = summary {
                 annotate(LAST_CHANGE, json!(summary).to_string().into());
             }
-            if annotation(node, SCALE_DOWN_MARK).is_some() {
-                [SCALE_DOWN_DISABLED, SCALE_DOWN_MARK].into_iter().for_each(|key| annotate(key, Value::Null));
+            for (hold, mark) in HOLDS.into_iter().filter(|(_, mark)| annotation(node, mark).is_some()) {
+                [hold, mark].into_iter().for_each(|key| annotate(key, Value::Null));
             }
             if closing == Closing::Uncordon {
                 annotate(CORDON_MARK, Value::Null);

@@ -13,6 +13,7 @@ mod lease;
 mod marks;
 mod nodes;
 mod pods;
+mod probes;
 mod services;
 mod transport;
 mod usage;

@@ -99,7 +99,10 @@ impl Cluster {
                 silent(&format!("no reply to /{path} within {:?}", self.request_timeout()))
             }),
             Failure::KubeletUnreachable => {
-                silent(error.message.trim_start_matches("error trying to reach service: "))
+                let mut cause =
+                    error.message.trim_start_matches("error trying to reach service: ").to_owned();
+                self.explain_handshake(node, &mut cause).await;
+                silent(&cause)
             }
             Failure::Unauthorized if self.node(node).await.is_ok() => {
                 silent("it does not accept the API server's certificate")

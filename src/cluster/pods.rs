@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use crate::cluster::url_encode;
 use crate::kubelet::Quantity;
-use crate::record::workload::{Owner, Phase, Placement, Pod, Requests, Term, Toleration};
+use crate::record::workload::{HostPort, Owner, Phase, Placement, Pod, Requests, Term, Toleration};
 
 const CRITICAL_PRIORITY: i64 = 2_000_000_000;
 
@@ -48,6 +48,9 @@ struct Marks {
     managed_by: Option<String>,
     #[serde(rename = "kubernetes.io/config.mirror")]
     mirror: Option<IgnoredAny>,
+    /// Only in the kubelet's own list.
+    #[serde(rename = "kubernetes.io/config.source")]
+    source: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -80,6 +83,20 @@ struct Container {
     name: String,
     resources: Resources,
     restart_policy: String,
+    ports: Vec<HostPort>,
+    readiness_probe: Option<Probe>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Probe {
+    success_threshold: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Condition {
+    r#type: String,
+    status: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -129,6 +146,7 @@ struct Status {
     phase: Phase,
     reason: String,
     message: String,
+    conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
 }
@@ -141,6 +159,12 @@ struct ContainerStatus {
     #[serde(rename = "imageID")]
     image_id: String,
     allocated_resources: Option<Amounts>,
+    state: State,
+}
+
+#[derive(Default, Deserialize)]
+struct State {
+    terminated: Option<IgnoredAny>,
 }
 
 pub fn path(node: &str) -> String {
@@ -154,9 +178,22 @@ pub fn trim(object: Object) -> Listed {
         ephemeral_storage: object.request("ephemeral-storage").units(),
     };
     let owner = object.metadata.owner();
+    let all = object.spec.containers.iter().chain(&object.spec.init_containers);
+    let others = all.flat_map(|it| it.resources.requests.keys());
+    let others = others.filter(|name| name.contains('/') || name.starts_with("hugepages-"));
+    let other_requests: BTreeMap<_, _> =
+        others.map(|name| (name.clone(), object.request(name).units())).collect();
     let Object { metadata, mut spec, status } = object;
-    let mut resources =
-        spec.containers.iter().chain(&spec.init_containers).flat_map(|it| it.resources.requests.keys());
+    let (sidecars, inits): (Vec<_>, Vec<_>) =
+        spec.init_containers.iter().partition(|it| it.restart_policy == "Always");
+    let lasting = spec.containers.iter().chain(sidecars);
+    let has_finished = |container: &&Container| {
+        let mut statuses = status.init_container_statuses.iter();
+        statuses.any(|it| it.name == container.name && it.state.terminated.is_some())
+    };
+    let held = inits.into_iter().filter(has_finished).flat_map(|it| it.resources.requests.keys());
+    let probe =
+        |it: &Container| Some((it.name.clone(), it.readiness_probe.as_ref()?.success_threshold.unwrap_or(1)));
     spec.tolerations.retain(|toleration| {
         matches!(toleration.effect.as_str(), "" | "NoExecute")
             && !Toleration::UNIVERSAL.contains(&&*toleration.key)
@@ -174,7 +211,13 @@ pub fn trim(object: Object) -> Listed {
         requests,
         critical: owner == Owner::Node || spec.priority >= CRITICAL_PRIORITY,
         has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
-        has_devices: resources.any(|name| name.contains('/')) || !spec.resource_claims.is_empty(),
+        has_devices: other_requests.keys().any(|name| name.contains('/')) || !spec.resource_claims.is_empty(),
+        other_requests,
+        held_by_finished_init: held.filter(|name| name.contains('/')).cloned().collect(),
+        host_ports: lasting.clone().flat_map(|it| &it.ports).filter(|it| it.host_port > 0).cloned().collect(),
+        is_ready: status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True"),
+        readiness_probes: lasting.filter_map(probe).collect(),
+        is_unreported: status.container_statuses.is_empty(),
         placement: Placement {
             node_selector: spec.node_selector.into_iter().collect(),
             affinity: spec.affinity.node_affinity.required.map(|required| required.node_selector_terms),
@@ -190,6 +233,7 @@ impl Metadata {
     fn owner(&self) -> Owner {
         match self.owner_references.iter().find(|owner| owner.controller) {
             _ if self.annotations.mirror.is_some() => Owner::Node,
+            _ if matches!(self.annotations.source.as_deref(), Some("file" | "http")) => Owner::Node,
             Some(owner) if owner.kind == "DaemonSet" => Owner::DaemonSet,
             Some(_) => Owner::Controller,
             None if self.labels.managed_by.as_deref() == Some("kubeletcfg") => Owner::Plugin,

@@ -6,10 +6,10 @@ use futures::{StreamExt, stream};
 use serde::Deserialize;
 
 use super::client::{Cluster, url_encode};
-use super::error::ApiError;
+use super::error::{ApiError, Failure};
 use super::pods::{self, Listed};
 use crate::record::reading::Reading;
-use crate::record::workload::{Pod, Workloads};
+use crate::record::workload::{Owner, Phase, Pod, Workloads};
 
 /// For more nodes than this, one pass over all Pods costs the API server less than a query for each.
 const FEW_NODES: usize = 20;
@@ -49,9 +49,34 @@ impl Cluster {
 
     async fn workloads_with(&self, node: &str, pods: Result<Vec<Listed>, ApiError>) -> Workloads {
         let unused_images = async { self.unused_images(node, pods.as_ref().map_err(Clone::clone)?).await };
-        let (usage, unused_images) = tokio::join!(self.usage(node), unused_images);
+        let waiting = async { self.waiting_static_pods(node, pods.as_ref().map_err(Clone::clone)?).await };
+        let (usage, unused_images, waiting) = tokio::join!(self.usage(node), unused_images, waiting);
         let pods = pods.map(|pods| pods.into_iter().map(|listed| listed.pod).collect());
-        Workloads { pods: Reading::from(pods), usage: usage.into(), unused_images: unused_images.into() }
+        Workloads {
+            pods: Reading::from(pods),
+            usage: usage.into(),
+            unused_images: unused_images.into(),
+            waiting_static_pods: waiting.into(),
+        }
+    }
+
+    /// A static Pod that was rejected has no mirror, so only the kubelet knows of it.
+    async fn waiting_static_pods(&self, node: &str, listed: &[Listed]) -> Result<Vec<Pod>, ApiError> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Option<Vec<pods::Object>>,
+        }
+        let listed = listed.iter().map(|listed| &listed.pod).filter(|pod| !pod.finished());
+        if listed.clone().all(|pod| pod.host_ports.is_empty() || pod.owner == Owner::Node) {
+            return Ok(Vec::new());
+        }
+        let known: List = serde_json::from_slice(&self.kubelet(node, "pods").await?)
+            .map_err(|_| ApiError::new(Failure::Other, "the kubelet's list of Pods is garbled"))?;
+        let is_listed =
+            |pod: &Pod| listed.clone().any(|it| (&it.namespace, &it.name) == (&pod.namespace, &pod.name));
+        let known = known.items.into_iter().flatten().map(|pod| pods::trim(pod).pod);
+        let waiting = known.filter(|pod| pod.owner == Owner::Node && !is_listed(pod));
+        Ok(waiting.map(|pod| Pod { phase: Phase::Pending, ..pod }).collect())
     }
 
     async fn unused_images(&self, node: &str, pods: &[Listed]) -> Result<Vec<String>, ApiError> {

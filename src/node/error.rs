@@ -16,9 +16,15 @@ pub enum ExecError {
     /// The Pod is there, and its container is not, or not yet.
     #[error("the debug Pod is not running: {0}")]
     NoContainer(String),
-    /// Deleted, ended, or rejected by the kubelet.
+    /// Deleted, late, or without a free slot.
     #[error("the debug Pod is not running: {0}")]
     PodGone(String),
+    /// The kubelet rejected it or could not start it, and says why.
+    #[error("the debug Pod did not start: {0}")]
+    NotStarted(String),
+    /// The node admits only critical Pods.
+    #[error("the node is under pressure, and rejected the debug Pod: {0} See --priority-class")]
+    Pressure(String),
     #[error("{KUBELET_SILENT}: {0}")]
     KubeletUnreachable(String),
     /// Nothing listens on the kubelet's port.
@@ -42,6 +48,18 @@ impl ExecError {
     /// Whether it is about our access, our image or our way to the API server, and so says nothing of the node.
     pub fn is_ours(&self) -> bool {
         matches!(self, Self::ApiUnreachable(_) | Self::Refused(_) | Self::ImagePull(_))
+    }
+
+    /// For a new Pod: whether the node took it up, and could not make it work.
+    pub fn is_the_nodes_doing(&self) -> bool {
+        matches!(self, Self::NotStarted(_) | Self::Runtime(_))
+    }
+
+    /// Whether all that was seen is that an answer took too long.
+    pub fn is_lateness(&self) -> bool {
+        let says_so = |message: &str| message.contains("timeout") || message.contains("deadline exceeded");
+        matches!(self, Self::TimedOut(_))
+            || matches!(self, Self::KubeletUnreachable(message) | Self::Runtime(message) if says_so(message))
     }
 
     pub fn kubelet_is_silent(&self) -> bool {

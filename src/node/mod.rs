@@ -12,6 +12,8 @@ mod read;
 mod shell;
 
 pub use error::ExecError;
-pub use pod::{DEFAULT_IMAGE, DebugPod, DebugPods, Fate, PodOptions, Scope, Swept, is_debug_pod, sweep};
+pub use pod::{
+    CRITICAL_CLASS, DEFAULT_IMAGE, DebugPod, DebugPods, Fate, PodOptions, Scope, Swept, is_debug_pod, sweep,
+};
 pub use preflight::{Preflight, preflight};
 pub use read::{open, read_host};

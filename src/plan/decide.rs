@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::facts::{Fact, Facts, Need, Policy, Reach};
+use super::forecast::Forecast;
 use super::gates::{self, Gate};
 use super::goal::{Candidate, Goal, NoCandidate};
 use super::node_plan::{Basis, NodePlan};
@@ -73,7 +74,9 @@ pub(super) fn judge(mut plan: NodePlan, facts: &Facts, goal: &Goal, policy: &Pol
     // No more is asked of a node whose refusal nothing can lift.
     if is_live && plan.assessment.findings.iter().all(|finding| finding.liftable) {
         let pods = workloads.pods.as_result().map_err(|reason| NodeReport::error(&facts.info, reason))?;
-        add_way_back(&mut plan, facts, Tolerated::already_on(&facts.info, pods), policy)?;
+        let tolerated = Tolerated::already_on(&facts.info, pods, policy.allowed.contains(&Gate::Readiness));
+        add_way_back(&mut plan, facts, tolerated, policy)?;
+        add_budgets(&mut plan, facts, policy)?;
         if policy.reach >= Reach::Preflight {
             add_preflight(&mut plan, facts, goal)?;
         }
@@ -161,6 +164,22 @@ fn add_way_back(
     }
     let found_is_fatal = facts.fatal_disk(active).is_some();
     plan.basis = Basis { journal, found_revision: found.number, found_is_fatal, unit, tolerated };
+    Ok(())
+}
+
+/// A budget may allow the eviction later, so it stops nothing.
+fn add_budgets(plan: &mut NodePlan, facts: &Facts, policy: &Policy) -> Decision<()> {
+    let evicts = |it: &&mut Forecast| it.drained_pods.as_ref().is_some_and(|pods| !pods.is_empty());
+    let Some((forecast, drain)) = plan.assessment.forecast.as_mut().filter(evicts).zip(policy.drain.as_ref())
+    else {
+        return Ok(());
+    };
+    match facts.budgets.as_ref().ok_or(NoPlan::Gather(Need::Budgets(drain.clone())))? {
+        Ok(objections) => forecast.blocking_budgets.clone_from(objections),
+        Err(error) => {
+            forecast.blind(None, format!("whether a disruption budget holds up the drain: {error}"))
+        }
+    }
     Ok(())
 }
 

@@ -37,6 +37,8 @@ pub fn owes_quarantine(
 ) -> bool {
     let annotated = annotated.filter(|there| there.terms == first.terms);
     match record.and_then(|record| record.nodes.get(&first.node)) {
+        // It has been recovered by hand since.
+        _ if annotated.is_some_and(|there| there.outcome == Some(Outcome::Applied)) => true,
         _ if annotated.is_some_and(|there| there.closed) => false,
         Some(outcome) => *outcome != first.outcome,
         None => annotated.is_some(),

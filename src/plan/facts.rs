@@ -23,6 +23,8 @@ pub struct Facts {
     pub failures: Fact<Arc<Failures>>,
     /// The file that kubeadm gives every node, if the cluster keeps one.
     pub kubeadm_file: Fact<Option<String>>,
+    /// What disruption budgets say against a drain.
+    pub budgets: Fact<Vec<String>>,
     /// The checks of the node as it is.
     pub baseline: Fact<Checks>,
     pub preflight: Option<Preflight>,
@@ -35,6 +37,7 @@ pub enum Need {
     Workloads,
     Failures,
     KubeadmFile,
+    Budgets(DrainOptions),
     /// Of the kubelet in this unit, which must go on running with these values.
     Baseline(String, Configz),
     /// Of these bytes at this path.
@@ -86,8 +89,8 @@ impl Default for Policy {
 
 impl Facts {
     pub fn new(info: NodeInfo, host: HostState, history: History) -> Self {
-        let (active, workloads, failures, kubeadm_file, baseline, preflight) = Default::default();
-        Self { info, host, history, active, workloads, failures, kubeadm_file, baseline, preflight }
+        let (active, workloads, failures, kubeadm_file, budgets, baseline, preflight) = Default::default();
+        Self { info, host, history, active, workloads, failures, kubeadm_file, budgets, baseline, preflight }
     }
 
     /// The operation that the node last took on, by its own journal.

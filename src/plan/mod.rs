@@ -22,6 +22,7 @@ mod rollback;
 mod tests;
 mod transition;
 mod values;
+mod way_in;
 
 pub use assessment::Assessment;
 pub use decide::{Decision, NoPlan, plan};
@@ -38,3 +39,4 @@ pub use recorded::Drafts;
 pub use restore_point::RestorePoint;
 pub use resume::{Leftover, as_it_is, leftover, second_look};
 pub use values::{describe_mismatch, shown};
+pub use way_in::{free_slots, under_pressure};

@@ -149,8 +149,9 @@ impl NodePlan {
 
     /// The change that carries out this plan, and the node's journal with it.
     pub fn change(&self, operation: &str, author: &Author, policy: &Policy) -> (Change, Journal) {
-        let lifted: BTreeSet<_> =
-            self.assessment.findings.iter().map(|finding| finding.gate.to_string()).collect();
+        let lifted = self.assessment.findings.iter().map(|finding| finding.gate);
+        let lifted = lifted.chain(self.basis.tolerated.unready.then_some(Gate::Readiness));
+        let lifted: BTreeSet<_> = lifted.map(|gate| gate.to_string()).collect();
         let point = self.restore_point.as_ref();
         let change = Change {
             kind: self.kind,

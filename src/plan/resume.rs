@@ -33,8 +33,14 @@ pub fn leftover(facts: &Facts, reach: Reach, is_resume: bool) -> Leftover {
     // A staging that was never answered is in the annotation alone.
     let is_beyond =
         |there: &Summary| there.is_in_doubt() && history.journal.change(&there.terms.operation).is_none();
+    let ending = history.journal.change(&last.terms.operation).and_then(|(_, change)| change.ending.as_ref());
+    let awaits_its_return = history.recovered
+        && ending.is_some_and(|ending| ending.rollback.is_none())
+        && last.terms.restore_point != last.terms.candidate
+        && on_disk(facts, &last) == last.terms.restore_point;
     match (history.open, reach) {
         (true, Reach::Change) => Leftover::Trial(last),
+        (false, Reach::Change) if awaits_its_return => Leftover::Trial(last),
         (true, _) => {
             let reason = format!(
                 "{} is unfinished; see it to its end: kubectl kubeletcfg resume {}",

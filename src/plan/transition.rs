@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::kubelet::{self, Difference, Effective, FieldPath};
+use crate::drift;
+use crate::kubelet::{self, Difference, Effective, FieldPath, Version};
 use crate::record::node::{HostState, NodeInfo};
 
 pub struct Transition<'a> {
@@ -18,13 +19,17 @@ pub struct Transition<'a> {
 impl<'a> Transition<'a> {
     pub fn new(info: &'a NodeInfo, host: &'a HostState, before: &'a Value, after: &'a Effective) -> Self {
         let turned = |Difference { path, left, right }| Difference { path, left: right, right: left };
-        Self {
-            info,
-            host,
-            before,
-            after,
-            changes: after.mismatches(before).into_iter().map(turned).collect(),
+        let mut changes: Vec<_> = after.mismatches(before).into_iter().map(turned).collect();
+        // From 1.35 `/configz` hides the file's driver, which still decides where the runtime names none.
+        let (path, driver) =
+            (FieldPath::new("cgroupDriver"), |of: &Effective| of.configz().get("cgroupDriver").cloned());
+        if after.version() >= Version::minor(35)
+            && let Ok(disk) = drift::disk(info, host)
+            && driver(&disk) != driver(after)
+        {
+            changes.push(Difference { path, left: driver(&disk), right: driver(after) });
         }
+        Self { info, host, before, after, changes }
     }
 
     /// A top-level field's coming value.

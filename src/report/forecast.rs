@@ -66,6 +66,9 @@ pub fn forecast(forecast: &Forecast) -> String {
         }
         None => {}
     }
+    for objection in &forecast.blocking_budgets {
+        line(format!("{} {}", "The drain would wait for".yellow(), escape(objection)));
+    }
     if !forecast.disabled_signals.is_empty() {
         line(format!("Hard eviction would be off for: {}", forecast.disabled_signals.join(", ")));
     }

@@ -74,6 +74,53 @@ pub fn some_names(names: &[impl AsRef<str>]) -> String {
     }
 }
 
+/// One word for a shell, on one line, with no control character in its spelling.
+pub fn quote(text: &str) -> String {
+    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte)) {
+        text.to_owned()
+    } else if escape(text) == text {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    } else {
+        format!("\"$(printf '{}')\"", text.bytes().map(|byte| format!("\\{byte:03o}")).collect::<String>())
+    }
+}
+
+/// The plugin with these arguments, fit to paste, and without a token.
+pub fn command_line(args: impl Iterator<Item = String>) -> String {
+    let (mut line, mut follows_token) = ("kubectl kubeletcfg".to_owned(), false);
+    for word in args {
+        line += &match word.split_once('=') {
+            _ if follows_token => " TOKEN".to_owned(),
+            Some(("--token", _)) => " --token=TOKEN".to_owned(),
+            Some((flag, value)) if flag.starts_with("--") => format!(" {}={}", quote(flag), quote(value)),
+            _ => format!(" {}", quote(&word)),
+        };
+        follows_token = word == "--token";
+    }
+    line
+}
+
+#[cfg(unix)]
+#[test]
+fn a_quoted_word_is_only_ever_text() {
+    for text in ["/plain/a-1.yaml", "a b", "it's $(exit 9) `x` \\ \"*\"", "line\nbreak \x1b[2J %s é", "-n"] {
+        let word = quote(text);
+        assert_eq!(escape(&word), word);
+        let echoed =
+            std::process::Command::new("sh").args(["-c", &format!("printf %s {word}")]).output().unwrap();
+        assert_eq!(String::from_utf8(echoed.stdout).unwrap(), text);
+    }
+}
+
+#[test]
+fn a_repeated_command_keeps_its_words_apart_and_its_token_back() {
+    let args = ["resume", "--token", "abc", "--token=abc", "--verify-command=a b", "it's"];
+    assert_eq!(
+        command_line(args.into_iter().map(str::to_owned)),
+        r"kubectl kubeletcfg resume --token TOKEN --token=TOKEN --verify-command='a b' 'it'\''s'"
+    );
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,17 +1,17 @@
-//! The way to one node: a debug Pod that is replaced when it goes, and the reads of one round.
+//! The way to one node, and the reads of one round.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
-use super::machine::{Active, LeaseSign, PodSign, Round, Silence};
+use super::machine::{Active, LeaseSign, PodSign, Round, Silence, Unready};
 use super::operation::Operation;
+use super::own_pod::OwnPod;
 use crate::cluster::{ApiError, Cluster};
 use crate::node::guard::{NODE, Subject};
-use crate::node::{DebugPod, DebugPods, ExecError};
+use crate::node::{DebugPod, ExecError};
 use crate::record::change::Request;
 use crate::record::node::{Configz, NodeInfo};
 use crate::record::reading::Reading;
@@ -22,23 +22,26 @@ const READ_DEADLINE: Duration = Duration::from_secs(4);
 
 pub struct Channel {
     cluster: Cluster,
-    debug_pods: DebugPods,
     node: NodeInfo,
-    pod: DebugPod,
-    replacement: Option<JoinHandle<Result<DebugPod, ExecError>>>,
+    own_pod: OwnPod,
     /// The Pods that had not failed when they were last seen, by UID.
     unharmed: HashMap<String, Pod>,
 }
 
 impl Channel {
-    pub fn new(operation: &Operation, node: &NodeInfo, pod: DebugPod) -> Self {
-        let (cluster, debug_pods, node) =
-            (operation.cluster.clone(), operation.debug_pods.clone(), node.clone());
-        Self { cluster, debug_pods, node, pod, replacement: None, unharmed: HashMap::new() }
+    /// `asked` is no later than the creation of `pod`.
+    pub fn new(operation: &Operation, node: &NodeInfo, pod: DebugPod, asked: Instant) -> Self {
+        let own_pod = OwnPod::new(&operation.debug_pods, node, pod, asked);
+        Self { cluster: operation.cluster.clone(), node: node.clone(), own_pod, unharmed: HashMap::new() }
     }
 
     pub fn pod(&self) -> &DebugPod {
-        &self.pod
+        self.own_pod.get()
+    }
+
+    /// A later round goes through a new Pod, or says why none started.
+    pub async fn renew_pod(&mut self) {
+        self.own_pod.renew().await;
     }
 
     /// Gives the clock of a new series of rounds. What became of Pods before it is not its business.
@@ -55,9 +58,7 @@ impl Channel {
         compare: impl Fn(&Configz) -> Active,
         clock: Instant,
     ) -> Round {
-        if self.replacement.as_ref().is_some_and(JoinHandle::is_finished) {
-            self.take_replacement().await;
-        }
+        self.own_pod.adopt_successor().await;
         let (began, cluster, name) = (clock.elapsed(), &self.cluster, &self.node.name);
         let (node, lease, active, pods) = tokio::join!(
             read(cluster.node(name)),
@@ -67,60 +68,59 @@ impl Channel {
             read(async { cluster.configz(name).await.map(|configz| compare(&configz)) }),
             read(cluster.pods(name)),
         );
-        let ours_is_gone = self.is_gone(&pods);
-        let pods = match pods {
-            Reading::Seen(pods) => Reading::Seen(self.signs(pods).await),
-            Reading::Unknown(reason) => Reading::Unknown(reason),
+        self.own_pod.observe(node.seen(), pods.seen());
+        let (unready, pods) = match pods {
+            Reading::Seen(mut pods) => {
+                pods.retain(|pod| pod.owner != Owner::Plugin);
+                (Reading::Seen(self.unready(&pods).await), Reading::Seen(self.signs(pods).await))
+            }
+            Reading::Unknown(reason) => (Reading::Unknown(reason.clone()), Reading::Unknown(reason)),
         };
         tracing::debug!("{}: asking {request:?}", self.node.name);
-        let host = NODE
-            .request(subject, request)
-            .send(&self.pod)
-            .await
-            .map_err(|error| silence(error, ours_is_gone));
-        if host.is_err() && ours_is_gone {
-            self.start_replacement();
+        let host = NODE.request(subject, request).send(self.pod()).await;
+        let host = host.map_err(|error| silence(error, self.own_pod.is_gone()));
+        if host.is_err() && self.own_pod.is_gone() {
+            self.own_pod.renew().await;
         }
-        Round { began, ended: clock.elapsed(), node, lease, active, pods, host, custom: None }
+        let own_pod = self.own_pod.sign();
+        Round {
+            began,
+            ended: clock.elapsed(),
+            node,
+            lease,
+            active,
+            pods,
+            unready,
+            own_pod,
+            host,
+            custom: None,
+        }
     }
 
     /// Outside a round. A Pod that has ended, as at its deadline, is replaced before this returns.
     pub async fn check_in(&mut self, subject: Subject<'_>) {
-        let unanswered = NODE.request(subject, &Request::CheckIn).send(&self.pod).await.is_err();
-        if unanswered && self.is_gone(&read(self.cluster.pods(&self.node.name)).await) {
-            self.start_replacement();
+        if NODE.request(subject, &Request::CheckIn).send(self.pod()).await.is_err() {
+            self.own_pod.observe(Some(&self.node), read(self.cluster.pods(&self.node.name)).await.seen());
+            if self.own_pod.is_gone() {
+                self.own_pod.renew().await;
+            }
         }
-        self.take_replacement().await;
+        self.own_pod.await_successor().await;
     }
 
     pub async fn close(self) {
-        self.replacement.iter().for_each(JoinHandle::abort);
-        self.pod.delete().await;
+        self.own_pod.delete().await;
     }
 
-    fn start_replacement(&mut self) {
-        let (debug_pods, node) = (self.debug_pods.clone(), self.node.clone());
-        self.replacement.get_or_insert_with(|| tokio::spawn(async move { debug_pods.start(&node).await }));
+    async fn unready(&self, pods: &[Pod]) -> Vec<Unready> {
+        let successes = match pods.iter().any(|pod| pod.is_ready && !pod.readiness_probes.is_empty()) {
+            true => read(self.cluster.readiness_successes(&self.node.name)).await,
+            false => Reading::Seen(Default::default()),
+        };
+        pods.iter().filter_map(|pod| Unready::of(pod, &successes)).collect()
     }
 
-    async fn take_replacement(&mut self) {
-        let Some(task) = &mut self.replacement else { return };
-        let started = task.await;
-        self.replacement = None;
-        if let Ok(Ok(pod)) = started {
-            std::mem::replace(&mut self.pod, pod).delete().await;
-        }
-    }
-
-    /// A kubelet that has just started disowns Pods for a moment, so only the Pod object can say that ours is gone.
-    fn is_gone(&self, pods: &Reading<Vec<Pod>>) -> bool {
-        let is_ours =
-            |pod: &Pod| pod.owner == Owner::Plugin && pod.name == self.pod.name() && !pod.finished();
-        pods.seen().is_some_and(|pods| !pods.iter().any(is_ours))
-    }
-
-    async fn signs(&mut self, mut pods: Vec<Pod>) -> Vec<PodSign> {
-        pods.retain(|pod| pod.owner != Owner::Plugin);
+    async fn signs(&mut self, pods: Vec<Pod>) -> Vec<PodSign> {
         let mut signs: Vec<_> = pods.iter().map(PodSign::of).collect();
         let mut departed = std::mem::take(&mut self.unharmed);
         for pod in pods {
@@ -129,9 +129,10 @@ impl Channel {
                 self.unharmed.insert(pod.uid.clone(), pod);
             }
         }
-        let warnings = departed
-            .values()
-            .map(|pod| read(self.cluster.warnings(&self.node.name, Some((&pod.namespace, &pod.uid)))));
+        let (cluster, node) = (&self.cluster, &self.node.name);
+        let warnings = departed.values().map(|pod| async move {
+            read(cluster.warnings(node, Some((&pod.namespace, &format!("uid={}", pod.uid))))).await
+        });
         for (pod, warnings) in departed.values().zip(join_all(warnings).await) {
             let sign = PodSign::of_departed(pod, warnings);
             if matches!(sign, PodSign::Unexplained(_)) {
@@ -156,6 +157,7 @@ fn silence(error: ExecError, pod_is_gone: bool) -> Silence {
         ExecError::ApiUnreachable(detail) => Silence::ApiServer(detail),
         ExecError::Refused(detail) => Silence::Access(detail),
         _ if pod_is_gone => Silence::PodGone(error.to_string()),
+        _ if error.is_lateness() => Silence::Late(error.to_string()),
         ExecError::KubeletRefused(detail) => Silence::KubeletRefused(detail),
         ExecError::KubeletUnreachable(detail) => Silence::Other(detail),
         _ => Silence::Other(error.to_string()),

@@ -42,6 +42,11 @@ pub async fn make_room(
         DrainEvent::Blocked { pod, reason } => {
             operation.remark(node, format!("waiting to evict pod {pod}: {reason}"))
         }
+        DrainEvent::StillWaiting { after, reasons } => {
+            let limit =
+                options.timeout.map_or("with no --drain-timeout".to_owned(), |limit| format!("of {limit:?}"));
+            operation.remark(node, format!("the drain has waited {after:?} {limit}: {reasons}"))
+        }
     };
     let keep_alive = async {
         loop {

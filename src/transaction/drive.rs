@@ -14,7 +14,7 @@ use crate::cluster::ApiError;
 use crate::drift::Target;
 use crate::kubelet::{self, Difference};
 use crate::node::guard::Subject;
-use crate::plan::{Facts, describe_mismatch};
+use crate::plan::{Facts, Gate, describe_mismatch};
 use crate::record::change::{Change, Checks, FileHash, Request, Tolerated};
 use crate::record::node::{Configz, Content};
 use crate::record::reading::Reading;
@@ -62,6 +62,9 @@ pub async fn trial(
                         operation.observer.tell(node, Event::Activity(activity, terms));
                     }
                     request = next;
+                    if machine.wants_new_pod() {
+                        channel.renew_pod().await;
+                    }
                     sleep(after).await;
                 }
             }
@@ -91,14 +94,20 @@ pub async fn baseline(
         candidate: Reading::Seen(described(&kubelet::differences(active, now))),
         restore_point: Reading::Seen(Vec::new()),
     };
-    let mut baseline =
-        Baseline::new(file, policy.timings, Tolerated::already_on(&facts.info, &cluster.pods(node).await?));
+    let pods = cluster.pods(node).await?;
+    let tolerated = Tolerated::already_on(&facts.info, &pods, policy.allowed.contains(&Gate::Readiness));
+    let mut baseline = Baseline::new(file, policy.timings, tolerated);
     let (subject, clock, mut told) =
         (Subject { path, unit, operation: operation.id() }, channel.begin(), false);
     let checks = loop {
         match baseline.step(&channel.round(subject, &Request::Look, compare, clock).await) {
             Step::Finish(checks) => break checks,
-            Step::Ask { after, .. } => sleep(after).await,
+            Step::Ask { after, .. } => {
+                if baseline.wants_new_pod() {
+                    channel.renew_pod().await;
+                }
+                sleep(after).await;
+            }
             Step::Verify => {}
         }
         if !std::mem::replace(&mut told, true) {

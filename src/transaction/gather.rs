@@ -74,7 +74,7 @@ impl<'a> Visit<'a> {
             let (is_first, began) = (until.is_none(), Instant::now());
             let (report, may_pass) = match approach.objection {
                 Some(report) => (report, true),
-                None => match Self::enter(operation, &info).await {
+                None => match Self::enter(operation, &info, kind).await {
                     Ok(visit) => return visit,
                     Err(error) => (plan::out_of_reach(&info, kind, &error), plan::may_pass(&info, &error)),
                 },
@@ -92,9 +92,26 @@ impl<'a> Visit<'a> {
         }
     }
 
-    async fn enter(operation: &'a Operation, info: &NodeInfo) -> Result<Early<Self>, ExecError> {
-        let (pod, host) = node::open(&operation.debug_pods, info).await?;
-        let channel = Channel::new(operation, info, pod);
+    async fn enter(
+        operation: &'a Operation,
+        info: &NodeInfo,
+        kind: Option<Kind>,
+    ) -> Result<Early<Self>, ExecError> {
+        let asked = Instant::now();
+        let (pod, host) = match node::open(&operation.debug_pods, info).await {
+            Err(ExecError::Pressure(cause)) => {
+                let pods = operation.cluster.pods(&info.name).await;
+                let pods = pods.as_deref().map_err(ToString::to_string);
+                if let Err(report) = plan::under_pressure(info, kind, &cause, pods, &operation.command) {
+                    return Ok(Err(report));
+                }
+                let how = "going in with a critical Pod, which preempts nothing here";
+                operation.remark(&info.name, format!("the node is under pressure ({cause}); {how}"));
+                node::open(&operation.debug_pods.critical(true), info).await?
+            }
+            opened => opened?,
+        };
+        let channel = Channel::new(operation, info, pod, asked);
         match history(&channel, info, &host).await {
             Ok(Ok(history)) => Ok(Ok(Self {
                 operation,
@@ -116,6 +133,7 @@ impl<'a> Visit<'a> {
             Need::Workloads => facts.workloads = Some(cluster.workloads(name).await),
             Need::Failures => facts.failures = Some(operation.known_failures().await),
             Need::KubeadmFile => facts.kubeadm_file = Some(cluster.kubeadm_kubelet_file().await),
+            Need::Budgets(drain) => facts.budgets = Some(cluster.drain_objections(name, &drain).await),
             Need::Baseline(unit, active) => {
                 facts.baseline =
                     Some(drive::baseline(operation, &mut self.channel, facts, &unit, &active).await);

@@ -8,6 +8,7 @@ mod drive;
 mod gather;
 mod machine;
 mod operation;
+mod own_pod;
 mod record;
 mod resume;
 mod stage;

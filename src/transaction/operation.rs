@@ -16,6 +16,8 @@ pub type Early<T> = Result<T, Box<NodeReport>>;
 
 pub struct Operation {
     pub author: Author,
+    /// As it was typed, for advice that repeats it.
+    pub command: String,
     pub policy: Policy,
     pub cluster: Cluster,
     pub debug_pods: DebugPods,

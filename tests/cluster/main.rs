@@ -3,6 +3,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod change;
+mod chaos;
 mod harness;
 mod inspect;
 mod model;

@@ -14,11 +14,13 @@ mod tests;
 use std::time::Duration;
 
 use super::error::ExecError;
+use super::pod::{DebugPod, DebugPods};
 use super::protocol::{self, Reply, Script};
 use super::shell::{DEADLINE, Shell};
 use crate::record::change::{
     History, HostView, JOURNAL_FORMAT, Journal, Request, STATE_DIR, Terms, Unreadable, Verdict,
 };
+use crate::record::node::NodeInfo;
 pub use reply::Refusal;
 
 /// Short, so that an exec that hangs does not keep us from checking in with the guard.
@@ -77,12 +79,20 @@ pub struct Call<T> {
 
 impl<T> Call<T> {
     pub async fn send(&self, shell: &impl Shell) -> Result<T, ExecError> {
+        self.answer(&shell.run(&self.request(), self.deadline).await?)
+    }
+
+    /// Gives a new Pod, if this was answered through it.
+    pub async fn send_first(&self, debug_pods: &DebugPods, node: &NodeInfo) -> Result<DebugPod, ExecError> {
+        let (pod, reply) = debug_pods.open(node, &self.request()).await?;
+        let Some(error) = self.answer(&reply).err() else { return Ok(pod) };
+        pod.delete().await;
+        Err(error)
+    }
+
+    fn request(&self) -> protocol::Request {
         let inputs: Vec<_> = self.inputs.iter().map(|(name, bytes)| (*name, bytes.as_slice())).collect();
-        self.answer(
-            &shell
-                .run(&protocol::Request::new(Script::on_host(&self.script), &inputs), self.deadline)
-                .await?,
-        )
+        protocol::Request::new(Script::on_host(&self.script), &inputs)
     }
 
     fn answer(&self, reply: &Reply) -> Result<T, ExecError> {

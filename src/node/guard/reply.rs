@@ -61,6 +61,7 @@ pub fn history(reply: &Reply) -> Result<History, Unreadable> {
         journal,
         open: current.is_some() && reply.section("closed").is_none(),
         current,
+        recovered: reply.section("recovered").is_some(),
         files: copies.map(|copy| (FileHash::from(&copy), copy)).collect(),
     })
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use tokio::time::timeout;
+use serde::de::IgnoredAny;
+use tokio::time::{sleep, timeout};
 
 use super::{DebugPods, delete_now, exec, pods_path};
 use crate::cluster::ApiError;
@@ -10,11 +11,15 @@ use crate::node::error::ExecError;
 use crate::node::protocol::{Reply, Request};
 use crate::node::shell::Shell;
 
+const VACATE_POLL: Duration = Duration::from_millis(200);
+const VACATE_PATIENCE: Duration = Duration::from_secs(10);
+
 /// A privileged Pod on one node. Dropping it leaves its deletion to [`DebugPods::finish`].
 #[derive(Clone)]
 pub struct DebugPod {
     pub(super) debug_pods: DebugPods,
     pub(super) name: String,
+    pub(super) node: String,
 }
 
 impl DebugPod {
@@ -25,6 +30,19 @@ impl DebugPod {
     /// Never waits for the kubelet. If it fails, [`DebugPods::finish`] tries again and reports.
     pub async fn delete(&self) {
         let _ = self.remove().await;
+    }
+
+    /// Deletes it, and gives whether the kubelet has then let go of its slot.
+    pub async fn vacate(&self) -> bool {
+        let (cluster, path) = (&self.debug_pods.shared.cluster, self.path());
+        // With a grace period, the object goes only once the container has.
+        let is_deleted = cluster.delete(&format!("{path}?gracePeriodSeconds=1")).await.is_ok();
+        let gone = async {
+            while !matches!(cluster.get_if_any::<IgnoredAny>(&path).await, Ok(None)) {
+                sleep(VACATE_POLL).await;
+            }
+        };
+        is_deleted && timeout(VACATE_PATIENCE, gone).await.is_ok()
     }
 
     /// Deletes the object, and forgets the Pod unless its container may have outlived that.
@@ -54,6 +72,10 @@ impl Shell for DebugPod {
         let end = match end.unwrap_or(Err(ExecError::TimedOut(deadline))) {
             Err(error @ (ExecError::TimedOut(_) | ExecError::StreamCut(_))) => {
                 Err(cluster.own_silence().await.map_or(error, ExecError::from))
+            }
+            Err(ExecError::KubeletUnreachable(mut cause)) => {
+                cluster.explain_handshake(&self.node, &mut cause).await;
+                Err(ExecError::KubeletUnreachable(cause))
             }
             end => end,
         };

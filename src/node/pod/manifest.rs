@@ -8,6 +8,7 @@ use crate::record::node::NodeInfo;
 
 pub const CONTAINER: &str = "debug";
 pub const DEFAULT_IMAGE: &str = "busybox:1.37";
+pub const CRITICAL_CLASS: &str = "system-node-critical";
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "kubeletcfg");
 /// The label that says which run of the plugin made a Pod.
 pub const RUN_LABEL: &str = "kubeletcfg.io/run";

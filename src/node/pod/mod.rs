@@ -24,7 +24,7 @@ use crate::cluster::{Access, ApiError, Cluster, Failure};
 use crate::record::node::NodeInfo;
 pub use debug_pod::DebugPod;
 use manifest::Programs;
-pub use manifest::{DEFAULT_IMAGE, PodOptions, is_debug_pod};
+pub use manifest::{CRITICAL_CLASS, DEFAULT_IMAGE, PodOptions, is_debug_pod};
 use run_lock::RunLock;
 pub use sweep::{Fate, Scope, Swept, sweep};
 
@@ -35,6 +35,8 @@ const CONCURRENT_DELETES: usize = 64;
 #[derive(Clone)]
 pub struct DebugPods {
     shared: Arc<Shared>,
+    is_critical: bool,
+    is_impatient: bool,
 }
 
 struct Shared {
@@ -76,7 +78,17 @@ impl DebugPods {
             creating: Arc::default(),
             pods: Mutex::default(),
         };
-        Self { shared: Arc::new(shared) }
+        Self { shared: Arc::new(shared), is_critical: false, is_impatient: false }
+    }
+
+    /// Its Pods get onto a node that is under pressure, and kill another Pod on one that is full.
+    pub fn critical(&self, is_critical: bool) -> Self {
+        Self { is_critical, ..self.clone() }
+    }
+
+    /// It gives a Pod up at the first setback, where the kubelet or a quota would be tried again.
+    pub fn impatient(&self) -> Self {
+        Self { is_impatient: true, ..self.clone() }
     }
 
     /// Names this run on its Pods. It sorts by time, and is fit for the name of a ConfigMap and of a systemd unit.
@@ -108,9 +120,12 @@ impl DebugPods {
     /// Deletes every Pod that is left, and names those that could not be confirmed gone.
     pub async fn finish(&self) -> Vec<Leftover> {
         let _no_creation = self.shared.creating.write().await;
-        let names: Vec<String> = self.pods().keys().cloned().collect();
-        let deletions = names.into_iter().map(|name| async move {
-            let reason = match (DebugPod { debug_pods: self.clone(), name: name.clone() }).remove().await {
+        let names: Vec<_> = self.pods().iter().map(|(name, it)| (name.clone(), it.node.clone())).collect();
+        let deletions = names.into_iter().map(|(name, node)| async move {
+            let reason = match (DebugPod { debug_pods: self.clone(), name: name.clone(), node })
+                .remove()
+                .await
+            {
                 Ok(()) => "it is deleted, but its kubelet last gave no answer".to_owned(),
                 Err(error) => format!("it could not be deleted ({error}); run: kubectl kubeletcfg cleanup"),
             };
@@ -163,7 +178,11 @@ impl DebugPods {
         request: &Request,
         programs: Programs<'_>,
     ) -> Result<(DebugPod, Reply), ExecError> {
-        let pod = DebugPod { debug_pods: self.clone(), name: manifest::pod_name(&node.name) };
+        let pod = DebugPod {
+            debug_pods: self.clone(),
+            name: manifest::pod_name(&node.name),
+            node: node.name.clone(),
+        };
         let started = async {
             self.create(&pod.name, node, programs).await?;
             pod.first_exec(request, DEADLINE).await
@@ -195,7 +214,8 @@ impl DebugPods {
                 // The dry run passed, so the quota has room again once our other Pods are gone.
                 Err(error)
                     if matches!(error.failure, Failure::Conflict | Failure::Quota)
-                        && Instant::now() < patience =>
+                        && Instant::now() < patience
+                        && !self.is_impatient =>
                 {
                     sleep(Duration::from_millis(fastrand::u64(500..1500))).await;
                 }
@@ -220,7 +240,10 @@ impl DebugPods {
     }
 
     fn manifest(&self, name: &str, node: &NodeInfo, programs: Programs<'_>) -> Value {
-        manifest::manifest(name, self.shared.run.id(), node, &self.shared.options, programs)
+        let mut options = self.shared.options.clone();
+        options.priority_class =
+            self.is_critical.then(|| CRITICAL_CLASS.to_owned()).or(options.priority_class);
+        manifest::manifest(name, self.shared.run.id(), node, &options, programs)
     }
 
     fn pods(&self) -> MutexGuard<'_, BTreeMap<String, Tracked>> {

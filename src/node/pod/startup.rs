@@ -12,6 +12,7 @@ use crate::cluster::{ApiError, Failure};
 use crate::node::error::ExecError;
 use crate::node::protocol::{Reply, Request};
 use crate::node::shell::Shell;
+use crate::record::workload::Warning;
 
 /// A kubelet that lives reports on a new Pod at once.
 const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(10);
@@ -58,6 +59,17 @@ impl DebugPod {
         self.debug_pods.shared.cluster.get::<Pod>(&self.path()).await.map(|pod| pod.status)
     }
 
+    /// Why a sandbox cannot be made is told only in an Event.
+    async fn complaint(&self) -> Option<ExecError> {
+        let (cluster, which) = (&self.debug_pods.shared.cluster, format!("name={}", self.name));
+        let warnings = cluster.warnings(&self.node, Some((cluster.namespace(), &which))).await.ok()?;
+        let is_fatal = |it: &Warning| it.reason.starts_with("FailedCreate") || it.reason == "FailedMount";
+        let Warning { message, .. } = warnings.into_iter().find(is_fatal)?;
+        let kind =
+            if message.contains("sandbox image") { ExecError::ImagePull } else { ExecError::NotStarted };
+        Some(kind(message))
+    }
+
     /// Never returns for a Pod that starts.
     async fn failure_to_start(
         &self,
@@ -72,9 +84,13 @@ impl DebugPod {
                     return std::future::pending().await;
                 }
                 Ok(status) => {
-                    match judge(&status, kubelet_answered.load(Ordering::Relaxed), created.elapsed(), limit) {
-                        Some(failure) => return failure,
-                        None => continue,
+                    let waited = created.elapsed();
+                    // The kubelet would try again, so an ordinary Pod hears its complaint only at the end.
+                    let listens = waited > limit || self.debug_pods.is_impatient && waited > 2 * STATUS_EVERY;
+                    let complaint = if listens { self.complaint().await } else { None };
+                    let answered = kubelet_answered.load(Ordering::Relaxed);
+                    if let Some(failure) = complaint.or_else(|| judge(&status, answered, waited, limit)) {
+                        return failure;
                     }
                 }
                 Err(error) if error.failure == Failure::NotFound => {
@@ -99,15 +115,19 @@ fn judge(status: &PodStatus, kubelet_answered: bool, waited: Duration, limit: Du
             Some(end) if status.reason.is_none() => (text(&end.reason), text(&end.message)),
             _ => (text(&status.reason), text(&status.message)),
         };
-        let mend = if reason == "OutOfpods" { "; make room, or see --priority-class" } else { "" };
-        return Some(ExecError::PodGone(format!("{reason}: {}{mend}", message.trim())));
+        let told = format!("{reason}: {}", message.trim());
+        return Some(match reason.as_str() {
+            "OutOfpods" => ExecError::PodGone(format!("{told}; make room, or see --priority-class")),
+            Warning::EVICTED => ExecError::Pressure(message.trim().to_owned()),
+            _ => ExecError::NotStarted(told),
+        });
     }
     let waiting = state.and_then(|state| state.waiting.as_ref());
     let (reason, message) = waiting.map(|it| (text(&it.reason), text(&it.message))).unwrap_or_default();
     if PULL_FAILURES.contains(&reason.as_str()) {
         Some(ExecError::ImagePull(message))
     } else if CREATE_FAILURES.contains(&reason.as_str()) {
-        Some(ExecError::Runtime(message))
+        Some(ExecError::NotStarted(message))
     } else if !kubelet_answered && status.start_time.is_none() && waited > ACKNOWLEDGE_WITHIN.min(limit) {
         Some(ExecError::KubeletUnreachable(format!(
             "it has not taken up the debug Pod in {}s",

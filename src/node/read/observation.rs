@@ -203,7 +203,27 @@ fn facts(reply: &Reply) -> Result<HostFacts, String> {
         has_systemd: reply.section("systemd").is_some(),
         has_shell: reply.section("shell").is_some(),
         saved_sysctls: saved_sysctls(systemd::in_order(&sysctl_d).chain(&sysctl_conf)),
+        huge_pages: huge_pages(reply).filter(|pools| !pools.is_empty()),
+        device_resources: files(reply, "devices").ok().and_then(|files| device_resources(files.first()?)),
     })
+}
+
+/// Each section is a size and a count: `2048kB 512`.
+fn huge_pages(reply: &Reply) -> Option<BTreeMap<String, i64>> {
+    let pool = |(_, text): &(String, Vec<u8>)| {
+        let (size, count) = str::from_utf8(text).ok()?.split_once("kB ")?;
+        let (size, count) = (size.parse::<i64>().ok()?, count.parse::<i64>().ok()?);
+        let (shift, unit) =
+            [(20, "Gi"), (10, "Mi"), (0, "Ki")].into_iter().find(|it| size % (1 << it.0) == 0)?;
+        Some((format!("hugepages-{}{unit}", size >> shift), size.checked_mul(count)?.checked_mul(1024)?))
+    };
+    reply.sections.iter().filter(|(name, _)| name == "huge-pages").map(pool).collect()
+}
+
+fn device_resources(checkpoint: &HostFile) -> Option<Vec<String>> {
+    let Some(bytes) = checkpoint.content.bytes() else { return Some(Vec::new()) };
+    let checkpoint: serde_json::Value = serde_json::from_slice(bytes).ok()?;
+    Some(checkpoint["Data"]["RegisteredDevices"].as_object()?.keys().cloned().collect())
 }
 
 fn saved_sysctls<'a>(files: impl Iterator<Item = &'a HostFile>) -> BTreeMap<String, String> {

@@ -11,6 +11,7 @@ if [ -n "$current" ]; then
   op=$state/operations/$current
   [ ! -f "$op/journal.json" ] || emit journal <"$op/journal.json"
   ! has closed || echo yes | emit closed
+  case $(value verdict) in confirmed | kept) ! has return-replaced || echo yes | emit recovered ;; esac
 fi
 for copy in "$state"/files/*; do
   [ ! -f "$copy" ] || head -c 1048576 "$copy" | emit file

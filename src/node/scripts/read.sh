@@ -242,6 +242,11 @@ send_facts() {
   [ ! -d "$root/run/systemd/system" ] || emit systemd ''
   resolve /bin/sh
   [ ! -x "$root$resolved" ] || emit shell ''
+  for pool in "$root"/sys/kernel/mm/hugepages/hugepages-*kB; do
+    [ ! -r "$pool/nr_hugepages" ] || emit huge-pages "${pool##*-} $(cat "$pool/nr_hugepages")"
+  done
+  # Whatever --root-dir says.
+  send_if_readable devices /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint
   send_if_readable os-release /etc/os-release
   for sysctls in /etc /run /usr/local/lib /usr/lib; do each_conf "$sysctls/sysctl.d" send_if_readable sysctl; done
   send_if_readable sysctl-conf /etc/sysctl.conf

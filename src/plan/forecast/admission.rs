@@ -1,11 +1,13 @@
 //! A kubelet that starts admits every Pod again, oldest first. One that it rejects is gone for good.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::{Allocatable, Blind, Harm, placement, readable};
 use crate::kubelet::Quantity;
 use crate::plan::transition::Transition;
-use crate::record::workload::{Owner, Pod};
+use crate::record::workload::{Owner, Phase, Pod};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct LostPod {
@@ -25,9 +27,6 @@ pub struct Verdict {
     pub blind: Vec<Blind>,
 }
 
-/// An amount of each of [`Allocatable::resources`].
-type Amounts = [Quantity; 4];
-
 pub fn readmit(transition: &Transition<'_>, allocatable: &Allocatable, pods: &[&Pod]) -> Verdict {
     let mut queue = pods.to_vec();
     queue.sort_by_key(|pod| (pod.owner != Owner::Node, pod.created));
@@ -37,13 +36,19 @@ pub fn readmit(transition: &Transition<'_>, allocatable: &Allocatable, pods: &[&
     }
 
     let mut verdict = Verdict::default();
-    let mut room = Room { allocatable, used: Amounts::default(), admitted: Vec::new() };
+    let mut room = Room { transition, allocatable, used: BTreeMap::new(), admitted: Vec::new() };
     for pod in queue {
-        if let Some((reason, detail)) =
-            placement::objection(transition, pod).filter(|_| pod.owner != Owner::Plugin)
+        if let Some((reason, detail)) = placement::objection(transition, pod)
+            .or_else(|| room.objection(pod))
+            .filter(|_| pod.owner != Owner::Plugin)
         {
             verdict.lose(pod, reason, detail);
             continue;
+        }
+        for device in room.devices_asked_again(pod) {
+            verdict.doubt(format!(
+                "whether {pod} survives: its finished init container asks for {device}, so that plugin must register again before the Pod is admitted"
+            ));
         }
         while pod.critical
             && let Some(victim) = room.victim_for(pod)
@@ -51,7 +56,7 @@ pub fn readmit(transition: &Transition<'_>, allocatable: &Allocatable, pods: &[&
             verdict.lose(victim, "Preempting", format!("killed to make room for the critical Pod {pod}"));
             verdict.doubt(format!("which Pod the kubelet picks to make room for {pod}"));
         }
-        let Some(shortage) = room.shortage(pod) else {
+        let Some((resource, need, limit)) = room.shortage(pod) else {
             room.admit(pod);
             continue;
         };
@@ -65,8 +70,7 @@ pub fn readmit(transition: &Transition<'_>, allocatable: &Allocatable, pods: &[&
             ));
             verdict.stand_ins.extend(peers);
         }
-        let resource = allocatable.resources()[shortage].0;
-        let amounts = [needs(pod)[shortage], room.used[shortage], room.limit(shortage).unwrap_or_default()];
+        let amounts = [need, room.used(resource), limit];
         let [need, used, limit] = amounts.map(|amount| readable(resource, amount));
         let detail = match resource {
             "pods" => format!("the node takes no more than {limit}"),
@@ -95,7 +99,7 @@ impl Verdict {
     fn lose(&mut self, pod: &Pod, reason: &str, detail: String) {
         if pod.owner == Owner::Plugin {
             self.loses_own_pod = true;
-        } else if pod.deleted.is_none() {
+        } else if pod.deleted.is_none() && (pod.owner, pod.phase) != (Owner::Node, Phase::Pending) {
             self.lost.push(LostPod { pod: pod.to_string(), reason: reason.to_owned(), detail });
         }
     }
@@ -109,49 +113,91 @@ impl Verdict {
 }
 
 struct Room<'a> {
+    transition: &'a Transition<'a>,
     allocatable: &'a Allocatable,
-    used: Amounts,
+    used: BTreeMap<&'a str, Quantity>,
     admitted: Vec<&'a Pod>,
 }
 
 impl<'a> Room<'a> {
-    fn limit(&self, resource: usize) -> Option<Quantity> {
-        self.allocatable.resources()[resource].1.least()
+    fn used(&self, resource: &str) -> Quantity {
+        self.used.get(resource).copied().unwrap_or_default()
     }
 
-    /// The first resource of which the Pod asks for more than is left.
-    fn shortage(&self, pod: &Pod) -> Option<usize> {
-        needs(pod).into_iter().enumerate().position(|(resource, need)| {
-            need > Quantity::ZERO
-                && self.limit(resource).is_some_and(|limit| self.used[resource] + need > limit)
+    /// The kubelet passes over an extended resource that the Node lacks, and lets a running Pod keep its devices.
+    fn limit(&self, resource: &str) -> Option<Quantity> {
+        if let Some((_, shift)) = self.allocatable.resources().iter().find(|(name, _)| *name == resource) {
+            return shift.least();
+        }
+        let Transition { info, host, .. } = self.transition;
+        let stated = info.allocatable.get(resource).and_then(|text| text.parse().ok());
+        let pool = host.facts.huge_pages.as_ref().and_then(|pools| pools.get(resource));
+        let least = stated.into_iter().chain(pool.map(|&bytes| Quantity::from_units(bytes))).min();
+        least.filter(|_| !self.is_device(resource))
+    }
+
+    fn is_device(&self, resource: &str) -> bool {
+        self.transition.host.facts.device_resources.iter().flatten().any(|name| name == resource)
+    }
+
+    fn devices_asked_again(&self, pod: &'a Pod) -> impl Iterator<Item = &'a String> {
+        pod.held_by_finished_init.iter().filter(|name| self.is_device(name))
+    }
+
+    /// What no preemption mends.
+    fn objection(&self, pod: &'a Pod) -> Option<(&'static str, String)> {
+        let is_gone =
+            |name: &&String| self.transition.info.allocatable.get(*name).is_none_or(|left| left == "0");
+        if let Some(device) = self.devices_asked_again(pod).find(is_gone) {
+            let why = format!("a finished init container asks for {device}, of which none is healthy");
+            return Some(("UnexpectedAdmissionError", why));
+        }
+        pod.host_ports.iter().find_map(|port| {
+            let holder =
+                self.admitted.iter().find(|it| it.host_ports.iter().any(|held| held.collides_with(port)))?;
+            Some((
+                "NodePorts",
+                format!("{holder} is admitted first, and takes the host port {}", port.host_port),
+            ))
+        })
+    }
+
+    /// The first resource of which the Pod asks for more than is left, with what it asks and the limit.
+    fn shortage(&self, pod: &'a Pod) -> Option<(&'a str, Quantity, Quantity)> {
+        needs(pod).find_map(|(resource, need)| {
+            let limit = self.limit(resource).filter(|&limit| self.used(resource) + need > limit)?;
+            Some((resource, need, limit))
         })
     }
 
     fn admit(&mut self, pod: &'a Pod) {
-        self.used.iter_mut().zip(needs(pod)).for_each(|(used, need)| *used = *used + need);
+        for (resource, need) in needs(pod) {
+            self.used.insert(resource, self.used(resource) + need);
+        }
         self.admitted.push(pod);
     }
 
     /// Takes out a Pod that holds what this one lacks. The kubelet prefers those that request least.
-    fn victim_for(&mut self, pod: &Pod) -> Option<&'a Pod> {
-        let lacking = self.shortage(pod)?;
-        let holders = self
-            .admitted
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| !it.critical && needs(it)[lacking] > Quantity::ZERO);
+    fn victim_for(&mut self, pod: &'a Pod) -> Option<&'a Pod> {
+        let (lacking, ..) = self.shortage(pod)?;
+        let holds_it = |it: &Pod| !it.critical && needs(it).any(|(resource, _)| resource == lacking);
+        let holders = self.admitted.iter().enumerate().filter(|(_, it)| holds_it(it));
         let (index, _) = holders.min_by_key(|(_, it)| (it.requests.memory, it.requests.cpu_millis))?;
         let victim = self.admitted.remove(index);
-        self.used.iter_mut().zip(needs(victim)).for_each(|(used, need)| *used = *used - need);
+        for (resource, need) in needs(victim) {
+            self.used.insert(resource, self.used(resource) - need);
+        }
         Some(victim)
     }
 }
 
-fn needs(pod: &Pod) -> Amounts {
-    [
-        Quantity::from_units(1),
-        Quantity::from_millis(pod.requests.cpu_millis),
-        Quantity::from_units(pod.requests.memory),
-        Quantity::from_units(pod.requests.ephemeral_storage),
-    ]
+fn needs(pod: &Pod) -> impl Iterator<Item = (&str, Quantity)> {
+    let usual = [
+        ("pods", Quantity::from_units(1)),
+        ("cpu", Quantity::from_millis(pod.requests.cpu_millis)),
+        ("memory", Quantity::from_units(pod.requests.memory)),
+        ("ephemeral-storage", Quantity::from_units(pod.requests.ephemeral_storage)),
+    ];
+    let others = pod.other_requests.iter().map(|(name, &units)| (name.as_str(), Quantity::from_units(units)));
+    usual.into_iter().chain(others).filter(|(_, need)| *need > Quantity::ZERO)
 }

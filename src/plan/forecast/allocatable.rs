@@ -47,7 +47,11 @@ impl Allocatable {
         };
 
         let huge_pages = info.capacity.keys().filter(|name| name.starts_with("hugepages-"));
-        let huge_pages: Quantity = huge_pages.filter_map(|name| capacity(name)).sum();
+        // The Node has what the running kubelet counted when it started.
+        let huge_pages: Quantity = match &transition.host.facts.huge_pages {
+            Some(pools) => pools.values().map(|&bytes| Quantity::from_units(bytes)).sum(),
+            None => huge_pages.filter_map(|name| capacity(name)).sum(),
+        };
         let memory = capacity("memory").map(|memory| left(memory, "memory", "memory.available") - huge_pages);
 
         let measured_disk = || Some(Quantity::from_units(usage?.get("nodefs.available")?.capacity));
@@ -116,6 +120,7 @@ fn as_text<S: Serializer>(quantity: &Option<Quantity>, out: S) -> Result<S::Ok, 
 pub fn readable(resource: &str, amount: Quantity) -> String {
     match resource {
         "memory" | "ephemeral-storage" => readable_bytes(amount.units()),
+        _ if resource.starts_with("hugepages-") => readable_bytes(amount.units()),
         _ => amount.to_string(),
     }
 }

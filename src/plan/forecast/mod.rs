@@ -24,6 +24,8 @@ pub struct Forecast {
     pub drained_pods: Option<Vec<String>>,
     /// Why the drain could not begin.
     pub drain_blockers: Vec<String>,
+    /// The evictions that a disruption budget refuses now, for which the drain would wait.
+    pub blocking_budgets: Vec<String>,
     /// After the drain, if there is one.
     pub lost_pods: Vec<LostPod>,
     /// Our debug Pod would be rejected too, and then nothing could confirm the change.
@@ -62,7 +64,13 @@ impl Forecast {
         let allocatable = Allocatable::new(transition, workloads.usage.seen());
         let mut forecast = Self { raises_allocatable: allocatable.rises(), allocatable, ..Self::default() };
         match workloads.pods.as_result() {
-            Ok(pods) => forecast.readmit(transition, pods, drain),
+            Ok(pods) => {
+                let waiting = &workloads.waiting_static_pods;
+                if let Err(reason) = waiting.as_result() {
+                    forecast.blind(None, format!("whether a static Pod waits for a host port: {reason}"));
+                }
+                forecast.readmit(transition, pods.iter().chain(waiting.seen().into_iter().flatten()), drain);
+            }
             Err(reason) => {
                 forecast.drained_pods = drain.map(|_| Vec::new());
                 forecast.blind(Harm::PodLoss, format!("which Pods the restart would reject: {reason}"));
@@ -88,8 +96,13 @@ impl Forecast {
         lost.chain(&self.stand_ins).cloned().collect()
     }
 
-    fn readmit(&mut self, transition: &Transition<'_>, pods: &[Pod], drain: Option<&DrainOptions>) {
-        let mut running: Vec<&Pod> = pods.iter().filter(|pod| !pod.finished()).collect();
+    fn readmit<'a>(
+        &mut self,
+        transition: &Transition<'_>,
+        pods: impl Iterator<Item = &'a Pod>,
+        drain: Option<&DrainOptions>,
+    ) {
+        let mut running: Vec<&Pod> = pods.filter(|pod| !pod.finished()).collect();
         let mut verdict = admission::readmit(transition, &self.allocatable, &running);
         if let Some(drain) = drain.filter(|drain| !drain.when_needed || verdict.is_harmful()) {
             let mut drained = Vec::new();
@@ -115,7 +128,7 @@ impl Forecast {
         }
     }
 
-    fn blind(&mut self, hides: impl Into<Option<Harm>>, reason: impl Into<String>) {
+    pub(super) fn blind(&mut self, hides: impl Into<Option<Harm>>, reason: impl Into<String>) {
         self.not_forecast.push(Blind { reason: reason.into(), hides: hides.into() });
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::allocatable::{readable_bytes, reserved};
 use super::{Forecast, Harm};
-use crate::kubelet::{Duration, SIGNALS, Threshold};
+use crate::kubelet::{Duration, Quantity, SIGNALS, Threshold};
 use crate::plan::transition::{Transition, parsed, texts};
 use crate::record::reading::Reading;
 use crate::record::workload::{Level, Usage, Workloads};
@@ -34,7 +34,10 @@ pub fn thresholds(forecast: &mut Forecast, transition: &Transition<'_>, usage: &
         };
         for field in ["evictionHard", "evictionSoft"] {
             let old = threshold(before, field, signal);
-            let Some(new) = threshold(after, field, signal) else {
+            // With no threshold in the way, the limit itself kills.
+            let is_limit = shrinks > 0 && field == "evictionHard" && enforces_pods(after);
+            let limit = is_limit.then_some(Threshold::Amount(Quantity::ZERO));
+            let Some(new) = threshold(after, field, signal).or(limit) else {
                 if old.is_some() && field == "evictionHard" && signal != POD_MEMORY {
                     forecast.disabled_signals.push(signal.to_owned());
                 }
@@ -66,11 +69,16 @@ pub fn thresholds(forecast: &mut Forecast, transition: &Transition<'_>, usage: &
 
 fn threshold(config: &Value, field: &str, signal: &str) -> Option<Threshold> {
     let set = |signal| parsed(&config[field][signal]).filter(|&threshold| threshold != Threshold::Off);
-    let enforces_pods = || texts(&config["enforceNodeAllocatable"]).any(|level| level == "pods");
     match set(signal) {
-        None if signal == POD_MEMORY && field == "evictionHard" && enforces_pods() => set("memory.available"),
+        None if signal == POD_MEMORY && field == "evictionHard" && enforces_pods(config) => {
+            set("memory.available")
+        }
         own => own,
     }
+}
+
+fn enforces_pods(config: &Value) -> bool {
+    texts(&config["enforceNodeAllocatable"]).any(|level| level == "pods")
 }
 
 /// Whether that is plain without knowing the capacity.
@@ -112,6 +120,9 @@ impl std::fmt::Display for Crossing {
         };
         let (threshold, available) = (figure(self.threshold), figure(self.available));
         match self.signal {
+            POD_MEMORY if self.threshold == 0 => {
+                write!(out, "Pods use more memory than they would be allowed")
+            }
             POD_MEMORY => write!(
                 out,
                 "Pods would have {available} of memory left, and eviction starts below {threshold}"

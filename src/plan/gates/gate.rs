@@ -33,6 +33,8 @@ pub enum Gate {
     UnverifiedRestorePoint,
     ForeignChange,
     Unclassified,
+    /// It stops nothing beforehand. Lifted, it turns the check of that name into a note.
+    Readiness,
 }
 
 /// One thing that trips a gate on one node.

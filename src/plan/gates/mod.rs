@@ -77,6 +77,15 @@ pub(super) fn of_fields(transition: &Transition<'_>) -> Vec<Finding> {
         if CHANNEL_FIELDS.contains(&change.path.name()) {
             findings.push(channel_risk(change));
         }
+        if matches!(change.path.name(), "healthzPort" | "healthzBindAddress") {
+            let risk =
+                format!("{}, and a watchdog restarts a kubelet whose health port is gone", describe(change));
+            findings.push(
+                Gate::ChannelRisk
+                    .because(risk)
+                    .then("move whatever asks there first, such as node-problem-detector"),
+            );
+        }
         if change.path.field().is_some_and(|field| field.per_node) {
             let finding =
                 Gate::Identity.because(format!("{}, and it belongs to this one node", describe(change)));

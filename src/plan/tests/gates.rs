@@ -106,3 +106,23 @@ fn the_files_other_owner_is_known_by_its_path() {
         |fields| case.assess(fields).notes.iter().any(|note| note.starts_with("nodeadm rewrites"));
     assert_eq!([names_nodeadm("maxPods: 50"), names_nodeadm("")], [true, false]);
 }
+
+#[test]
+fn a_health_port_that_moves_is_a_risk_to_others() {
+    for fields in ["healthzPort: 0", "healthzBindAddress: 10.0.0.1"] {
+        assert_eq!(Case::new().gates(fields), [Gate::ChannelRisk], "{fields}");
+    }
+}
+
+#[test]
+fn another_cgroup_driver_is_refused_even_where_configz_shows_the_runtimes() {
+    for version in ["v1.34.3", "v1.35.0"] {
+        let mut case = Case::new();
+        let Reading::Seen(next) = &mut case.node.host.next else { panic!() };
+        (case.node.info.kubelet_version, next.version) = (version.into(), Reading::Seen(version.into()));
+        case.node.active =
+            Some(Ok(drift::disk(&case.node.info, &case.node.host).unwrap().configz().clone().into()));
+        assert_eq!(case.gates("cgroupDriver: systemd"), [Gate::Unsupported], "{version}");
+        assert_eq!(case.gates("maxPods: 50"), [], "{version}");
+    }
+}

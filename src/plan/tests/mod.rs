@@ -53,6 +53,7 @@ impl Case {
                 pods: Reading::Seen(Vec::new()),
                 usage: Reading::Seen(usage.into()),
                 unused_images: Reading::Seen(vec!["old:1".into()]),
+                waiting_static_pods: Reading::Seen(Vec::new()),
             },
             policy: Policy { reach: Reach::Plan, ..Policy::default() },
         }

@@ -30,6 +30,7 @@ pub fn applied(outcome: Outcome) -> Journal {
 pub fn history(journal: &Journal) -> History {
     let old = Content::of(&file("# old\n"));
     History {
+        recovered: false,
         journal: journal.clone(),
         current: Some("op".into()),
         open: false,

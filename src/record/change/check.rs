@@ -14,6 +14,9 @@ pub enum CheckName {
     Active,
     Channel,
     Workloads,
+    #[serde(rename = "new-pod")]
+    NewPod,
+    Readiness,
     Custom,
 }
 
@@ -34,7 +37,7 @@ pub struct Check {
 
 impl CheckName {
     /// Every check but the operator's own.
-    pub const BUILT_IN: [Self; 7] = [
+    pub const BUILT_IN: [Self; 9] = [
         Self::File,
         Self::Service,
         Self::Heartbeat,
@@ -42,6 +45,8 @@ impl CheckName {
         Self::Active,
         Self::Channel,
         Self::Workloads,
+        Self::NewPod,
+        Self::Readiness,
     ];
 
     pub fn passed(self, detail: impl Into<String>) -> Check {
@@ -59,8 +64,34 @@ impl CheckName {
 
 /// The checks of one target, each at most once.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(from = "StoredChecks", into = "StoredChecks")]
 pub struct Checks {
     checks: Vec<Check>,
+}
+
+/// The first release takes a name in `checks` that it does not know for damage, and passes over other keys.
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct StoredChecks {
+    checks: Vec<Check>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pod_checks: Vec<Check>,
+}
+
+impl From<Checks> for StoredChecks {
+    fn from(all: Checks) -> Self {
+        let is_newer = |check: &Check| matches!(check.name, CheckName::NewPod | CheckName::Readiness);
+        let (pod_checks, checks) = all.checks.into_iter().partition(is_newer);
+        Self { checks, pod_checks }
+    }
+}
+
+impl From<StoredChecks> for Checks {
+    fn from(StoredChecks { mut checks, pod_checks }: StoredChecks) -> Self {
+        checks.extend(pod_checks);
+        checks.sort_by_key(|check| check.name);
+        Self { checks }
+    }
 }
 
 impl Checks {
@@ -74,6 +105,14 @@ impl Checks {
             Some(slot) => *slot = check,
             None => self.checks.push(check),
         }
+    }
+
+    pub fn remove(&mut self, name: CheckName) {
+        self.checks.retain(|check| check.name != name);
+    }
+
+    pub fn is(&self, name: CheckName, result: CheckResult) -> bool {
+        self.with(result).any(|check| check.name == name)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Check> {

@@ -12,6 +12,8 @@ pub struct History {
     pub current: Option<String>,
     /// Whether that operation still holds the node's lock.
     pub open: bool,
+    /// Whether somebody has put its restore point back by hand, although the change was to stay.
+    pub recovered: bool,
     /// By the hash that they really have, so a damaged copy is simply not found.
     pub files: BTreeMap<FileHash, Content>,
 }

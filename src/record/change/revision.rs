@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Ending, FileHash, Outcome, Terms};
 use crate::record::digest::sha256;
 use crate::record::node::{HostState, NodeInfo};
-use crate::record::workload::{Phase, Pod};
+use crate::record::workload::{Owner, Phase, Pod};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -90,7 +90,7 @@ pub struct FieldChange {
     pub to: Value,
 }
 
-/// What the `workloads` check does not hold against a change.
+/// What the checks of Pods do not hold against a change, and what they wait for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Tolerated {
@@ -102,17 +102,22 @@ pub struct Tolerated {
     pub pressures: Vec<String>,
     /// New pressure was forecast and allowed, and with it evictions.
     pub new_pressure: bool,
+    /// UIDs of the Pods that were Ready.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ready_pods: Vec<String>,
+    /// They need not be Ready again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unready: bool,
 }
 
 impl Tolerated {
-    /// The failed Pods and the pressure that a node has before we touch it.
-    pub fn already_on(node: &NodeInfo, pods: &[Pod]) -> Self {
+    /// The Pods and the pressure that a node has before we touch it.
+    pub fn already_on(node: &NodeInfo, pods: &[Pod], unready: bool) -> Self {
+        let uids = |is: fn(&&Pod) -> bool| pods.iter().filter(is).map(|pod| pod.uid.clone()).collect();
         Self {
-            failed_pods: pods
-                .iter()
-                .filter(|pod| pod.phase == Phase::Failed)
-                .map(|pod| pod.uid.clone())
-                .collect(),
+            failed_pods: uids(|pod| pod.phase == Phase::Failed),
+            ready_pods: uids(|pod| pod.is_ready && pod.owner != Owner::Plugin),
+            unready,
             pressures: node.pressures().map(str::to_owned).collect(),
             ..Self::default()
         }

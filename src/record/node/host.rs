@@ -107,6 +107,12 @@ pub struct HostFacts {
     /// Of the sysctls that `protectKernelDefaults` demands, the values that sysctl.d and
     /// sysctl.conf would set at boot, by name: `vm.overcommit_memory`.
     pub saved_sysctls: BTreeMap<String, String>,
+    /// In bytes, as the next kubelet will count them, by resource: `hugepages-2Mi`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub huge_pages: Option<BTreeMap<String, i64>>,
+    /// The extended resources that device plugins have registered. `None` if that could not be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device_resources: Option<Vec<String>>,
 }
 
 impl CommandLine {

@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::reading::Reading;
-pub use pod::{DrainFate, DrainRules, Owner, Phase, Placement, Pod, Requests, Requirement, Term, Toleration};
+pub use pod::{
+    DrainFate, DrainRules, HostPort, Owner, Phase, Placement, Pod, Requests, Requirement, Term, Toleration,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -16,7 +18,18 @@ pub struct Workloads {
     pub usage: Reading<Usage>,
     /// Of the images that the Node lists, which are only the largest, those that no Pod uses.
     pub unused_images: Reading<Vec<String>>,
+    /// Those that the kubelet has rejected, and would admit first after a restart. They are looked for only
+    /// where a Pod holds a host port.
+    #[serde(default = "not_recorded")]
+    pub waiting_static_pods: Reading<Vec<Pod>>,
 }
+
+fn not_recorded() -> Reading<Vec<Pod>> {
+    Reading::Unknown("the snapshot is from an earlier release".to_owned())
+}
+
+/// How often a readiness probe has passed, by its Pod's UID and its container.
+pub type ProbeSuccesses = BTreeMap<(String, String), u64>;
 
 /// What is left of each resource, by its eviction signal. A signal without figures is missing.
 pub type Usage = BTreeMap<String, Level>;
@@ -81,6 +94,7 @@ impl Workloads {
             pods: Reading::Unknown(reason.to_owned()),
             usage: Reading::Unknown(reason.to_owned()),
             unused_images: Reading::Unknown(reason.to_owned()),
+            waiting_static_pods: Reading::Unknown(reason.to_owned()),
         }
     }
 }

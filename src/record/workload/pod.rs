@@ -1,5 +1,6 @@
 //! A Pod, without anything that could be a secret: no commands, environment, labels or annotations.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -34,6 +35,40 @@ pub struct Pod {
     pub has_devices: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub placement: Placement,
+    /// Huge pages and extended resources, by name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_requests: BTreeMap<String, i64>,
+    /// The extended resources of its init containers that have finished.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held_by_finished_init: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub host_ports: Vec<HostPort>,
+    /// As it is stored. This and the next two are for a trial, so a snapshot leaves them out.
+    #[serde(skip)]
+    pub is_ready: bool,
+    /// Each container that has one, and how often it must pass.
+    #[serde(skip)]
+    pub readiness_probes: Vec<(String, u64)>,
+    /// Its status tells of no container: it is new, or was rejected and its phase does not say so yet.
+    #[serde(skip)]
+    pub is_unreported: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct HostPort {
+    pub host_port: u16,
+    pub protocol: String,
+    #[serde(rename = "hostIP", skip_serializing_if = "is_default")]
+    pub host_ip: String,
+}
+
+impl HostPort {
+    pub fn collides_with(&self, other: &Self) -> bool {
+        let is_everywhere = |port: &Self| matches!(port.host_ip.as_str(), "" | "0.0.0.0");
+        (self.host_port, &self.protocol) == (other.host_port, &other.protocol)
+            && (self.host_ip == other.host_ip || is_everywhere(self) || is_everywhere(other))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]

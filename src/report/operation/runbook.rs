@@ -7,7 +7,7 @@ use super::{outcome_words, when};
 use crate::plan::NodeReport;
 use crate::record::change::{Kind, Outcome, STATE_DIR, Summary, Terms};
 use crate::record::node::NodeInfo;
-use crate::report::text::{escape, indented};
+use crate::report::text::{escape, indented, quote};
 
 pub struct Runbook<'a> {
     pub name: &'a str,
@@ -188,39 +188,9 @@ case $(hash_of "$file") in "$candidate" | "$restore_point") ;; *) stop "somebody
   stop "the kubelet already runs on the restore point"
 target=$(readlink -f "$file")
 {spare}{verdict}[ "$(hash_of "$file")" = "$restore_point" ] || {put_back}
-sync "$(dirname "$target")"
+sync "$(dirname "$target")"; ln -s yes "$marks/return-replaced" 2>/dev/null || true
 systemctl reset-failed {unit} || true; systemctl restart {unit}
 ln -s yes "$marks/guard-done" 2>/dev/null || true"#
     );
     format!("(\n{})", indented("  ", &script))
-}
-
-/// One word for a shell, on one line, with no control character in its spelling.
-fn quote(text: &str) -> String {
-    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte)) {
-        text.to_owned()
-    } else if escape(text) == text {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    } else {
-        format!("\"$(printf '{}')\"", text.bytes().map(|byte| format!("\\{byte:03o}")).collect::<String>())
-    }
-}
-
-#[cfg(test)]
-#[cfg(unix)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_quoted_word_is_only_ever_text() {
-        for text in
-            ["/plain/a-1.yaml", "a b", "it's $(exit 9) `x` \\ \"*\"", "line\nbreak \x1b[2J %s é", "-n"]
-        {
-            let word = quote(text);
-            assert_eq!(escape(&word), word);
-            let echoed =
-                std::process::Command::new("sh").args(["-c", &format!("printf %s {word}")]).output().unwrap();
-            assert_eq!(String::from_utf8(echoed.stdout).unwrap(), text);
-        }
-    }
 }

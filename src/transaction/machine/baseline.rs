@@ -25,6 +25,10 @@ impl Baseline {
         Self { timings, watch, workloads: Workloads::new(tolerated), channel: LossWatch::default() }
     }
 
+    pub fn wants_new_pod(&self) -> bool {
+        self.watch.wants_new_pod
+    }
+
     pub fn step(&mut self, round: &Round) -> Step<Checks> {
         self.workloads.observe(round);
         let loss = self.channel.observe(round);

@@ -1,7 +1,9 @@
 //! How a transaction ends, and the words for it.
 
 use super::{Loss, seconds};
-use crate::record::change::{Checks, Ending, Obstacle, Progress, RestoreReason, Verdict};
+use crate::record::change::{
+    CheckName, CheckResult, Checks, Ending, Obstacle, Progress, RestoreReason, Verdict,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Conclusion {
@@ -25,8 +27,8 @@ pub fn called_off(progress: &Progress) -> &'static str {
     }
 }
 
-/// Why a trial ended in a restore. `checks` are the trial's, as far as we saw them.
-pub fn why_restored(progress: &Progress, checks: &Checks) -> String {
+/// Why a trial ended in a restore. `checks` are the trial's, as far as we saw them, and `loss` why we saw no more.
+pub fn why_restored(progress: &Progress, checks: &Checks, loss: Option<&Loss>) -> String {
     let because = |fallback: &str| checks.shortfall().unwrap_or_else(|| fallback.to_owned());
     match progress.verdict {
         _ if progress.drill_stopped => "the kubelet was stopped on purpose".to_owned(),
@@ -36,10 +38,12 @@ pub fn why_restored(progress: &Progress, checks: &Checks) -> String {
             exit(progress)
         }
         Some(Verdict::Restore(RestoreReason::CheckFailed)) if checks.any_failed() => because(""),
+        Some(Verdict::Restore(_)) if checks.is(CheckName::NewPod, CheckResult::Failed) => because(""),
         Some(Verdict::Restore(RestoreReason::CheckFailed)) => "a check failed".to_owned(),
         Some(Verdict::Restore(RestoreReason::Unproven)) => because("not every check passed in time"),
         Some(Verdict::Restore(RestoreReason::Silence)) => {
-            "the plugin did not check in with the guard in time".to_owned()
+            let since = loss.map(|loss| format!(", since {}", loss.cause())).unwrap_or_default();
+            format!("the plugin did not check in with the guard in time{since}")
         }
         Some(Verdict::Restore(RestoreReason::Deadline)) => {
             "nobody confirmed the change by its deadline".to_owned()

@@ -20,6 +20,8 @@ pub enum LossKind {
     KubeletUnreachable,
     /// Its Lease could not be read, or has not been watched for long enough.
     Unclear,
+    /// A kubelet shows signs of life, and our requests only time out.
+    Slow,
     RuntimeDown,
     NodeRebooted,
     PodGone,
@@ -79,21 +81,29 @@ impl LossWatch {
         let (kind, detail) = match silence {
             Silence::ApiServer(detail) => (LossKind::ApiUnreachable, detail),
             Silence::Access(detail) => (LossKind::AccessRevoked, detail),
-            Silence::PodGone(detail) | Silence::KubeletRefused(detail) | Silence::Other(detail)
+            Silence::PodGone(detail)
+            | Silence::KubeletRefused(detail)
+            | Silence::Late(detail)
+            | Silence::Other(detail)
                 if rebooted =>
             {
                 (LossKind::NodeRebooted, detail)
             }
             Silence::PodGone(detail) if round.active.seen().is_some() => (LossKind::PodGone, detail),
-            Silence::PodGone(detail) | Silence::KubeletRefused(detail) | Silence::Other(detail) => {
+            Silence::PodGone(detail)
+            | Silence::KubeletRefused(detail)
+            | Silence::Late(detail)
+            | Silence::Other(detail) => {
                 let kind = if waited < RESTART {
                     LossKind::KubeletRestarting
+                } else if matches!(silence, Silence::Late(_)) && (renews || self.half_open.is_some()) {
+                    LossKind::Slow
                 } else if self.half_open.is_some() {
                     LossKind::RuntimeDown
                 } else if renews {
                     LossKind::KubeletUnreachable
                 } else if round.lease.seen().is_none()
-                    || matches!(silence, Silence::Other(_)) && waited < LEASE_RENEWAL
+                    || matches!(silence, Silence::Late(_) | Silence::Other(_)) && waited < LEASE_RENEWAL
                 {
                     LossKind::Unclear
                 } else {
@@ -111,12 +121,18 @@ impl LossWatch {
     }
 }
 
-impl fmt::Display for Loss {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Loss {
+    /// Whether it says more than that the node is on its way back.
+    pub fn is_telling(&self) -> bool {
+        self.kind != LossKind::KubeletRestarting
+    }
+
+    pub fn cause(&self) -> String {
         let what = match self.kind {
             LossKind::KubeletRestarting => {
-                return write!(out, "the kubelet does not answer yet; it may be restarting");
+                return "the kubelet does not answer yet; it may be restarting".to_owned();
             }
+            LossKind::Slow => "a kubelet runs, and we cannot tell whether it is slow or cut off",
             LossKind::KubeletDown => "the kubelet does not answer and does not renew its Lease",
             LossKind::KubeletUnreachable => "a kubelet runs on the node, but the API server cannot use it",
             LossKind::Unclear => "the node does not answer, and we cannot tell why",
@@ -128,7 +144,14 @@ impl fmt::Display for Loss {
                 "the API server no longer accepts our credentials or allows our requests"
             }
         };
-        write!(out, "the in-cluster channel is gone: {what} ({})", self.detail)?;
+        format!("{what} ({})", self.detail)
+    }
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let gone = if self.is_telling() { "the in-cluster channel is gone: " } else { "" };
+        write!(out, "{gone}{}", self.cause())?;
         if self.stored_ready && matches!(self.kind, LossKind::KubeletDown | LossKind::KubeletUnreachable) {
             write!(out, ". The Node still says Ready, which is only what was stored")?;
         }
@@ -153,6 +176,8 @@ mod tests {
             lease: Reading::Seen(LeaseSign { renewed, lasts: Duration::from_secs(40) }),
             active: Reading::Unknown("no answer".into()),
             pods: Reading::Seen(Vec::new()),
+            unready: Reading::Seen(Vec::new()),
+            own_pod: Default::default(),
             host: Err(silence),
             custom: None,
         }
@@ -181,6 +206,7 @@ mod tests {
                 LossKind::Unclear,
             ),
             (round(20, 18, other()), LossKind::KubeletUnreachable),
+            (round(20, 18, Silence::Late("timeout".into())), LossKind::Slow),
             (round(20, 18, refused()), LossKind::KubeletUnreachable),
             (with_configz(round(20, 18, other())), LossKind::KubeletRestarting),
             (with_configz(round(2, 0, Silence::PodGone("deleted".into()))), LossKind::PodGone),

@@ -7,6 +7,7 @@ mod baseline;
 mod conclusion;
 mod holder;
 mod loss;
+mod readiness;
 mod round;
 #[cfg(test)]
 pub mod simulation;
@@ -19,7 +20,8 @@ use std::time::Duration;
 pub use baseline::Baseline;
 pub use conclusion::{Conclusion, last_words};
 pub use loss::{Loss, LossKind};
-pub use round::{Active, LeaseSign, PodSign, Round, Silence};
+pub use readiness::Unready;
+pub use round::{Active, FailedStart, LeaseSign, OwnPodSign, PodSign, Round, Silence};
 pub use transaction::Transaction;
 
 use crate::record::change::{CheckName, Obstacle, Request};

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::Unready;
 use crate::record::change::{Check, HostView};
 use crate::record::node::NodeInfo;
 use crate::record::reading::Reading;
-use crate::record::workload::{Phase, Pod, Warning};
+use crate::record::workload::{Owner, Phase, Pod, Warning};
 
 /// The cluster is read first and the host last, so a process that the host says is older than the
 /// round is the one that answered `/configz`.
@@ -20,9 +21,28 @@ pub struct Round {
     pub lease: Reading<LeaseSign>,
     pub active: Reading<Active>,
     pub pods: Reading<Vec<PodSign>>,
+    pub unready: Reading<Vec<Unready>>,
+    pub own_pod: OwnPodSign,
     pub host: Result<HostView, Silence>,
     /// Set once `--verify-command` has ended.
     pub custom: Option<Check>,
+}
+
+/// The Pod through which `host` was asked. Ages are as of the round's end.
+#[derive(Clone, Debug, Default)]
+pub struct OwnPodSign {
+    pub age: Duration,
+    /// Whether the API server says that it runs.
+    pub is_reported: bool,
+    /// Of the Pod that was last meant to take its place.
+    pub failed_start: Option<FailedStart>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FailedStart {
+    pub age: Duration,
+    pub cause: String,
+    pub is_the_nodes_doing: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +64,8 @@ pub enum PodSign {
     /// By its UID.
     Fine(String),
     Failed(Warning),
+    /// Its phase may be about to say that it was rejected. By its name.
+    Unreported(String),
     /// It has gone, and its Events could not be read.
     Unexplained(Warning),
 }
@@ -56,18 +78,24 @@ impl PodSign {
                 message: pod.message.clone(),
                 ..pod.into()
             }),
+            _ if pod.is_unreported
+                && pod.deleted.is_none()
+                && !pod.finished()
+                && pod.owner != Owner::Node =>
+            {
+                Self::Unreported(pod.to_string())
+            }
             _ => Self::Fine(pod.uid.clone()),
         }
     }
 
     /// A DaemonSet deletes a rejected Pod at once, so for a Pod that has gone its Events tell why.
     pub fn of_departed(pod: &Pod, warnings: Reading<Vec<Warning>>) -> Self {
+        let fine = || Self::Fine(pod.uid.clone());
         match warnings {
-            Reading::Seen(all) => {
-                all.into_iter().find(Warning::is_rejection).map_or_else(|| Self::of(pod), Self::Failed)
-            }
+            Reading::Seen(all) => all.into_iter().find(Warning::is_rejection).map_or_else(fine, Self::Failed),
             // It was last seen on its way out, or at its end.
-            Reading::Unknown(_) if pod.deleted.is_some() || pod.finished() => Self::of(pod),
+            Reading::Unknown(_) if pod.deleted.is_some() || pod.finished() => fine(),
             Reading::Unknown(message) => Self::Unexplained(Warning { message, ..pod.into() }),
         }
     }
@@ -81,6 +109,8 @@ pub enum Silence {
     PodGone(String),
     /// The API server could not connect to the kubelet's port.
     KubeletRefused(String),
+    /// No answer came in time, which a slow node and one that is cut off both explain.
+    Late(String),
     /// Anything else between the API server and our script.
     Other(String),
 }

@@ -5,11 +5,14 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::workloads::Workloads;
-use super::{POLL, Round, seconds};
+use super::{POLL, Round, readiness, seconds};
 use crate::record::change::{Check, CheckName, CheckResult, Checks, FileHash, HostView, Invocation};
 
 /// The longest pause between two looks.
 const SOAK_POLL: Duration = Duration::from_secs(1);
+
+/// By then a kubelet has sent all its Pods' statuses at least once.
+const STATUS_SYNC: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -32,6 +35,12 @@ pub struct Watch {
     pub patient: bool,
     exited: bool,
     age: Duration,
+    /// The invocation under which a Pod of ours has started.
+    started_a_pod: Option<String>,
+    /// Whether the last round showed a kubelet that is ready for a Pod, and has started none.
+    pub wants_new_pod: bool,
+    /// The `readiness` check, where it was allowed not to pass and has not.
+    pub waived: Option<String>,
     checks: Checks,
 }
 
@@ -39,7 +48,21 @@ impl Watch {
     pub fn new(side: Side, file: FileHash, soak: Duration) -> Self {
         let checks = Checks::unknown("the node was not seen in this state");
         let (watched, outdated, since, age) = (None, None, None, Duration::ZERO);
-        Self { side, file, soak, watched, outdated, since, patient: false, exited: false, age, checks }
+        Self {
+            side,
+            file,
+            soak,
+            watched,
+            outdated,
+            since,
+            patient: false,
+            exited: false,
+            age,
+            started_a_pod: None,
+            wants_new_pod: false,
+            waived: None,
+            checks,
+        }
     }
 
     pub fn checks(&self) -> &Checks {
@@ -51,12 +74,14 @@ impl Watch {
     }
 
     pub fn judge(&mut self, round: &Round, view: &HostView, workloads: &Workloads) {
+        self.wants_new_pod = false;
         self.set(CheckName::Channel.passed("a new exec answered"));
         self.set(self.file_check(view));
         let service = self.service_check(view);
         self.set(service);
         let Some(kubelet) = view.kubelet.as_ref().filter(|kubelet| self.is_watched(kubelet)) else {
-            for name in [CheckName::Heartbeat, CheckName::Lease, CheckName::Active] {
+            use CheckName::{Active, Heartbeat, Lease, NewPod, Readiness};
+            for name in [Heartbeat, Lease, Active, NewPod, Readiness] {
                 self.set(name.unknown("the kubelet to be checked is not running"));
             }
             self.set(workloads.check(round, self.only_after(round.ended), false));
@@ -71,11 +96,40 @@ impl Watch {
         self.set(heartbeat);
         self.set(lease_check(round, born, view.now));
         self.set(self.active_check(round, born_here));
-        self.set(workloads.check(round, self.only_after(born_here), conditions_are_new));
+        let new_pod = self.new_pod_check(round, kubelet);
+        self.wants_new_pod = conditions_are_new && new_pod.result != CheckResult::Passed;
+        // It admits the Pods that it found before ours, so their statuses come no later than that of ours.
+        let has_reported = round.pods.seen().is_none_or(Vec::is_empty)
+            || kubelet.age > STATUS_SYNC
+            || new_pod.result == CheckResult::Passed && round.own_pod.is_reported;
+        self.set(new_pod);
+        self.set(match workloads.check(round, self.only_after(born_here), conditions_are_new) {
+            check if check.result == CheckResult::Passed && !has_reported => {
+                check.name.unknown("this kubelet has not reported on its Pods yet")
+            }
+            check => check,
+        });
+        let tolerated = workloads.tolerated();
+        let readiness = readiness::check(&round.unready, tolerated, has_reported && born_here <= round.began);
+        self.waived = Some(readiness.detail.clone())
+            .filter(|_| tolerated.unready && readiness.result != CheckResult::Passed);
+        match self.waived {
+            Some(_) => self.checks.remove(CheckName::Readiness),
+            None => self.set(readiness),
+        }
+    }
+
+    /// For a round with no reply, since our Pod has made way for one that does not start.
+    pub fn judge_new_pod(&mut self, round: &Round) {
+        let failed = round.own_pod.failed_start.as_ref().filter(|it| it.is_the_nodes_doing);
+        if let Some(failed) = failed.filter(|_| self.watched.is_some() && self.started_a_pod.is_none()) {
+            self.set(CheckName::NewPod.failed(&failed.cause));
+        }
     }
 
     /// What a round with no reply takes away: nothing is known to hold any longer.
     pub fn lose_channel(&mut self, detail: &str) {
+        self.wants_new_pod = false;
         let passed: Vec<_> = self.checks.with(CheckResult::Passed).map(|check| check.name).collect();
         for name in passed.into_iter().filter(|name| *name != CheckName::Custom) {
             self.set(name.unknown("it passed, but the node was not seen to the end"));
@@ -93,15 +147,20 @@ impl Watch {
     pub fn waiting_for(&self) -> Option<CheckName> {
         let open = self.checks.iter().filter(|check| check.result != CheckResult::Passed);
         open.map(|check| check.name).min_by_key(|name| match name {
-            CheckName::Custom => 2,
+            CheckName::Custom => 3,
+            // These take a moment of every soak, which is no news.
+            CheckName::Workloads | CheckName::NewPod | CheckName::Readiness if self.age < self.soak => 2,
             CheckName::Service if !self.age.is_zero() => 1,
+            CheckName::Workloads => 1,
             _ => 0,
         })
     }
 
     pub fn pause(&self) -> Duration {
         match self.waiting_for() {
-            Some(CheckName::Service) if !self.age.is_zero() && self.age < self.soak => {
+            Some(CheckName::Service)
+                if !self.age.is_zero() && self.age < self.soak && !self.wants_new_pod =>
+            {
                 SOAK_POLL.min(self.soak - self.age)
             }
             _ => POLL,
@@ -145,6 +204,19 @@ impl Watch {
             name.passed(lasted)
         } else {
             name.unknown(format!("{lasted} of the soak's {}", seconds(self.soak)))
+        }
+    }
+
+    fn new_pod_check(&mut self, round: &Round, kubelet: &Invocation) -> Check {
+        let name = CheckName::NewPod;
+        if round.own_pod.age < kubelet.age || self.started_a_pod.as_ref() == Some(&kubelet.id) {
+            self.started_a_pod = Some(kubelet.id.clone());
+            return name.passed("a debug Pod that was made under this kubelet runs");
+        }
+        match round.own_pod.failed_start.as_ref().filter(|failed| failed.age < kubelet.age) {
+            Some(failed) if failed.is_the_nodes_doing => name.failed(&failed.cause),
+            Some(failed) => name.unknown(&failed.cause),
+            None => name.unknown("no Pod has started under this kubelet yet"),
         }
     }
 

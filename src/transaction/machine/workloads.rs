@@ -35,11 +35,16 @@ impl Workloads {
         Self { tolerated, ..Self::default() }
     }
 
+    pub fn tolerated(&self) -> &Tolerated {
+        &self.tolerated
+    }
+
     pub fn observe(&mut self, round: &Round) {
         for sign in round.pods.seen().into_iter().flatten() {
             match sign {
                 PodSign::Fine(uid) if self.unexplained.remove(uid).is_some() => {}
                 PodSign::Fine(uid) => drop(self.fine.insert(uid.clone(), round.began)),
+                PodSign::Unreported(_) => {}
                 PodSign::Failed(warning) if self.tolerated.failed_pods.contains(&warning.uid) => {}
                 PodSign::Failed(warning) if warning.is_rejection() => self.lose(warning),
                 PodSign::Failed(Warning { uid, pod, .. }) => {
@@ -95,6 +100,10 @@ impl Workloads {
         }
         if let Some(doubt) = self.unexplained.values().find(counts) {
             return name.unknown(&doubt.description);
+        }
+        let mut signs = round.pods.seen().into_iter().flatten();
+        if let Some(PodSign::Unreported(pod)) = signs.find(|sign| matches!(sign, PodSign::Unreported(_))) {
+            return name.unknown(format!("the kubelet has not said what became of {pod}"));
         }
         let node = match (round.pods.as_result(), round.node.as_result()) {
             (Err(reason), _) | (_, Err(reason)) => return name.unknown(reason),

@@ -14,3 +14,4 @@ mod released;
 mod restore;
 mod rivals;
 mod support;
+mod working;

@@ -5,7 +5,8 @@ use serde_json::Value;
 use crate::harness::{Lab, Node, Run, Running, Words};
 
 pub const QUICK: &str = "--yes --soak 2s -o json";
-pub const ALL_CHECKS: [&str; 7] = ["file", "service", "heartbeat", "lease", "active", "channel", "workloads"];
+pub const ALL_CHECKS: [&str; 9] =
+    ["file", "service", "heartbeat", "lease", "active", "channel", "workloads", "new-pod", "readiness"];
 
 /// It passes every check beforehand. Only [`Node::refuse_marker`] makes it fatal.
 pub const MARKER: &str = "maxPods: 66";

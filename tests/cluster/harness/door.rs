@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader, Write, copy};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::spawn;
 
@@ -16,6 +18,7 @@ pub struct Door {
 #[derive(Default)]
 struct State {
     cut: bool,
+    frozen: Arc<AtomicBool>,
     clients: Vec<Weak<TcpStream>>,
 }
 
@@ -30,7 +33,7 @@ impl Door {
                 let mut state = state.lock().unwrap();
                 if !state.cut {
                     state.clients.push(Arc::downgrade(&client));
-                    relay(client, &socket);
+                    relay(client, &socket, state.frozen.clone());
                 }
             }
         });
@@ -46,23 +49,45 @@ impl Door {
         }
     }
 
+    /// Keeps every connection, and passes on no request.
+    pub fn freeze(&self) {
+        self.state.lock().unwrap().frozen.store(true, SeqCst);
+    }
+
     pub fn restore(&self) {
-        self.state.lock().unwrap().cut = false;
+        let mut state = self.state.lock().unwrap();
+        state.cut = false;
+        state.frozen.store(false, SeqCst);
     }
 }
 
-fn relay(client: Arc<TcpStream>, socket: &Path) {
+fn relay(client: Arc<TcpStream>, socket: &Path, frozen: Arc<AtomicBool>) {
     let Ok(server) = UnixStream::connect(socket).map(Arc::new) else { return };
     let _ = client.set_nodelay(true);
     let (from, to) = (client.clone(), server.clone());
     spawn(move || {
-        let _ = open_tunnel(&from).and_then(|mut rest| copy(&mut rest, &mut &*to));
+        let _ = open_tunnel(&from).and_then(|mut rest| copy(&mut rest, &mut Freezable(&to, frozen)));
         let _ = to.shutdown(Shutdown::Both);
     });
     spawn(move || {
         let _ = copy(&mut &*server, &mut &*client);
         let _ = client.shutdown(Shutdown::Both);
     });
+}
+
+struct Freezable<'a>(&'a UnixStream, Arc<AtomicBool>);
+
+impl Write for Freezable<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        while self.1.load(SeqCst) {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// Answers a `CONNECT`, if the client begins with one, and gives what it sends after that.

@@ -20,6 +20,14 @@ impl Node {
         Self { name: name.to_owned() }
     }
 
+    /// Where this machine sees the node's files.
+    pub fn root(&self) -> String {
+        let started = std::fs::read_to_string(super::lab_state(&format!("{self}.pid"))).unwrap();
+        let parent = started.split(' ').next().unwrap();
+        let init = stdout_of(Run::of(std::process::Command::new("pgrep").args(["-P", parent])));
+        format!("/proc/{}/root", init.trim())
+    }
+
     /// Runs a script under `sh -e`, which must succeed. Returns its output.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {

@@ -20,7 +20,16 @@ fn a_drain_that_a_budget_blocks_names_it_changes_no_file_and_undoes_its_cordon()
     let careful = apply(&lab, "maxPods: 50", "--drain");
     assert!(careful.code == 1 && careful.stdout.contains("batch has no controller (--force"), "{careful}");
 
-    let run = apply(&lab, "maxPods: 50", "--drain --force --drain-timeout 4s");
+    let plan = apply(&lab, "maxPods: 50", "--drain --force --dry-run").stdout;
+    let waits: Vec<_> = plan.lines().filter(|line| line.contains("The drain would wait for")).collect();
+    assert!(
+        matches!(waits[..], [line] if line.contains("/database") && line.contains("keep-database")),
+        "{plan}"
+    );
+    assert_eq!(lab.get("pod batch")["metadata"]["deletionTimestamp"], json!(null));
+
+    let run = apply(&lab, "maxPods: 50", "--drain --force --drain-timeout 12s");
+    assert!(run.stderr.contains("the drain has waited 10s of 12s: pod"), "{run}");
 
     assert_eq!(run.code, 1, "{run}");
     assert!(run.stderr.contains("waiting to evict pod") && run.stderr.contains("keep-database"), "{run}");

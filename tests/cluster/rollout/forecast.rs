@@ -1,10 +1,13 @@
 //! Each forecast is held against a real kubelet, given the same change.
 
+use std::process::{Command, Stdio};
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{apply, fingerprint, is_cordoned, items};
-use crate::harness::{Lab, eventually};
+use crate::harness::plugin::project;
+use crate::harness::{Lab, Running, eventually};
 
 /// Starts Pods, each in a later second than the last: the kubelet orders them by no finer time.
 fn start_in_order(lab: &Lab, pods: &[(&str, Value)]) {
@@ -144,4 +147,97 @@ fn thousandths(quantity: &Value) -> i64 {
         other => panic!("the suffix {other}"),
     };
     digits.parse::<i64>().unwrap() * factor
+}
+
+const HARMLESS: &str = "containerLogMaxFiles: 3";
+
+fn asking(resource: &str, amount: &str) -> Value {
+    json!({"name": "main", "image": "busybox:1.37", "resources": {"limits": {resource: amount}}})
+}
+
+#[test]
+fn a_static_pod_takes_the_host_port_that_it_has_waited_for() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let containers = json!([{"name": "main", "image": "busybox:1.37", "ports": [{"containerPort": 8080}]}]);
+    let spec = json!({"hostNetwork": true, "containers": containers});
+    start_in_order(&lab, &[("holder", spec.clone())]);
+    let metadata = json!({"name": "waiting", "namespace": "default"});
+    let waiting = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+    node.write("/etc/kubernetes/manifests/waiting.json", waiting.to_string());
+    eventually("the kubelet to read it", || {
+        lab.kubectl(format!("get --raw /api/v1/nodes/{node}/proxy/pods")).contains("waiting")
+    });
+
+    forecast_comes_true(&lab, HARMLESS, &["holder NodePorts"]);
+}
+
+#[test]
+fn huge_pages_and_an_extended_resource_count_as_they_are_now() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let offer = |count: &str| {
+        let status = json!({"status": {"capacity": {"example.com/licence": count}}});
+        lab.kubectl(["patch", "node", &node.name, "--subresource=status", "--patch", &status.to_string()]);
+        eventually("the resource", || node.object()["status"]["allocatable"]["example.com/licence"] == count);
+    };
+    offer("2");
+    node.restart(); // so that the kubelet has seen it
+    let memory = node.object()["status"]["capacity"]["memory"].take();
+    let half = memory.as_str().unwrap().trim_end_matches("Ki").parse::<i64>().unwrap() / 2;
+    let licensed = json!({"containers": [asking("example.com/licence", "1")]});
+    let large = json!({"containers": [requesting("main", half * 1024)]});
+    start_in_order(&lab, &[("first", licensed.clone()), ("large", large), ("second", licensed)]);
+    offer("1");
+    // The kernel is this machine's, so the node is only told of them.
+    let pool = "/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages";
+    node.sh(&format!("echo {} >/run/pool; mount --bind /run/pool {pool}", half / 2048));
+
+    forecast_comes_true(&lab, HARMLESS, &["large OutOfmemory", "second OutOfexample.com/licence"]);
+}
+
+#[test]
+fn a_pod_whose_finished_init_container_held_a_device_needs_its_plugin() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let folder = format!("{}/var/lib/kubelet/device-plugins", node.root());
+    let mut plugin = Command::new("/usr/bin/python3");
+    plugin
+        .arg(project("tests/cluster/rollout/device_plugin.py"))
+        .arg(folder)
+        .env_clear()
+        .stdin(Stdio::piped());
+    let plugin = Running::start(plugin);
+    eventually("the devices", || node.object()["status"]["allocatable"]["example.com/widget"] == "2");
+    node.restart(); // so that the kubelet has seen them
+    eventually("the devices", || node.object()["status"]["allocatable"]["example.com/widget"] == "2");
+    let mut init = asking("example.com/widget", "1");
+    (init["name"], init["command"]) = (json!("init"), json!(["true"]));
+    let running = json!({"containers": [asking("example.com/widget", "1")]});
+    start_in_order(&lab, &[("running", running), ("prepared", json!({"initContainers": [init]}))]);
+
+    // With a plugin at work it is a race, which one that registers at once wins.
+    let plan = apply(&lab, HARMLESS, "--dry-run");
+    assert!(
+        plan.code == 0 && plan.stdout.contains("/prepared survives") && !plan.stdout.contains("/running"),
+        "{plan}"
+    );
+
+    drop(plugin);
+    eventually("the devices to go", || node.object()["status"]["allocatable"]["example.com/widget"] == "0");
+    forecast_comes_true(&lab, HARMLESS, &["prepared UnexpectedAdmissionError"]);
+}
+
+#[test]
+fn memory_in_use_must_fit_the_new_limit_though_no_threshold_guards_it() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let hog = ["sh", "-c", "dd if=/dev/zero bs=200M count=1 | sleep 1d"];
+    lab.pod_with("hog", node, |spec| spec["containers"][0]["command"] = json!(hog));
+    let memory = node.object()["status"]["capacity"]["memory"].take();
+    let reserved = memory.as_str().unwrap().trim_end_matches("Ki").parse::<i64>().unwrap() - 150 * 1024;
+    let fields = format!("kubeReserved: {{memory: {reserved}Ki}}\nevictionHard: {{nodefs.available: 1%}}");
+    eventually("the stats to show it, and the gate to trip", || {
+        apply(&lab, &fields, "--dry-run -o json").json()["nodes"][0]["gates"] == json!(["pressure"])
+    });
 }

@@ -9,8 +9,9 @@ fn a_drain_may_outlast_the_debug_pod() {
     let lab = Lab::with_nodes(1);
     let node = &lab.nodes[0];
     let pod = lab.add_pod(node, "web");
-    lab.door.intercept(|request| match request.path.ends_with("/eviction") {
-        true => Answer::Instead(Response::status(429, "the budget forbids it")),
+    let refusal = json!({"message": "no", "details": {"causes": [{"reason": "DisruptionBudget"}]}});
+    lab.door.intercept(move |request| match request.path.ends_with("/eviction") {
+        true => Answer::Instead(Response::text(429, &refusal.to_string())),
         false => Answer::Pass,
     });
     let mut running = lab.start_apply(node, "maxPods: 50", "--drain");

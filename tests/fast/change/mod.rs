@@ -3,6 +3,7 @@
 mod access;
 mod draining;
 mod faults;
+mod new_pod;
 mod own_drop_in;
 mod prompt;
 mod records;

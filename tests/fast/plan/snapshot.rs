@@ -13,6 +13,7 @@ fn fleet(adjust: impl FnOnce(&mut [Value])) -> Sandbox {
     let mut nodes = ["db-1", "web-1", "web-2", "web-3", "web-4", "web-5"].map(|name| {
         let mut node = snapshot["nodes"][1].clone();
         node["info"]["name"] = json!(name);
+        node["workloads"]["waitingStaticPods"] = json!({"seen": []});
         node["info"]["labels"] = json!({"class": name.split('-').next()});
         node
     });

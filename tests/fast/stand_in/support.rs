@@ -71,7 +71,7 @@ impl Lab {
         let pod = json!({
             "metadata": {"ownerReferences": [{"kind": "ReplicaSet", "controller": true}]},
             "spec": {"nodeName": node.name, "containers": [{"name": "main"}]},
-            "status": {"phase": "Running"},
+            "status": {"phase": "Running", "containerStatuses": [{"name": "main"}]},
         });
         self.objects.put(&url, &pod);
         url

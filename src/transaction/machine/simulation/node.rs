@@ -35,6 +35,7 @@ pub enum Behaviour {
     /// Runs and renews its Lease, but writes no status.
     Mute,
     RejectsPod,
+    StartsNoPod,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,15 +50,16 @@ pub enum Safeguard {
     GuardIsRestarted,
     RestoreIsRetried,
     EditIsTried,
-    /// The next four are taken out by deceiving the machine.
+    /// The next five are taken out by deceiving the machine.
     HeartbeatTime,
     Soak,
     ActiveValues,
     ReadBack,
+    NewPod,
 }
 
 impl Safeguard {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::SingleVerdict,
         Self::ForeignEditCheck,
         Self::CopyCheck,
@@ -72,6 +74,7 @@ impl Safeguard {
         Self::Soak,
         Self::ActiveValues,
         Self::ReadBack,
+        Self::NewPod,
     ];
 }
 

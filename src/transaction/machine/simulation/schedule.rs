@@ -10,7 +10,7 @@ use crate::record::node::{Condition, NodeInfo};
 use crate::record::reading::Reading;
 use crate::record::workload::Warning;
 use crate::transaction::machine::{
-    Active, Conclusion, LeaseSign, PodSign, Round, Silence, Step, Transaction,
+    Active, Conclusion, FailedStart, LeaseSign, OwnPodSign, PodSign, Round, Silence, Step, Transaction,
 };
 
 const TICK: u64 = 250;
@@ -29,6 +29,8 @@ struct Plugin {
     /// What the cluster said, while the exec is still to come.
     read: Option<Round>,
     verify_ends: Option<u64>,
+    /// When its Pod was made, and when a successor last failed to start.
+    pod: (u64, Option<u64>),
 }
 
 struct Schedule {
@@ -91,8 +93,9 @@ impl Schedule {
             Behaviour::NotReady,
             Behaviour::Mute,
             Behaviour::RejectsPod,
+            Behaviour::StartsNoPod,
         ];
-        node.on_new = faulty.get(rng.usize(..12)).copied().unwrap_or(Behaviour::Healthy);
+        node.on_new = faulty.get(rng.usize(..14)).copied().unwrap_or(Behaviour::Healthy);
         node.on_old = faulty[..5].get(rng.usize(..50)).copied().unwrap_or(Behaviour::Healthy);
         node.on_foreign = if rng.bool() { faulty[0] } else { node.on_old };
         node.without = without;
@@ -112,7 +115,21 @@ impl Schedule {
 
     fn start_plugin(&mut self, machine: Transaction, request: Request) {
         let now = self.node.now;
-        self.plugins.push(Plugin { machine, born: now, request, due: now, read: None, verify_ends: None });
+        let pod = (if self.starts_pods() { now } else { 0 }, None);
+        self.plugins.push(Plugin {
+            machine,
+            born: now,
+            request,
+            due: now,
+            read: None,
+            verify_ends: None,
+            pod,
+        });
+    }
+
+    fn starts_pods(&self) -> bool {
+        !self.node.has(Safeguard::NewPod)
+            || self.node.kubelet.is_none_or(|it| it.behaviour != Behaviour::StartsNoPod)
     }
 
     fn start_heir(&mut self, has_verify_command: bool) {
@@ -224,7 +241,15 @@ impl Schedule {
             .verify_passes
             .filter(|_| plugin.verify_ends.is_some_and(|ends| ends <= now))
             .map(|passes| if passes { CheckName::Custom.passed("0") } else { CheckName::Custom.failed("1") });
-        match plugin.machine.step(&round) {
+        let age = |made: u64| Duration::from_millis(now - made);
+        let failed = |made| FailedStart { age: age(made), cause: String::new(), is_the_nodes_doing: true };
+        round.own_pod =
+            OwnPodSign { age: age(plugin.pod.0), is_reported: true, failed_start: plugin.pod.1.map(failed) };
+        let step = plugin.machine.step(&round);
+        if plugin.machine.wants_new_pod() {
+            plugin.pod = if self.starts_pods() { (now, None) } else { (plugin.pod.0, Some(now)) };
+        }
+        match step {
             Step::Ask { request, after } => {
                 (plugin.request, plugin.due) = (request, now + u64::try_from(after.as_millis()).unwrap());
             }
@@ -321,6 +346,8 @@ impl Schedule {
             pods: if_up(api_up, || {
                 vec![if node.pod_rejected { rejection() } else { PodSign::Fine(String::new()) }]
             }),
+            unready: if_up(api_up, Vec::new),
+            own_pod: OwnPodSign::default(),
             host: Err(Silence::Other(String::new())),
             custom: None,
         }

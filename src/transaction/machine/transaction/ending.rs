@@ -7,7 +7,7 @@ use crate::transaction::machine::{Loss, Step};
 
 impl Transaction {
     pub(super) fn why_restored(&self) -> String {
-        conclusion::why_restored(&self.progress, self.trial.checks())
+        conclusion::why_restored(&self.progress, self.trial.checks(), self.last_loss.as_ref())
     }
 
     pub(super) fn settle_on_candidate(&self) -> Next {
@@ -48,13 +48,17 @@ impl Transaction {
         }
         let blamed = match self.progress.verdict {
             Some(Verdict::Restore(reason)) => {
-                exited || matches!(reason, RestoreReason::Exited | RestoreReason::CheckFailed)
+                exited
+                    || tried.is(CheckName::NewPod, CheckResult::Failed)
+                    || matches!(reason, RestoreReason::Exited | RestoreReason::CheckFailed)
             }
             Some(_) if self.back.is_some() => true,
             _ => outcome == Outcome::Failed,
         };
         let blamed = blamed && self.kind == Kind::Apply;
         let mut notes = self.workloads.notes();
+        let waived = &self.back.as_ref().unwrap_or(&self.trial).waived;
+        notes.extend(waived.iter().map(|detail| format!("readiness was not waited for: {detail}")));
         if self.progress.edit_kept && self.progress.put_back {
             let kept = self.terms.kept_edit();
             notes.push(format!("somebody edited the file during the trial, and the kubelet exited with that too; their file is kept as {kept}"));
@@ -73,6 +77,6 @@ impl Transaction {
 
 /// `failed` needs a bad state that was seen. A file that somebody else wrote leaves us not knowing.
 pub(super) fn bad_outcome(checks: &Checks) -> Outcome {
-    let foreign = checks.with(CheckResult::Failed).any(|check| check.name == CheckName::File);
+    let foreign = checks.is(CheckName::File, CheckResult::Failed);
     if checks.any_failed() && !foreign { Outcome::Failed } else { Outcome::Unknown }
 }

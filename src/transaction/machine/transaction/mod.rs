@@ -65,6 +65,8 @@ pub struct Transaction {
     progress: Progress,
     workloads: Workloads,
     channel: LossWatch,
+    /// Why the trial last went unseen.
+    last_loss: Option<Loss>,
     activity: Activity,
 }
 
@@ -118,6 +120,7 @@ impl Transaction {
             progress: Progress::default(),
             workloads: Workloads::new(change.tolerated.clone()),
             channel: LossWatch::default(),
+            last_loss: None,
             activity: Activity::Starting,
         }
     }
@@ -126,7 +129,13 @@ impl Transaction {
         &self.activity
     }
 
+    /// Whether the driver should start a Pod, and go on through that.
+    pub fn wants_new_pod(&self) -> bool {
+        self.back.as_ref().unwrap_or(&self.trial).wants_new_pod
+    }
+
     pub fn step(&mut self, round: &Round) -> Next {
+        self.trial.wants_new_pod = false;
         self.workloads.observe(round);
         let loss = self.channel.observe(round);
         let Ok(view) = &round.host else {
@@ -221,7 +230,7 @@ impl Transaction {
         // A rollback stays whatever its checks say, so its guard must not be sent away before the soak is over.
         let is_soaking = self.kind == Kind::Rollback
             && self.terms.guard_restores
-            && self.trial.checks().with(CheckResult::Unknown).any(|check| check.name == CheckName::Service);
+            && self.trial.checks().is(CheckName::Service, CheckResult::Unknown);
         if late || self.trial.has_failed_for_good() && !is_soaking {
             return self.give_up();
         }
@@ -350,7 +359,14 @@ impl Transaction {
         // A trial that we have judged keeps its checks as they were then.
         match &mut self.back {
             Some(back) => back.lose_channel(&description),
-            None if self.gave_up.is_none() => self.trial.lose_channel(&description),
+            None if self.gave_up.is_none() => {
+                self.trial.lose_channel(&description);
+                self.trial.judge_new_pod(round);
+                // After that, what we see is the guard's restore.
+                if self.channel.gone_for(round) < timings.confirm_timeout {
+                    self.last_loss = loss.clone().filter(Loss::is_telling);
+                }
+            }
             None => {}
         }
         if self.channel.gone_for(round) > patience {
@@ -369,7 +385,7 @@ impl Transaction {
     }
 
     fn judge_candidate(&mut self, round: &Round, view: &HostView) {
-        self.trial.since = self.progress.trial_since;
+        (self.trial.since, self.last_loss) = (self.progress.trial_since, None);
         self.trial.judge(round, view, &self.workloads);
         if let (VerifyCommand::Started, Some(custom)) = (self.verify_command, &round.custom) {
             self.trial.set(custom.clone());
@@ -389,6 +405,7 @@ impl Transaction {
     }
 
     fn give_up(&mut self) -> Next {
+        self.trial.wants_new_pod = false;
         if self.trial.checks().all_passed() {
             self.trial
                 .set(CheckName::Service.unknown("the checks were complete only after the trial's deadline"));
@@ -398,7 +415,7 @@ impl Transaction {
         let request = match self.kind {
             // A rollback is not undone for a check: the state that it leaves is one that somebody fled.
             _ if !self.terms.guard_restores => Request::Keep,
-            Kind::Rollback if self.progress.trial_invocation.is_some() && !self.trial_exited() => {
+            Kind::Rollback if self.progress.trial_invocation.is_some() && !self.locks_us_out() => {
                 Request::Keep
             }
             _ if failed => Request::Restore(RestoreReason::CheckFailed),
@@ -416,8 +433,11 @@ impl Transaction {
         Step::soon(request)
     }
 
-    fn trial_exited(&self) -> bool {
-        self.trial.checks().with(CheckResult::Failed).any(|check| check.name == CheckName::Service)
+    /// Whether no later command could get onto the node.
+    fn locks_us_out(&self) -> bool {
+        [CheckName::Service, CheckName::NewPod]
+            .iter()
+            .any(|&name| self.trial.checks().is(name, CheckResult::Failed))
     }
 
     fn guard_is_missing(&self) -> bool {

@@ -70,6 +70,9 @@ impl Objects {
                 Ok(store.save(target, &object))
             }
             ("DELETE", _, "") => store.remove(target, body),
+            ("POST", _, "eviction") if !target.parameters("dryRun").is_empty() => {
+                store.find(target, &Value::Null)
+            }
             ("POST", _, "eviction") => store
                 .remove(target, &body["deleteOptions"])
                 .map(|_| json!({"kind": "Status", "status": "Success", "code": 201})),

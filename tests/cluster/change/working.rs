@@ -1,0 +1,114 @@
+//! Verified means that the node works: new Pods start, Ready Pods are Ready again, and we can get back in.
+
+use serde_json::{Value, json};
+
+use super::support::{ALL_CHECKS, LONG_WAY, QUICK, SHORT_WAY, checks, says};
+use crate::harness::{Lab, Node, eventually};
+
+fn is_taken_back(lab: &Lab, fields: &str, flags: &str, cause: &str) {
+    let node = &lab.nodes[0];
+    let original = node.config();
+    let report = lab.apply_to(node, fields, flags).ended(3, "rolled_back");
+    assert_eq!(checks(&report["apply"], "failed"), ["new-pod"], "{report}");
+    says(&report["reason"], cause);
+    assert_eq!(checks(&report["rollback"], "passed"), ALL_CHECKS);
+    assert_eq!((node.config(), lab.quarantine().len()), (original, 1));
+    assert_eq!(lab.run("release --all").code, 0);
+}
+
+#[test]
+fn a_change_under_which_no_pod_starts_is_taken_back() {
+    let lab = Lab::borrow(1);
+    is_taken_back(&lab, "podPidsLimit: 1", "", "sandbox");
+    is_taken_back(&lab, "resolvConf: /etc/absent.conf", "--allow identity", "/etc/absent.conf");
+}
+
+#[test]
+fn on_a_full_node_the_new_pod_takes_the_place_of_the_first() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    lab.pod("web", node);
+    lab.apply_to(node, "maxPods: 2", "--priority-class system-node-critical").ended(0, "applied");
+    is_taken_back(&lab, "podPidsLimit: 1", "--confirm-timeout 20s", "sandbox");
+    assert_eq!(lab.get("pod web")["status"]["phase"], "Running");
+}
+
+#[test]
+fn a_rollout_never_has_both_replicas_unready() {
+    let lab = Lab::borrow(2);
+    let probe = json!({"exec": {"command": ["true"]}, "periodSeconds": 5, "successThreshold": 3, "timeoutSeconds": 20});
+    for (name, node) in ["a", "b"].into_iter().zip(&lab.nodes) {
+        lab.pod_with(name, node, |spec| spec["containers"][0]["readinessProbe"] = probe.clone());
+    }
+    let ready = || {
+        let is_ready = |pod: &&Value| pod["status"]["containerStatuses"][0]["ready"] == true;
+        lab.get("pods -l app")["items"].as_array().unwrap().iter().filter(is_ready).count()
+    };
+    eventually("both replicas", || ready() == 2);
+
+    let (run, fewest) = std::thread::scope(|scope| {
+        let apply = scope.spawn(|| {
+            lab.write("small.yaml", "maxPods: 50").run(format!("apply -f small.yaml $NODES {QUICK}"))
+        });
+        let mut fewest = 2;
+        eventually("the rollout", || {
+            fewest = fewest.min(ready());
+            apply.is_finished()
+        });
+        (apply.join().unwrap(), fewest)
+    });
+    assert_eq!((run.code, fewest), (0, 1), "{run}");
+    eventually("both replicas", || ready() == 2);
+
+    let hasty = lab.apply_to(&lab.nodes[0], "maxPods: 51", "--allow readiness").ended(0, "applied");
+    let waited = checks(&hasty["apply"], "passed").contains(&"readiness");
+    assert_ne!(waited, hasty["notes"].to_string().contains("readiness was not waited for"), "{hasty}");
+}
+
+#[test]
+fn a_rejection_is_seen_however_short_the_soak() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    lab.pod_with("stale", node, |spec| spec["nodeSelector"] = json!({"example.com/class": "worker"}));
+    // The label goes only once the last forecast has been made.
+    node.before_each_start("until [ -e /run/go ]; do sleep 0.1; done");
+    lab.write("small.yaml", "maxPods: 50");
+    let mut running = lab.spawn(format!("apply -f small.yaml {node} --yes --soak 0s -o json"));
+    running.until("the guard has the change");
+    node.label("example.com/class=other").sh("touch /run/go");
+    let report = running.wait().ended(3, "rolled_back");
+    assert_eq!(report["lostPods"], json!([format!("{}/stale (NodeAffinity)", lab.namespace)]));
+}
+
+#[test]
+fn under_disk_pressure_a_critical_pod_gets_in() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let fields = "evictionHard: {nodefs.available: 99%}";
+    lab.apply_to(node, fields, "--allow pressure").ended(0, "applied");
+    eventually("the pressure", || node.object()["spec"]["taints"].to_string().contains("disk-pressure"));
+
+    let reason = lab.apply_to(node, "maxPods: 50", "--dry-run").ended(1, "refused")["reason"].take();
+    says(&reason, "[DiskPressure]");
+    let command =
+        reason.as_str().unwrap().split_once("would preempt nothing: kubectl kubeletcfg ").unwrap().1;
+    lab.run(command).ended(0, "planned");
+
+    let run = lab.roll_back(node, "");
+    run.ended(0, "restored");
+    assert!(run.stderr.contains("going in with a critical Pod, which preempts nothing"), "{run}");
+}
+
+#[test]
+fn a_confirmed_change_that_is_recovered_by_hand_is_recorded_and_quarantined() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let original = node.read(Node::CONFIG);
+    for (way, fields) in [(SHORT_WAY, "maxPods: 51"), (LONG_WAY, "maxPods: 52")] {
+        lab.apply_to(node, fields, "").ended(0, "applied");
+        assert_eq!(node.follow(&lab.run(format!("runbook {node}")).stdout, way).code, 0);
+        lab.apply_to(node.await_kubelet(), fields, "").refused_by(&["quarantined"]);
+        assert_eq!(lab.report("status $NODES -o json")["nodes"][0]["lastChange"]["outcome"], "rolled_back");
+        assert_eq!(node.config(), original);
+    }
+}

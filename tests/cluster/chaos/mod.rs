@@ -1,0 +1,146 @@
+//! Random changes under random faults. A seed decides a series of rounds on one fresh node.
+//!
+//! `CHAOS_SEEDS=0..30 CHAOS_ROUNDS=10 cargo test --test cluster chaos -- --nocapture`
+
+mod oracle;
+
+use std::sync::Mutex;
+use std::thread::sleep;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use crate::harness::{Lab, Node, Run};
+use oracle::Claims;
+
+const NODES_AT_ONCE: usize = 8;
+const QUICK: &str = "--soak 3s -o json";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Change {
+    Good,
+    Fatal,
+    /// The kubelet exits after it has renewed its Lease and opened its port.
+    LateFatal,
+    FatalForNewPods,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fault {
+    None,
+    KillPlugin,
+    KillGuard,
+    CutApi,
+    FreezeApi,
+    Edit,
+    Rival,
+    PowerCut,
+    FillDisk,
+    FillInodes,
+}
+
+#[test]
+fn no_report_is_untrue_and_no_node_is_stranded() {
+    let setting = |name: &str, default: &str| std::env::var(name).unwrap_or_else(|_| default.to_owned());
+    let (seeds, rounds) = (setting("CHAOS_SEEDS", "0..1"), setting("CHAOS_ROUNDS", "3").parse().unwrap());
+    let (first, end) = seeds.split_once("..").unwrap();
+    let seeds = Mutex::new(first.parse::<u64>().unwrap()..end.parse().unwrap());
+    std::thread::scope(|scope| {
+        for _ in 0..NODES_AT_ONCE {
+            scope.spawn(|| {
+                std::iter::from_fn(|| seeds.lock().unwrap().next()).for_each(|seed| series(seed, rounds))
+            });
+        }
+    });
+}
+
+fn series(seed: u64, rounds: u32) {
+    let (lab, mut rng) = (Lab::borrow(1), Rng::with_seed(seed));
+    let node = lab.nodes[0].before_each_start(&format!(
+        r#"cd /var/lib/kubelet; rm -f cpu_manager_state
+        ! grep -q 'MaxFiles: 2...$' {0} || echo '{{"policyName":"static"}}' >cpu_manager_state
+        ! grep -q 'MaxFiles: 1...$' {0}"#,
+        Node::CONFIG
+    ));
+    // Our state gets a disk of its own to fill, or one that outlasts a power cut. A full root disk would cost the images.
+    let rare = if seed % 2 == 1 {
+        node.sh(
+            "mkdir /var/lib/kubeletcfg; mount -t tmpfs -o size=2m,nr_inodes=300 small /var/lib/kubeletcfg",
+        );
+        [Fault::FillDisk, Fault::FillInodes]
+    } else {
+        [Fault::PowerCut; 2]
+    };
+    use Fault::{CutApi, Edit, FreezeApi, KillGuard, KillPlugin, Rival};
+    let faults =
+        [[Fault::None, KillPlugin, KillGuard, CutApi, FreezeApi, Edit, Rival].as_slice(), &rare].concat();
+    let changes = [Change::Good, Change::Good, Change::Fatal, Change::LateFatal, Change::FatalForNewPods];
+    for number in 0..rounds {
+        let (change, fault) = (rng.choice(changes).unwrap(), *rng.choice(&faults).unwrap());
+        let title = format!("seed {seed} round {number}: {change:?} with {fault:?}");
+        println!("{title}: {}", round(&lab, (change, fault), number, &mut rng, &title));
+    }
+}
+
+/// Gives the outcomes that were reported.
+fn round(lab: &Lab, (change, fault): (Change, Fault), number: u32, rng: &mut Rng, title: &str) -> String {
+    let node = &lab.nodes[0];
+    let (field, value) = match change {
+        Change::Good => ("containerLogMaxFiles", 100 + number),
+        Change::Fatal => ("containerLogMaxFiles", 1000 + number),
+        Change::LateFatal => ("containerLogMaxFiles", 2000 + number),
+        Change::FatalForNewPods => ("podPidsLimit", 1),
+    };
+    let (file, before) = (node.config(), node.configz()[field].take());
+    lab.write("reference.yaml", format!("{field}: {value}"));
+    let apply = format!("apply -f reference.yaml {node} --yes {QUICK} --confirm-timeout 15s");
+    let resume = format!("resume {node} {QUICK}");
+
+    let mut running = lab.spawn(apply.clone());
+    running.until("staged revision");
+    // These two waits are the schedule itself.
+    sleep(Duration::from_millis(rng.u64(..4000)));
+    let outage = Duration::from_secs(rng.u64(1..20));
+    let mut runs = Vec::new();
+    let fill = |how: &str| {
+        node.exec(&["sh", "-c", &format!("cd /var/lib/kubeletcfg && {how}")], b"");
+        sleep(outage);
+        node.sh("rm -f /var/lib/kubeletcfg/filler*");
+    };
+    match fault {
+        Fault::None => {}
+        Fault::KillPlugin => drop(running.signal("KILL")),
+        Fault::KillGuard => {
+            drop(node.exec(&["systemctl", "kill", "--signal=KILL", "kubeletcfg-guard-*"], b""))
+        }
+        Fault::CutApi | Fault::FreezeApi => {
+            if fault == Fault::CutApi {
+                lab.door.cut()
+            } else {
+                lab.door.freeze()
+            }
+            sleep(outage);
+            lab.door.restore();
+        }
+        Fault::Edit => drop(node.sh(&format!("echo '# by hand' >>{}", Node::CONFIG))),
+        Fault::Rival => runs.push(lab.run(if rng.bool() { apply } else { resume.clone() })),
+        Fault::PowerCut => drop(node.power_cycle()),
+        Fault::FillDisk => fill("head -c 3M /dev/zero >filler"),
+        Fault::FillInodes => fill("touch $(seq -f filler-%g 300)"),
+    }
+    runs.push(running.wait());
+
+    // An edit with which a kubelet lasts is its author's to take back, once we have said that the node is in doubt.
+    let stays = || node.config().contains(&format!("{field}: {value}\n"));
+    let is_mended = fault == Fault::Edit && change == Change::FatalForNewPods && runs[0].code >= 4 && stays();
+    if is_mended {
+        node.write(Node::CONFIG, &file).restart();
+    }
+    runs.push(lab.run(resume));
+    let claims = Claims { field, before, value, is_harmful: change != Change::Good, runs: &runs };
+    let story = runs.iter().map(Run::to_string).collect::<Vec<_>>().join("\n");
+    oracle::judge(lab, &claims).unwrap_or_else(|untruth| panic!("{title}: {untruth}\n{story}"));
+    lab.run("release --all");
+    lab.kubectl("delete leases --all");
+    claims.outcomes().join(", ") + if is_mended { " (mended by hand)" } else { "" }
+}
