@@ -52,14 +52,14 @@ impl ExecError {
 
     /// For a new Pod: whether the node took it up, and could not make it work.
     pub fn is_the_nodes_doing(&self) -> bool {
-        matches!(self, Self::NotStarted(_) | Self::Runtime(_))
+        matches!(self, Self::NotStarted(_) | Self::Runtime(_)) && !self.is_lateness()
     }
 
     /// Whether all that was seen is that an answer took too long.
     pub fn is_lateness(&self) -> bool {
         let says_so = |message: &str| message.contains("timeout") || message.contains("deadline exceeded");
         matches!(self, Self::TimedOut(_))
-            || matches!(self, Self::KubeletUnreachable(message) | Self::Runtime(message) if says_so(message))
+            || matches!(self, Self::KubeletUnreachable(message) | Self::Runtime(message) | Self::NotStarted(message) if says_so(message))
     }
 
     pub fn kubelet_is_silent(&self) -> bool {
@@ -129,6 +129,14 @@ impl From<ApiError> for ExecError {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_new_pod_that_was_only_late_is_not_held_against_the_values() {
+        let blames = |message: &str| ExecError::NotStarted(message.into()).is_the_nodes_doing();
+        assert!(blames("Failed to create pod sandbox: open /etc/absent.conf: no such file or directory"));
+        assert!(!blames("Failed to create pod sandbox: context deadline exceeded"));
+        assert!(!ExecError::ImagePull("not found".into()).is_the_nodes_doing());
+    }
 
     #[test]
     fn a_dead_kubelet_and_a_dead_runtime_are_told_apart() {

@@ -69,35 +69,6 @@ fn a_record_that_cannot_be_written_leaves_the_outcome_standing() {
 }
 
 #[test]
-fn resume_clears_a_record_of_which_the_node_knows_nothing() {
-    let lab = Lab::borrow(1);
-    let node = &lab.nodes[0];
-    lab.apply_to(node, "maxPods: 46", "").ended(0, "applied");
-    let status = || lab.report("status $NODES -o json")["nodes"][0].take();
-    let mut unanswered = status()["lastChange"].take();
-    (unanswered["terms"]["operation"], unanswered["revision"]) = (json!("never-staged"), json!(3));
-    (unanswered["outcome"], unanswered["closed"]) = (json!(null), json!(false));
-    lab.kubectl([
-        "annotate",
-        "--overwrite",
-        "node",
-        &node.name,
-        &format!("kubeletcfg.io/last-change={unanswered}"),
-    ]);
-    assert_eq!(status()["unfinished"], true);
-    says(&lab.resume(node).ended(0, "unchanged")["notes"], "never-staged");
-    assert_eq!(status()["unfinished"], false);
-}
-
-#[test]
-fn a_newer_journal_is_refused_and_not_rewritten() {
-    let lab = Lab::borrow(1);
-    let node = lab.nodes[0].write("/var/lib/kubeletcfg/format", "2\n");
-    says(&lab.apply_to(node, "maxPods: 44", "").ended(1, "refused")["reason"], "format 2");
-    assert_eq!(node.sh("cd /var/lib/kubeletcfg; ls; cat format"), "format\n2\n");
-}
-
-#[test]
 fn missing_access_is_named_before_anything_changes() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];

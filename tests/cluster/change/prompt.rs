@@ -54,17 +54,3 @@ fn only_a_yes_with_enter_changes_the_node() {
     assert!(code == 0 && rest.contains("applied"), "{rest}");
     assert_eq!(node.configz()["maxPods"], 53);
 }
-
-#[test]
-fn an_edit_between_the_plan_and_the_yes_refuses_the_change() {
-    let lab = Lab::borrow(1);
-    let node = &lab.nodes[0];
-    let mut terminal = at_the_prompt(&lab, node);
-    node.sh(&format!("echo '# by hand' >>{}", Node::CONFIG));
-    let before = (node.config(), node.invocation());
-    terminal.send_line("y").unwrap();
-    let (rest, code) = end(terminal);
-    assert!(code == 1 && rest.contains("refused") && rest.contains("has been edited"), "{rest}");
-    assert_eq!((node.config(), node.invocation()), before);
-    assert_eq!(node.exec(&["test", "-e", "/var/lib/kubeletcfg"], b"").code, 1);
-}

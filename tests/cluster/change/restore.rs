@@ -69,27 +69,6 @@ fn a_restore_that_does_not_help_is_never_rolled_back() {
 }
 
 #[test]
-fn a_check_that_hangs_is_unknown_and_ends_in_a_restore() {
-    let lab = Lab::borrow(1);
-    let node = &lab.nodes[0];
-    let report = lab.open_trial(node, "maxPods: 54", "--start-timeout 25s").wait().ended(3, "rolled_back");
-    assert_eq!(checks(&report["apply"], "unknown"), ["custom"]);
-    assert_eq!(checks(&report["rollback"], "passed"), ALL_CHECKS);
-    assert_eq!((&node.configz()["maxPods"], lab.quarantine()), (&json!(110), vec![]));
-}
-
-#[test]
-fn the_verify_command_knows_its_node_and_can_fail_a_trial() {
-    let lab = Lab::borrow(1);
-    let node = &lab.nodes[0];
-    lab.write("check", "echo \"no traffic on $KUBELETCFG_NODE\"; exit 7");
-    let report = lab.apply_to(node, "maxPods: 55", "--verify-command=sh<check").ended(3, "rolled_back");
-    says(&report["reason"], &format!("no traffic on {node}"));
-    assert_eq!(checks(&report["apply"], "failed"), ["custom"]);
-    assert_eq!(lab.quarantine()[0]["value"], 55);
-}
-
-#[test]
 fn no_restore_starts_from_a_damaged_copy() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];

@@ -34,7 +34,7 @@ fn each_command_runs_under_exactly_its_role() {
     succeeds(&format!("show {node} --active-only"), &viewer);
     succeeds("snapshot $NODES --active-only --no-workloads", &viewer);
     succeeds("status $NODES", &viewer);
-    assert_unknown(&diff(&lab, &viewer, 2)[0], "you may not create pods");
+    assert_unknown(&diff(&lab, &viewer, 2)[0], "you may not create, get, delete pods");
 
     let reader = user_with(&lab, &ROLES[..2]);
     succeeds("diff -f r.yaml $NODES", &reader);
@@ -75,7 +75,7 @@ fn missing_access_is_named_by_verb_and_resource() {
         lab.restricted_user("watcher", rule(&["nodes", "nodes/proxy"], &["get", "list"]), json!([]));
     assert_unknown(
         &diff(&lab, &watcher, 2)[0],
-        "you may not create pods, get pods, delete pods, get pods/exec",
+        &format!("you may not create, get, delete pods in namespace {}; get pods/exec", lab.namespace),
     );
     diff(&lab, &format!("{watcher} --active-only"), 0);
 

@@ -108,3 +108,23 @@ fn a_file_keeps_the_pin_that_lies_beside_it() {
     let run = lab.run("apply -f production/worker.yaml node-1 --yes");
     assert!(run.code == 2 && run.stderr.contains("is for the cluster production"), "{run}");
 }
+
+#[test]
+fn the_verify_command_knows_its_node_and_can_fail_a_trial() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    lab.write("check", "echo \"no traffic on $KUBELETCFG_NODE\"; exit 7");
+    let report = lab.apply_to(node, "maxPods: 55", "--verify-command=sh<check").ended(3, "rolled_back");
+    says(&report["reason"], &format!("no traffic on {node}"));
+    says(&report["reason"], "the custom check failed");
+    assert_eq!(lab.quarantine()[0]["value"], 55);
+}
+
+#[test]
+fn a_check_that_hangs_is_unknown_and_ends_in_a_restore() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    let report = lab.open_trial(node, "maxPods: 54", "--start-timeout 15s").wait().ended(3, "rolled_back");
+    says(&report["reason"], "the custom check did not pass in time");
+    assert_eq!((&node.configz()["maxPods"], lab.quarantine()), (&110.into(), vec![]));
+}

@@ -3,10 +3,13 @@
 mod access;
 mod draining;
 mod faults;
+mod gates;
 mod new_pod;
 mod own_drop_in;
 mod prompt;
 mod records;
+mod rivals;
+mod signals;
 mod startup;
 mod stopping;
 mod transcripts;

@@ -76,6 +76,7 @@ fn a_node_made_anew_is_checked_again_and_revives_no_quarantine() {
     assert_eq!(lab.quarantine(), [json!(null); 0]);
 
     make_anew("False");
+    lab.write("kubeletcfg.yaml", "apiVersion: kubeletcfg/v1\nstartTimeout: 3s\n");
     let run = lab.run(format!("resume {node} --soak 0s -o json"));
     assert!(matches!(run.code, 4 | 5) && !run.stdout.contains("Verified"), "{run}");
 }
@@ -114,4 +115,28 @@ fn nothing_to_apply_is_no_success_where_the_kubelet_would_exit() {
     let lab = Lab::with_nodes(1);
     let node = lab.nodes[0].set("imageGCLowThresholdPercent: 99");
     lab.apply_to(node, "maxPods: 110", "").refused_by(&["invalid"]);
+}
+
+#[test]
+fn resume_clears_a_record_of_which_the_node_knows_nothing() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    lab.apply_to(node, "maxPods: 46", "").ended(0, "applied");
+    let status = || lab.report("status $NODES -o json")["nodes"][0].take();
+    let mut unanswered = status()["lastChange"].take();
+    (unanswered["terms"]["operation"], unanswered["revision"]) = (json!("never-staged"), json!(3));
+    (unanswered["outcome"], unanswered["closed"]) = (json!(null), json!(false));
+    let annotations = json!({"kubeletcfg.io/last-change": unanswered.to_string()});
+    assert!(lab.objects.patch(&node.url(), &json!({"metadata": {"annotations": annotations}})));
+    assert_eq!(status()["unfinished"], true);
+    says(&lab.resume(node).ended(0, "unchanged")["notes"], "never-staged");
+    assert_eq!(status()["unfinished"], false);
+}
+
+#[test]
+fn a_newer_journal_is_refused_and_not_rewritten() {
+    let lab = Lab::with_nodes(1);
+    let node = lab.nodes[0].write("/var/lib/kubeletcfg/format", "2\n");
+    says(&lab.apply_to(node, "maxPods: 44", "").ended(1, "refused")["reason"], "format 2");
+    assert_eq!(node.sh("cd /var/lib/kubeletcfg; ls; cat format"), "format\n2\n");
 }

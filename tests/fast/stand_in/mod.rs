@@ -32,7 +32,7 @@ pub use latch::Latch;
 use listener::Listener;
 pub use node::Node;
 pub use process::{Running, Words};
-pub use support::{MARKER, says};
+pub use support::{MARKER, QUICK, says};
 pub use transcript::Transcript;
 
 /// Every node starts with the value `worker`.

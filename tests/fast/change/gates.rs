@@ -2,26 +2,24 @@
 
 use serde_json::json;
 
-use super::support::{MARKER, says};
-use crate::harness::{CLASS_LABEL, Lab};
+use crate::stand_in::{CLASS_LABEL, Lab, MARKER, Node, says};
 
 #[test]
 fn failed_values_are_refused_to_the_class_however_they_are_spelled() {
-    let lab = Lab::borrow(2);
+    let lab = Lab::with_nodes(2);
     let (first, second) = (lab.nodes[0].refuse_marker(), &lab.nodes[1]);
-    let (class, by_class) = (&lab.namespace, &format!("--class-label {CLASS_LABEL}"));
-    lab.kubectl(format!("label --overwrite nodes $NODES {CLASS_LABEL}={class}"));
+    let (class, by_class) = ("worker", &format!("--class-label {CLASS_LABEL}"));
     let failed =
         lab.apply_to(first, &format!("{MARKER}\nsyncFrequency: 90s"), by_class).ended(3, "rolled_back");
-    assert_eq!(failed["quarantined"][0]["scope"]["class"]["name"], *class);
+    assert_eq!(failed["quarantined"][0]["scope"]["class"]["name"], class);
 
-    let untouched = (second.config(), second.invocation());
+    let untouched = (second.config(), second.starts());
     for respelled in ["maxPods: 0x42\npodPidsLimit: 999", r#"{"syncFrequency": "1m30s"}"#] {
         // Without the class label too: the quarantine remembers it.
         let refusal = lab.apply_to(second, respelled, "").refused_by(&["quarantined"]);
         says(&refusal["reason"], &format!("quarantined for class {class}"));
     }
-    assert_eq!((second.config(), second.invocation()), untouched);
+    assert_eq!((second.config(), second.starts()), untouched);
     lab.apply_to(second, "maxPods: 67", "--dry-run").ended(0, "planned");
 
     assert!(lab.run("release").stdout.contains("maxPods: 66 released"));
@@ -34,7 +32,7 @@ fn failed_values_are_refused_to_the_class_however_they_are_spelled() {
 
 #[test]
 fn an_unresolved_trial_keeps_its_values_from_other_nodes() {
-    let lab = Lab::borrow(2);
+    let lab = Lab::with_nodes(2);
     let (first, second) = (&lab.nodes[0], &lab.nodes[1]);
     lab.open_trial(first, "maxPods: 91", "").signal("KILL").wait();
     let refusal = lab.apply_to(second, "maxPods: 91", "--dry-run").refused_by(&["quarantined"]);
@@ -49,13 +47,13 @@ fn an_unresolved_trial_keeps_its_values_from_other_nodes() {
 
 #[test]
 fn a_pending_edit_is_no_restore_point() {
-    let lab = Lab::borrow(1);
+    let lab = Lab::with_nodes(1);
     let node = lab.nodes[0].refuse_marker();
     let original = node.config();
     node.set("podPidsLimit: 777");
     lab.apply_to(node, "maxPods: 92", "").refused_by(&["pending-change", "unverified-restore-point"]);
 
-    node.write(crate::harness::Node::CONFIG, original);
+    node.write(Node::CONFIG, original);
     lab.apply_to(node, "maxPods: 92", "").ended(0, "applied");
     let good = node.config();
     node.set("podPidsLimit: 777");
@@ -76,7 +74,7 @@ fn a_pending_edit_is_no_restore_point() {
 
 #[test]
 fn a_rollback_spares_an_edit_made_since() {
-    let lab = Lab::borrow(1);
+    let lab = Lab::with_nodes(1);
     let node = &lab.nodes[0];
     lab.apply_to(node, "maxPods: 94", "").ended(0, "applied");
     node.set("maxPods: 95").restart();
@@ -86,17 +84,17 @@ fn a_rollback_spares_an_edit_made_since() {
     lab.roll_back(node, "--to-revision 1").refused_by(&["foreign-change"]);
     let edited = node.config();
     lab.roll_back(node, "").ended(0, "restored");
-    assert_eq!(node.config(), edited.replace("maxPods: 94\n", ""));
+    assert_eq!(node.config(), edited.replace("maxPods: 94", "maxPods: 110"));
     assert_eq!(lab.report(format!("history {node} --revision 3 -o json"))["content"], edited);
     lab.apply_to(node, "maxPods: 94", "").refused_by(&["quarantined"]);
 }
 
 #[test]
 fn a_rollback_is_forecast_too() {
-    let lab = Lab::borrow(1);
+    let lab = Lab::with_nodes(1);
     let node = lab.nodes[0].set("maxPods: 3").restart();
     lab.apply_to(node, "maxPods: 96", "").ended(0, "applied");
-    ["a", "b", "c", "d"].into_iter().for_each(|name| lab.pod(name, node));
+    ["a", "b", "c", "d"].into_iter().for_each(|name| drop(lab.add_pod(node, name)));
     says(&lab.roll_back(node, "").refused_by(&["pod-loss"])["plan"]["forecast"], "OutOfpods");
     assert_eq!(node.configz()["maxPods"], 96);
 }
