@@ -120,7 +120,10 @@ impl From<ApiError> for ExecError {
                 Self::ApiUnreachable(error.message)
             }
             Failure::Unauthorized | Failure::Forbidden => Self::Refused(error.message),
-            Failure::NotFound => Self::PodGone(error.message),
+            // Over protocol v4, a kubelet that has yet to hear of a new Pod answers 404 too.
+            Failure::NotFound if !NOT_RUNNING.iter().any(|phrase| error.message.contains(phrase)) => {
+                Self::PodGone(error.message)
+            }
             _ => Self::of_message(&error.message),
         }
     }
@@ -136,6 +139,13 @@ mod tests {
         assert!(blames("Failed to create pod sandbox: open /etc/absent.conf: no such file or directory"));
         assert!(!blames("Failed to create pod sandbox: context deadline exceeded"));
         assert!(!ExecError::ImagePull("not found".into()).is_the_nodes_doing());
+    }
+
+    #[test]
+    fn a_pod_that_the_kubelet_does_not_know_yet_is_not_gone() {
+        let not_found = |message: &str| ExecError::from(ApiError::new(Failure::NotFound, message));
+        assert!(matches!(not_found("pod does not exist"), ExecError::NoContainer(_)));
+        assert!(matches!(not_found(r#"pods "a" not found"#), ExecError::PodGone(_)));
     }
 
     #[test]

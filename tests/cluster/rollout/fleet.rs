@@ -1,9 +1,9 @@
-//! Canaries, waves and questions.
+//! Canaries and waves.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{FATAL, apply, fingerprint, has_lease, outcomes, refuse_fatal_value};
+use super::{apply, outcomes};
 use crate::harness::{Lab, Node, eventually};
 
 const SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
@@ -20,22 +20,6 @@ fn trial(node: &Node) -> (Timestamp, Timestamp) {
 
 fn max_pods(lab: &Lab) -> Vec<Value> {
     lab.nodes.iter().map(|node| node.configz()["maxPods"].clone()).collect()
-}
-
-#[test]
-fn a_fatal_reference_touches_one_node_of_six_and_that_one_recovers() {
-    let lab = Lab::borrow(6);
-    lab.nodes.iter().for_each(refuse_fatal_value);
-    let before: Vec<_> = lab.nodes.iter().map(fingerprint).collect();
-
-    let run = apply(&lab, FATAL, "--max-unavailable 100% -o json");
-
-    assert_eq!(run.code, 3, "{run}");
-    assert_eq!(outcomes(&run)[0], "rolled_back");
-    assert_eq!(outcomes(&run)[1..], ["not_started"; 5]);
-    let after: Vec<_> = lab.nodes.iter().map(fingerprint).collect();
-    assert_eq!((&after[0].0, &after[1..]), (&before[0].0, &before[1..]));
-    assert!(lab.nodes[0].answers() && !has_lease(&lab));
 }
 
 #[test]
@@ -100,33 +84,4 @@ fn a_rollout_passes_an_unhealthy_node_goes_on_from_its_canary_and_is_taken_back_
     assert_eq!((back.code, back.json()["waves"].as_array().unwrap().len()), (0, 1), "{back}");
     assert_eq!(max_pods(&lab), [110, 50, 110, 110]);
     lab.delete_our_pods();
-}
-
-#[test]
-fn a_fleet_is_asked_for_once_and_again_after_the_canary_and_a_question_holds_nothing() {
-    let lab = Lab::borrow(3);
-    lab.write("reference.yaml", "maxPods: 50");
-    let holds_nothing = || !has_lease(&lab) && lab.nodes.iter().all(|node| lab.our_pods(node).is_empty());
-    let mut terminal = lab.terminal("apply -f reference.yaml $NODES --soak 1s");
-
-    let plan = terminal.exp_string("Go ahead on 3 nodes?").unwrap();
-    assert_eq!(plan.matches("+maxPods: 50").count(), 1, "{plan}");
-    eventually("the first question to hold nothing", holds_nothing);
-    terminal.send_line("y").unwrap();
-    let live = terminal.exp_string("Go on to 2 more nodes?").unwrap();
-    assert!(
-        live.contains("wave 1, with 2 more nodes to come") && live.contains("reading the node again"),
-        "{live}"
-    );
-    eventually("the second question to hold nothing", holds_nothing);
-    assert_eq!(max_pods(&lab), [50, 110, 110]);
-    terminal.send_line("each").unwrap();
-    for (node, answer) in [(&lab.nodes[1], "n"), (&lab.nodes[2], "y")] {
-        terminal.exp_string(&format!("Go ahead on {node}?")).unwrap();
-        terminal.send_line(answer).unwrap();
-    }
-
-    let closing = terminal.exp_eof().unwrap();
-    assert!(closing.contains("you said no") && closing.contains("To take it back"), "{closing}");
-    assert_eq!(max_pods(&lab), [50, 110, 50]);
 }

@@ -3,6 +3,7 @@
 mod access;
 mod draining;
 mod faults;
+mod fleet;
 mod gates;
 mod new_pod;
 mod own_drop_in;
