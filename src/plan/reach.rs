@@ -80,7 +80,7 @@ pub fn unreadable_journal(node: &NodeInfo, cause: &Unreadable) -> NodeReport {
     )
 }
 
-fn in_doubt(node: &NodeInfo) -> Option<Summary> {
+pub(super) fn in_doubt(node: &NodeInfo) -> Option<Summary> {
     Summary::on(node).filter(Summary::is_in_doubt)
 }
 

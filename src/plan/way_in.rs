@@ -1,8 +1,9 @@
 //! A node under disk or process pressure admits only critical Pods, and kills another to fit one in.
 
 use super::node_report::NodeReport;
+use super::reach::in_doubt;
 use crate::node::CRITICAL_CLASS;
-use crate::record::change::{Kind, Outcome, Summary};
+use crate::record::change::{Kind, Outcome};
 use crate::record::node::NodeInfo;
 use crate::record::workload::Pod;
 
@@ -34,7 +35,7 @@ pub fn under_pressure(
     let reason = format!(
         "the node is under pressure, and admits no ordinary Pod ({cause}). A critical one {cost}: {command} --priority-class {CRITICAL_CLASS}"
     );
-    let in_doubt = Summary::on(node).filter(Summary::is_in_doubt);
+    let in_doubt = in_doubt(node);
     let outcome = if in_doubt.is_some() { Outcome::Unknown } else { Outcome::Refused };
     Err(NodeReport { change: in_doubt, ..NodeReport::new(node, outcome, reason) }.into())
 }

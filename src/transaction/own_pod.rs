@@ -137,5 +137,5 @@ impl OwnPod {
 
 /// A Pod that can do what a later rollback would first ask of it.
 async fn start(debug_pods: &DebugPods, node: &NodeInfo) -> Result<DebugPod, ExecError> {
-    NODE.history().send_first(debug_pods, node).await
+    NODE.history().send_first(debug_pods, node).await.map(|(pod, _)| pod)
 }

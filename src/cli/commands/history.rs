@@ -44,7 +44,8 @@ impl Args {
                     cluster.named_node(name).await?,
                     self.pods.scan(&cluster, &settings, States::default()).debug_pods,
                 );
-                let read = async { NODE.history().send(&pods.start(&node).await?).await };
+                let read =
+                    async { NODE.history().send_first(&pods, &node).await.map(|(_, history)| history) };
                 let history = tidily(&pods, read).await?.map_err(|error| {
                     Error::new(format!(
                         "the history of {name} is on the node, and could not be read: {error}"

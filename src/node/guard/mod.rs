@@ -82,12 +82,18 @@ impl<T> Call<T> {
         self.answer(&shell.run(&self.request(), self.deadline).await?)
     }
 
-    /// Gives a new Pod, if this was answered through it.
-    pub async fn send_first(&self, debug_pods: &DebugPods, node: &NodeInfo) -> Result<DebugPod, ExecError> {
+    /// Starts a Pod, with this as its first exec. After an error the Pod is deleted.
+    pub async fn send_first(
+        &self,
+        debug_pods: &DebugPods,
+        node: &NodeInfo,
+    ) -> Result<(DebugPod, T), ExecError> {
         let (pod, reply) = debug_pods.open(node, &self.request()).await?;
-        let Some(error) = self.answer(&reply).err() else { return Ok(pod) };
-        pod.delete().await;
-        Err(error)
+        let answer = self.answer(&reply);
+        if answer.is_err() {
+            pod.delete().await;
+        }
+        Ok((pod, answer?))
     }
 
     fn request(&self) -> protocol::Request {

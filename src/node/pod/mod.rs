@@ -18,7 +18,7 @@ use tokio::sync::{OnceCell, RwLock};
 use tokio::time::{Instant, sleep};
 
 use super::error::ExecError;
-use super::protocol::{Reply, Request, Script};
+use super::protocol::{Reply, Request};
 use super::shell::DEADLINE;
 use crate::cluster::{Access, ApiError, Cluster, Failure};
 use crate::record::node::NodeInfo;
@@ -94,11 +94,6 @@ impl DebugPods {
     /// Names this run on its Pods. It sorts by time, and is fit for the name of a ConfigMap and of a systemd unit.
     pub fn run_id(&self) -> &str {
         self.shared.run.id()
-    }
-
-    /// A Pod on `node` in which exec works.
-    pub async fn start(&self, node: &NodeInfo) -> Result<DebugPod, ExecError> {
-        self.open(node, &Request::new(Script::in_pod(":"), &[])).await.map(|(pod, _)| pod)
     }
 
     /// Whether RBAC and admission allow debug Pods. The server is asked once, with a dry run.
