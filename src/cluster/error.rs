@@ -48,6 +48,12 @@ impl ApiError {
         matches!(self.failure, Unreachable | Unauthorized | Forbidden | Busy(_))
     }
 
+    /// Whether a quota that refused a Pod would take it in place of another. One that is overdrawn would not.
+    pub fn quota_is_exactly_full(&self) -> bool {
+        let amounts = self.message.split_once("used: ").and_then(|(_, rest)| rest.split_once(", limited: "));
+        self.failure == Failure::Quota && amounts.is_some_and(|(used, limited)| used == limited)
+    }
+
     pub fn new(failure: Failure, message: impl Display) -> Self {
         Self { failure, message: message.to_string() }
     }

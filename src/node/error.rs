@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::cluster::{ApiError, Failure};
 use crate::record::node::KUBELET_SILENT;
 
-/// After any of these but `Refused`, `ImagePull` and `Unsupported`, the script may have run.
+/// After any of these but `Refused`, `QuotaFull`, `ImagePull` and `Unsupported`, the script may have run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ExecError {
     #[error("{0}")]
@@ -13,6 +13,9 @@ pub enum ExecError {
     /// By authentication, RBAC or admission.
     #[error("{0}")]
     Refused(String),
+    /// A ResourceQuota is exactly full, so one Pod less would make room.
+    #[error("the debug Pod was refused: {0}")]
+    QuotaFull(String),
     /// The Pod is there, and its container is not, or not yet.
     #[error("the debug Pod is not running: {0}")]
     NoContainer(String),
@@ -47,7 +50,7 @@ pub enum ExecError {
 impl ExecError {
     /// Whether it is about our access, our image or our way to the API server, and so says nothing of the node.
     pub fn is_ours(&self) -> bool {
-        matches!(self, Self::ApiUnreachable(_) | Self::Refused(_) | Self::ImagePull(_))
+        matches!(self, Self::ApiUnreachable(_) | Self::Refused(_) | Self::QuotaFull(_) | Self::ImagePull(_))
     }
 
     /// For a new Pod: whether the node took it up, and could not make it work.

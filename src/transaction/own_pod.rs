@@ -83,10 +83,11 @@ impl OwnPod {
         OwnPodSign { age: self.asked.elapsed(), is_reported, failed_start }
     }
 
-    /// Starts a successor, unless one is starting. On a node with no free slot this Pod makes way for it.
+    /// Starts a successor, unless one is starting. With no free slot or quota, this Pod makes way for it.
     pub async fn renew(&mut self) {
         let Some(listed) = self.listed.filter(|_| self.successor.is_none()) else { return };
-        let makes_way = listed.phase.is_some() && listed.free_slots == Some(0);
+        let quota_is_full = matches!(self.failures.first(), Some((_, ExecError::QuotaFull(_))));
+        let makes_way = listed.phase.is_some() && (listed.free_slots == Some(0) || quota_is_full);
         let has_room = match makes_way {
             true => self.pod.vacate().await,
             false => listed.free_slots > Some(0),
@@ -130,8 +131,11 @@ impl OwnPod {
     }
 
     pub async fn delete(self) {
-        self.successor.iter().for_each(JoinHandle::abort);
-        self.pod.delete().await;
+        let Some(successor) = self.successor else { return self.pod.delete().await };
+        successor.abort();
+        // Until it has stopped, it may still make a Pod.
+        let _ = successor.await;
+        self.debug_pods.delete_on(&self.node.name).await;
     }
 }
 

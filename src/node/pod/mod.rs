@@ -141,6 +141,16 @@ impl DebugPods {
         leftovers
     }
 
+    /// Deletes every Pod on one node, also one whose start was interrupted.
+    pub async fn delete_on(&self, node: &str) {
+        drop(self.shared.creating.write().await);
+        let names: Vec<_> =
+            self.pods().iter().filter(|(_, it)| it.node == node).map(|(name, _)| name.clone()).collect();
+        for name in names {
+            DebugPod { debug_pods: self.clone(), name, node: node.to_owned() }.delete().await;
+        }
+    }
+
     /// A new Pod, and its reply to a first request.
     pub(super) async fn open(
         &self,
@@ -215,11 +225,14 @@ impl DebugPods {
                     sleep(Duration::from_millis(fastrand::u64(500..1500))).await;
                 }
                 Err(error) => {
-                    let failure = creation_failure(error);
-                    if matches!(failure, ExecError::Refused(_)) {
-                        self.pods().remove(name);
-                    }
-                    return Err(failure);
+                    let is_full = self.is_impatient && error.quota_is_exactly_full();
+                    return Err(match creation_failure(error.clone()) {
+                        refusal @ ExecError::Refused(_) => {
+                            self.pods().remove(name);
+                            if is_full { ExecError::QuotaFull(error.message) } else { refusal }
+                        }
+                        failure => failure,
+                    });
                 }
             }
         }

@@ -34,6 +34,14 @@ fn on_a_full_node_the_new_pod_takes_the_place_of_the_first() {
 }
 
 #[test]
+fn a_quota_of_one_pod_is_enough() {
+    let lab = Lab::borrow(1);
+    lab.kubectl("create quota one --hard=pods=1");
+    eventually("the quota", || lab.get("quota one")["status"]["used"]["pods"] == "0");
+    lab.apply_to(&lab.nodes[0], "maxPods: 50", "").ended(0, "applied");
+}
+
+#[test]
 fn a_rollout_never_has_both_replicas_unready() {
     let lab = Lab::borrow(2);
     let probe = json!({"exec": {"command": ["true"]}, "periodSeconds": 5, "successThreshold": 3, "timeoutSeconds": 20});
@@ -80,13 +88,17 @@ fn a_rejection_is_seen_however_short_the_soak() {
     assert_eq!(report["lostPods"], json!([format!("{}/stale (NodeAffinity)", lab.namespace)]));
 }
 
+fn await_disk_pressure(node: &Node) {
+    eventually("the pressure", || node.object()["spec"]["taints"].to_string().contains("disk-pressure"));
+}
+
 #[test]
 fn under_disk_pressure_a_critical_pod_gets_in() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];
     let fields = "evictionHard: {nodefs.available: 99%}";
     lab.apply_to(node, fields, "--allow pressure").ended(0, "applied");
-    eventually("the pressure", || node.object()["spec"]["taints"].to_string().contains("disk-pressure"));
+    await_disk_pressure(node);
 
     let reason = lab.apply_to(node, "maxPods: 50", "--dry-run").ended(1, "refused")["reason"].take();
     says(&reason, "[DiskPressure]");
@@ -97,6 +109,27 @@ fn under_disk_pressure_a_critical_pod_gets_in() {
     let run = lab.roll_back(node, "");
     run.ended(0, "restored");
     assert!(run.stderr.contains("going in with a critical Pod, which preempts nothing"), "{run}");
+}
+
+#[test]
+fn on_a_full_node_under_pressure_the_pod_that_is_named_is_the_one_preempted() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    // A soft threshold evicts nobody. It is crossed only later, since a restart under pressure rejects Pods.
+    let free: u64 = node.sh("df -m --output=avail /var/lib/kubelet | tail -1").trim().parse().unwrap();
+    let soft = format!("evictionSoft: {{nodefs.available: {}Mi}}", free - 50);
+    node.set(&format!("maxPods: 2\n{soft}\nevictionSoftGracePeriod: {{nodefs.available: 1h}}")).restart();
+    lab.pod("small", node);
+    lab.pod_with("large", node, |spec| {
+        spec["containers"][0]["resources"]["requests"]["memory"] = "9Mi".into()
+    });
+    node.sh("fallocate -l 100M /var/lib/kubelet/filler");
+    await_disk_pressure(node);
+
+    let reason = lab.run(format!("rollback {node} --dry-run -o json")).ended(1, "refused")["reason"].take();
+    lab.run(reason.as_str().unwrap().split_once("/small: kubectl kubeletcfg ").expect("small is named").1);
+    eventually("the preemption", || lab.get("pod small")["status"]["reason"] == "Preempting");
+    assert_eq!(lab.get("pod large")["status"]["phase"], "Running");
 }
 
 #[test]
