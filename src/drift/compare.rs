@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::disk::{Kubelet, summary, would_exit};
 use super::drop_in::holds_managed_values;
-use super::row::{Cell, Row, Seen, pending_upgrade};
+use super::row::{Cell, Row, Seen, in_use, pending_upgrade};
 use super::scope::{Scope, is_managed, is_named, is_per_node, scope, wants_bytes};
 use super::target::{NoTarget, wanted_content};
 use crate::kubelet::{self, Effect, Effective, FieldPath, Version, schema};
@@ -64,8 +64,9 @@ pub(super) fn compare(
     let mut found = Comparison { file: host.and_then(|host| host.config.clone()), ..Comparison::default() };
     let kubelet = host.map(|host| Kubelet::next(info, host));
     let version = kubelet.as_ref().map_or_else(|| info.version(), |kubelet| kubelet.version);
-    let disk = kubelet.as_ref().and_then(|kubelet| found.load_disk(kubelet));
-    let seen = Seen::new(disk.as_ref().zip(host), active);
+    let disk = kubelet.as_ref().and_then(|kubelet| found.load_disk(kubelet)).map(Effective::in_effect);
+    let active = active.map(|active| in_use(host, active));
+    let seen = Seen::new(disk.as_ref().zip(host), active.as_deref());
 
     let alone = desired.reference.effective(version);
     let edited = kubelet.as_ref().and_then(|kubelet| found.edit(kubelet, desired));

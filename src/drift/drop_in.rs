@@ -96,7 +96,7 @@ impl Target {
             let content = edited.map(Content::of).map_err(|fault| NoTarget::Uneditable(fault.to_string()))?;
             let mut target = Self::with_drop_in(info, host, path, content);
             target.ignored = desired.reference.ignored_by(kubelet.version);
-            let Ok(expected) = &target.expected else { return Ok(target) };
+            let Ok(expected) = &target.expected.clone().map(Effective::in_effect) else { return Ok(target) };
 
             let is_foreign = |field: &FieldPath| match expected.source(field) {
                 Source::Flag(_) => true,

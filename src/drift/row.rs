@@ -1,12 +1,13 @@
 //! One field across the states.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::kubelet::schema::Kind;
-use crate::kubelet::{Effective, FieldPath, Source, mask_value};
+use crate::kubelet::{Effective, FieldPath, Flags, Source, mask_value};
 use crate::record::node::HostState;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, schemars::JsonSchema)]
@@ -145,6 +146,11 @@ impl<'a> Seen<'a> {
             source_file,
         }
     }
+}
+
+/// What the running kubelet acts on. Without the host its flags are not known, and this is `/configz` alone.
+pub(super) fn in_use<'a>(host: Option<&HostState>, active: &'a Value) -> Cow<'a, Value> {
+    host.map_or(Cow::Borrowed(active), |host| Flags::parse(&host.running.command.args).in_effect(active))
 }
 
 /// A binary that was upgraded, and that no restart has picked up.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::disk::{Kubelet, disk, exits, would_exit};
 use super::fleet::next_start_note;
-use super::row::{Cell, Row, Seen, pending_upgrade};
+use super::row::{Cell, Row, Seen, in_use, pending_upgrade};
 use super::scope::{Scope, is_named, overlaps, scope};
 use super::target::wanted_content;
 use crate::kubelet::{self, Effective, FieldPath, Source, schema};
@@ -63,8 +63,9 @@ impl States {
         let host = state.host.seen();
         let kubelet = host.map(|host| Kubelet::next(&state.info, host));
         let version = kubelet.as_ref().map_or_else(|| state.info.version(), |kubelet| kubelet.version);
-        let disk = host.and_then(|host| super::disk(&state.info, host).ok());
-        let seen = Seen::new(disk.as_ref().zip(host), state.active.seen().map(AsRef::as_ref));
+        let disk = host.and_then(|host| super::disk(&state.info, host).ok()).map(Effective::in_effect);
+        let active = state.active.seen().map(|active| in_use(host, active));
+        let seen = Seen::new(disk.as_ref().zip(host), active.as_deref());
         let wanted = desired.map(|desired| {
             let desired = Desired { exceptions: Vec::new(), ..desired.clone() };
             let edited = kubelet.as_ref().zip(host.and_then(|host| host.config.as_ref())).and_then(

@@ -65,7 +65,8 @@ impl Target {
         if let Ok(after) = kubelet.load_alone(&content) {
             let before = kubelet.load_alone(&file.content).or_else(|_| kubelet.load_alone(&blank_file()));
             changed.extend(before.iter().flat_map(|before| between(before, &after)));
-            shadowed.extend(expected.iter().flat_map(|expected| between(&after, expected)));
+            shadowed
+                .extend(expected.iter().flat_map(|expected| between(&after, &expected.clone().in_effect())));
             shadowed.retain(|difference| is_wanted(&difference.path, &changed));
         }
         Self { path: file.path.clone(), content, changed, expected, shadowed, ignored: Vec::new() }

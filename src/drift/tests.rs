@@ -85,6 +85,26 @@ fn the_cause_is_the_layer_that_wins() {
 }
 
 #[test]
+fn the_seccomp_flag_counts_though_configz_hides_it() {
+    let (on, off) = ("seccompDefault: true", "seccompDefault: false");
+    let flagged = with_drop_in(host("", &["--seccomp-default"]), "");
+    let found = diff(&settled(flagged.clone()), off);
+    assert_eq!(causes(&found), [("seccompDefault", Cause::Flag)]);
+    assert_eq!(found.comparison.fields[0].source.as_deref(), Some("--seccomp-default"));
+    assert_eq!(diff(&settled(flagged.clone()), on).status, Status::InSync);
+    assert_eq!(diff(&settled(host(on, &["--seccomp-default=false"])), on).status, Status::InSync);
+    let removed = edited(&flagged, host("", &[]));
+    assert_eq!(causes(&diff(&removed, off)), [("seccompDefault", Cause::PendingRestart)]);
+
+    let (info, own) = (sample::info("node"), "/etc/k.d/99-kubeletcfg.conf");
+    for (reference, shadowed) in [(off, 1), (on, 0)] {
+        let desired = desired(reference, Match::Named);
+        assert_eq!(Target::of_reference(&info, &flagged, &desired).unwrap().shadowed.len(), shadowed);
+        assert_eq!(Target::of_drop_in(&info, &flagged, own, &desired).unwrap().shadowed.len(), shadowed);
+    }
+}
+
+#[test]
 fn a_map_is_managed_whole_and_a_struct_leaf_by_leaf() {
     let node = settled(host("kubeReserved: {cpu: 1m, memory: 1Gi}\nlogging: {verbosity: 4}\n", &[]));
     let found = diff(&node, "kubeReserved: {memory: 1Gi}\nlogging: {format: text}");

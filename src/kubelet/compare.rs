@@ -166,7 +166,9 @@ fn spelled(kind: Kind, value: &Value) -> Value {
                 Some((_, kind)) => {
                     Some(spelled(*kind, value)).filter(|value| !kind.is_zero(value)).unwrap_or_default()
                 }
-                None => Value::Null,
+                None => {
+                    Some(unknown(value)).filter(|value| !Kind::Duration.is_zero(value)).unwrap_or_default()
+                }
             }))
         }
         _ => None,

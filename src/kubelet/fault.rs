@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::FieldPath;
+use super::{FieldPath, Version};
 
 /// A stretch of a file. `span` counts bytes of the decoded text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -32,7 +32,7 @@ pub enum Effect {
     Unread,
     /// The kubelet would start and pay it no heed.
     Ignored,
-    /// A field that we do not know, for a kubelet newer than we know.
+    /// Our tables do not allow it, and this kubelet may know more than they do.
     Unclassified,
     /// Legal, and rarely meant.
     Suspect,
@@ -60,6 +60,16 @@ impl Source {
 impl Fault {
     pub fn new(effect: Effect, source: Source, message: impl Into<String>) -> Self {
         Self { effect, path: None, source, message: message.into(), mend: None }
+    }
+
+    /// For an exit that rests on a list or a default, which a newer kubelet may have changed.
+    #[must_use]
+    pub(super) fn unless_newer(self, version: Version) -> Self {
+        if version <= Version::NEWEST {
+            return self;
+        }
+        let message = format!("{} (as of kubelet {}; {version} may differ)", self.message, Version::NEWEST);
+        Self { effect: Effect::Unclassified, message, ..self }
     }
 
     #[must_use]

@@ -27,7 +27,9 @@ pub fn lint_start(inputs: &Inputs) -> (Effective, Vec<Fault>) {
 fn gather(effective: &Effective, mut faults: Vec<Fault>, drop_ins: &[File]) -> Vec<Fault> {
     faults.extend(effective.exits(&NodeFacts::default()));
     faults.extend(rules::advice(effective));
-    faults.extend(effective.faults.iter().filter(|fault| fault.effect != Effect::Exits).cloned());
+    faults.extend(effective.unclassified());
+    let is_listed = |fault: &&Fault| matches!(fault.effect, Effect::Exits | Effect::Unclassified);
+    faults.extend(effective.faults.iter().filter(|fault| !is_listed(fault)).cloned());
     for file in drop_ins {
         match is_drop_in(file.path) {
             true => faults.extend(spelling(*file, Source::DropIn)),

@@ -1,5 +1,6 @@
 //! The kubelet's start, from its files and flags to the configuration that it runs with.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -219,6 +220,17 @@ impl Effective {
     /// The object inside `kubeletconfig`. Secrets are not masked.
     pub fn configz(&self) -> &Value {
         &self.configz
+    }
+
+    /// With the values that the kubelet acts on, in place of those that it shows: see [`Flags::in_effect`].
+    #[must_use]
+    pub fn in_effect(mut self) -> Self {
+        if let Cow::Owned(values) = self.flags.in_effect(&self.configz) {
+            self.configz = values;
+            self.config
+                .attribute(FieldPath::new("seccompDefault"), Source::Flag("--seccomp-default".to_owned()));
+        }
+        self
     }
 
     /// The layer that decides this field or map entry, even where it decides that there is none.

@@ -1,4 +1,4 @@
-//! What a kubelet does with a configuration, for versions 1.30 to 1.36 on Linux. Nothing here does I/O.
+//! What a kubelet does with a configuration, for versions 1.30 to 1.37 on Linux. Nothing here does I/O.
 
 mod compare;
 mod config;

@@ -1,5 +1,7 @@
 //! The grammars of names that Kubernetes checks.
 
+use super::Version;
+
 pub const TAINT_EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
 /// Starts and ends with a letter or digit, and has only those and `between` inside.
@@ -25,19 +27,26 @@ pub fn is_qualified_name(text: &str) -> bool {
     has_valid_prefix && !name.is_empty() && is_label_value(name)
 }
 
-pub fn is_namespaced_sysctl(pattern: &str) -> bool {
+pub fn is_namespaced_sysctl(pattern: &str, version: Version) -> bool {
     const WHOLE: [&str; 10] =
         ["sem", "shm", "shmall", "shmmax", "shmmni", "shm_rmid_forced", "msg", "msgmax", "msgmnb", "msgmni"];
     // A star may follow any start of a segment.
     let completed = pattern.strip_suffix('*').map_or(pattern.to_owned(), |start| format!("{start}x"));
     let is_valid = completed.split(['.', '/']).all(|segment| is_word(segment, u8::is_ascii_lowercase, b"-_"));
     let is_namespaced = match pattern.trim_end_matches('*').splitn(3, ['.', '/']).collect::<Vec<_>>()[..] {
+        ["kernel", "domainname"] | ["user", _, ..] => version.at_least(37),
         ["kernel", name] => WHOLE.contains(&name),
         ["net", _, ..] => true,
         ["fs", "mqueue", _] => pattern.as_bytes()[2] == pattern.as_bytes()[9],
         _ => false,
     };
     pattern.len() <= 253 && is_valid && is_namespaced
+}
+
+/// The first separator in a sysctl's name is the one that counts; the other stands for a dot within a segment.
+pub fn sysctl_segments(name: &str) -> Vec<String> {
+    let separator = name.chars().find(|character| matches!(character, '.' | '/')).unwrap_or('.');
+    name.split(separator).map(|segment| segment.replace('/', ".")).collect()
 }
 
 /// `registry/name` as the runtime would spell it in full, or a prefix that ends in `/*`.

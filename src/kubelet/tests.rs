@@ -70,6 +70,15 @@ fn meaning_makes_one() {
 }
 
 #[test]
+fn a_new_key_within_an_item_counts_on_a_newer_kubelet() {
+    let differs = |minor| {
+        let taint = |more| effective(minor, &format!("registerWithTaints: [{{key: a{more}}}]"), None, &[]);
+        !differences(taint("").configz(), taint(", nextYear: 1").configz()).is_empty()
+    };
+    assert_eq!([differs(37), differs(38)], [false, true]);
+}
+
+#[test]
 fn what_no_file_decides_is_no_mismatch() {
     let mismatches = |minor, main| {
         let loaded = effective(minor, main, None, &[]);

@@ -10,7 +10,7 @@ pub struct Version {
 
 impl Version {
     pub const OLDEST: Self = Self::minor(30);
-    pub const NEWEST: Self = Self::minor(36);
+    pub const NEWEST: Self = Self::minor(37);
 
     /// Newer than any, so it may have fields that we do not know.
     pub const FUTURE: Self = Self::minor(u16::MAX);

@@ -31,7 +31,7 @@ impl Assessment {
         policy: &Policy,
     ) {
         let Facts { info, host, .. } = facts;
-        self.findings.extend(gates::of_file(info, host, target));
+        self.findings.extend(gates::of_file(info, host, active, target));
         if let Ok(after) = &target.expected {
             let transition = Transition::new(info, host, active, after);
             self.findings.extend(gates::of_fields(&transition));

@@ -20,7 +20,7 @@ impl VersionArg {
         }
         if version > newest {
             ui::warning(&format!(
-                "kubelet {version} is newer than this release knows: the rules of {newest} apply, and feature gates are not checked"
+                "kubelet {version} is newer than this release knows: the rules of {newest} apply, and what they do not allow may be only a warning"
             ));
         }
         Ok(version)

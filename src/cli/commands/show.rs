@@ -135,6 +135,6 @@ async fn known_good(pod: &DebugPod, info: &NodeInfo, host: &HostState) -> Result
         revision: revision.number,
         sha256,
         stale: revision.surroundings.changed_in(&Surroundings::of(info, host, &revision.path)),
-        config: loaded.map(|effective| effective.configz().clone().into()),
+        config: loaded.map(|effective| effective.in_effect().configz().clone().into()),
     }))
 }

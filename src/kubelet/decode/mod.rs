@@ -61,18 +61,26 @@ impl Decoder<'_> {
 
     fn unknown(&mut self, parent: &str, name: String, entry: &Entry, config: &mut Config) {
         let (path, mend) = (FieldPath::new(name.clone()), suggest::suggest(parent, &entry.key));
-        let could_be_new =
-            !entry.key.is_empty() && entry.key.bytes().all(|byte| byte.is_ascii_alphanumeric());
-        if self.version <= Version::NEWEST || !could_be_new {
+        if !self.could_be_new(entry) {
             return self.ignored(path, entry, format!("the kubelet ignores the unknown field {name}"), mend);
         }
+        self.unclassified(path.clone(), &name, entry, mend);
+        config.unknown.insert(name, entry.node.to_value());
+        self.record(path, entry, config);
+    }
+
+    fn could_be_new(&self, Entry { key, .. }: &Entry) -> bool {
+        self.version > Version::NEWEST
+            && !key.is_empty()
+            && key.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    }
+
+    fn unclassified(&mut self, path: FieldPath, name: &str, entry: &Entry, mend: Option<String>) {
         if entry.node.layer.is_some() {
             let message = format!("{name} is not a field up to kubelet {}", Version::NEWEST);
             let fault = Fault::new(Effect::Unclassified, self.source(&entry.node, &entry.key_span), message);
-            self.faults.push(fault.about(path.clone()).mend(mend));
+            self.faults.push(fault.about(path).mend(mend));
         }
-        config.unknown.insert(name, entry.node.to_value());
-        self.record(path, entry, config);
     }
 
     /// The entries that count, in the order in which they are applied.

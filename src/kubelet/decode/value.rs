@@ -40,8 +40,13 @@ impl Decoder<'_> {
                 let value = self.value(path, *kind, &entry.node);
                 is_sound &= value.is_some();
                 item.insert((*name).to_owned(), value.unwrap_or_default());
+                continue;
+            }
+            let mend = did_you_mean(&entry.key, members.iter().map(|(name, _)| *name));
+            if self.could_be_new(entry) {
+                self.unclassified(path.clone(), &format!("{} in {path}", entry.key), entry, mend);
+                item.insert(entry.key.clone(), entry.node.to_value());
             } else {
-                let mend = did_you_mean(&entry.key, members.iter().map(|(name, _)| *name));
                 let message = format!("the kubelet ignores the unknown key {} in {path}", entry.key);
                 self.ignored(path.clone(), entry, message, mend);
             }

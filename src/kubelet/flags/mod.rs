@@ -2,7 +2,10 @@
 
 mod values;
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
 
 use super::config::Config;
 use super::scalar::go_bool;
@@ -22,12 +25,14 @@ const WITHOUT_FIELD: &[(&str, Option<u16>)] = &[
     ("keep-terminated-pod-volumes", Some(31)), ("cloud-config", Some(34)), ("register-schedulable", Some(34)),
     ("pod-infra-container-image", Some(35)),
     // cAdvisor's.
-    ("application-metrics-count-limit", None), ("boot-id-file", None), ("container-hints", None), ("containerd", None),
-    ("containerd-namespace", None), ("enable-load-reader", None), ("event-storage-age-limit", None),
-    ("event-storage-event-limit", None), ("global-housekeeping-interval", None), ("housekeeping-interval", None),
-    ("log-cadvisor-usage", None), ("machine-id-file", None), ("storage-driver-buffer-duration", None),
-    ("storage-driver-db", None), ("storage-driver-host", None), ("storage-driver-password", None),
-    ("storage-driver-secure", None), ("storage-driver-table", None), ("storage-driver-user", None),
+    ("housekeeping-interval", None),
+    ("application-metrics-count-limit", Some(37)), ("boot-id-file", Some(37)), ("container-hints", Some(37)),
+    ("containerd", Some(37)), ("containerd-namespace", Some(37)), ("enable-load-reader", Some(37)),
+    ("event-storage-age-limit", Some(37)), ("event-storage-event-limit", Some(37)),
+    ("global-housekeeping-interval", Some(37)), ("log-cadvisor-usage", Some(37)), ("machine-id-file", Some(37)),
+    ("storage-driver-buffer-duration", Some(37)), ("storage-driver-db", Some(37)),
+    ("storage-driver-host", Some(37)), ("storage-driver-password", Some(37)), ("storage-driver-secure", Some(37)),
+    ("storage-driver-table", Some(37)), ("storage-driver-user", Some(37)),
 ];
 
 /// Those of them that take no value unless it follows an `=`.
@@ -36,6 +41,15 @@ const SWITCHES: &[&str] = &[
     "exit-on-lock-contention", "experimental-allocatable-ignore-eviction", "seccomp-default", "help", "version",
     "keep-terminated-pod-volumes", "register-schedulable", "enable-load-reader", "log-cadvisor-usage",
     "storage-driver-secure",
+];
+
+/// The only flags that are not deprecated.
+#[rustfmt::skip]
+const LASTING: &[&str] = &[
+    "config", "config-dir", "kubeconfig", "bootstrap-kubeconfig", "hostname-override", "node-ip", "node-labels",
+    "cert-dir", "root-dir", "cloud-provider", "runtime-cgroups", "image-credential-provider-config",
+    "image-credential-provider-bin-dir", "lock-file", "exit-on-lock-contention", "seccomp-default", "help", "version",
+    "housekeeping-interval", "v", "vmodule", "log-flush-frequency", "provider-id", "fail-cgroupv1",
 ];
 
 pub(super) fn without_field() -> impl Iterator<Item = &'static str> {
@@ -127,6 +141,29 @@ impl Flags {
         self.flags.iter()
     }
 
+    /// Each flag that this version has and deprecates, once and with its dashes, and the field that replaces it.
+    #[allow(dead_code)]
+    pub fn deprecated(&self, version: Version) -> Vec<(String, Option<&'static str>)> {
+        let mut seen = HashSet::new();
+        let names = self.flags.iter().map(|flag| flag.name.as_str()).filter(|name| seen.insert(*name));
+        names
+            .filter(|name| exists(name, version) == Some(true) && !LASTING.contains(name))
+            .map(|name| (format!("--{name}"), field_of(name).map(|field| field.name)))
+            .collect()
+    }
+
+    /// What a kubelet with these flags acts on, given its `/configz`. `--seccomp-default` turns its field
+    /// on without showing there, and cannot turn it off.
+    pub fn in_effect<'a>(&self, configz: &'a Value) -> Cow<'a, Value> {
+        let mut values = Cow::Borrowed(configz);
+        if self.is_on("seccomp-default")
+            && let Value::Object(fields) = values.to_mut()
+        {
+            fields.insert("seccompDefault".to_owned(), true.into());
+        }
+        values
+    }
+
     /// Only the flags that set no field.
     pub fn without_fields(mut self) -> Self {
         self.flags.retain(|flag| field_of(&flag.name).is_none());
@@ -153,10 +190,7 @@ impl Flags {
 
     /// Flags that this version does not have, and words that belong to no flag.
     pub(super) fn misuse(&self, version: Version) -> Vec<Fault> {
-        let misused = self.flags.iter().filter_map(|flag| {
-            let (message, mend) = flag.misuse(version)?;
-            Some(Fault::new(Effect::Exits, flag.source(), message).mend(mend))
-        });
+        let misused = self.flags.iter().filter_map(|flag| flag.misuse(version));
         let stray = self.stray_words.iter().map(|position| {
             let before = self.flags.iter().find(|flag| flag.words.end == *position);
             let message = format!("argument {} of the command line belongs to no flag", position + 1);
@@ -172,30 +206,32 @@ impl Flag {
         Source::Flag(format!("--{}", self.name))
     }
 
-    fn misuse(&self, version: Version) -> Option<(String, Option<String>)> {
-        let exists = match (field_of(&self.name), WITHOUT_FIELD.iter().find(|(name, _)| *name == self.name)) {
-            (Some(field), _) => has_flag(field, version),
-            (None, Some((_, removed))) => removed.is_none_or(|minor| !version.at_least(minor)),
-            (None, None) if version.is_known() => {
-                let meant =
-                    nearest(&self.name, FIELDS.iter().filter_map(|field| field.flag).chain(without_field()));
-                return Some((
-                    "unknown flag".to_owned(),
-                    meant.map(|name| format!("did you mean `--{name}`?")),
-                ));
-            }
-            (None, None) => return None,
+    fn misuse(&self, version: Version) -> Option<Fault> {
+        let fault = |message: &str| Fault::new(Effect::Exits, self.source(), message);
+        let Some(exists) = exists(&self.name, version) else {
+            let meant =
+                nearest(&self.name, FIELDS.iter().filter_map(|field| field.flag).chain(without_field()));
+            let unknown = fault("unknown flag").mend(meant.map(|name| format!("did you mean `--{name}`?")));
+            return (version >= Version::OLDEST).then(|| unknown.unless_newer(version));
         };
-        let message = match self.value.as_deref() {
-            _ if !exists => format!("kubelet {version} does not have this flag"),
-            None => "the flag needs a value".to_owned(),
+        Some(match self.value.as_deref() {
+            _ if !exists => fault(&format!("kubelet {version} does not have this flag")),
+            None => fault("the flag needs a value"),
             Some(value) if SWITCHES.contains(&self.name.as_str()) && go_bool(value).is_none() => {
-                format!("{value:?} is not true or false")
+                fault(&format!("{value:?} is not true or false"))
             }
             Some(_) => return None,
-        };
-        Some((message, None))
+        })
     }
+}
+
+/// Whether this version has the flag. `None` if no version that we know has it.
+fn exists(flag: &str, version: Version) -> Option<bool> {
+    let Some(field) = field_of(flag) else {
+        let (_, removed) = WITHOUT_FIELD.iter().find(|(name, _)| *name == flag)?;
+        return Some(removed.is_none_or(|minor| !version.at_least(minor)));
+    };
+    Some(has_flag(field, version))
 }
 
 fn field_of(flag: &str) -> Option<&'static Field> {
@@ -205,3 +241,6 @@ fn field_of(flag: &str) -> Option<&'static Field> {
 fn has_flag(field: &Field, version: Version) -> bool {
     field.exists_in(version) && !(field.name.starts_with("iptables") && version.at_least(31))
 }
+
+#[cfg(test)]
+mod tests;

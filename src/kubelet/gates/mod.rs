@@ -13,6 +13,12 @@ static TABLE: LazyLock<BTreeMap<&str, &str>> = LazyLock::new(|| {
     rows.filter_map(|line| line.split_once(' ')).collect()
 });
 
+/// The newest version whose gates were listed from a binary or a tagged source. A later one may have more.
+const COMPLETE: Version = Version::minor(36);
+
+/// The effect, the message and the mend.
+type Objection = (Effect, String, Option<String>);
+
 /// A gate in one version.
 struct State {
     stage: &'static str,
@@ -70,52 +76,72 @@ impl Gates {
         self.explicit.get(name).or_else(by_stage).copied().unwrap_or(state.is_on)
     }
 
-    /// Why the kubelet would refuse these gates. Of versions that we do not know, nothing can be said.
+    /// Why the kubelet would refuse these gates, or might. Of versions older than the table, nothing can be said.
     pub fn faults(&self, config: &Config) -> Vec<Fault> {
-        if self.explicit.is_empty() || !self.version.is_known() {
+        if self.explicit.is_empty() || self.version < Version::OLDEST {
             return Vec::new();
         }
-        let fault = |name: &str, (message, mend): (String, Option<String>)| {
+        let fault = |name: &str, (effect, message, mend): Objection| {
             let path = FieldPath::new("featureGates").entry(name);
-            Fault::new(Effect::Exits, config.source(&path).clone(), message).about(path).mend(mend)
+            Fault::new(effect, config.source(&path).clone(), message).about(path).mend(mend)
         };
         let mut faults: Vec<_> = self
             .explicit
             .iter()
-            .filter_map(|(name, is_on)| Some(fault(name, self.refusal(name, *is_on)?)))
+            .filter_map(|(name, is_on)| Some(fault(name, self.objection(name, *is_on)?)))
             .collect();
         for name in TABLE.keys().filter(|name| self.is_on(name)) {
             let needs = state(name, self.version).map(|state| state.needs).unwrap_or_default();
             for needed in needs.into_iter().filter(|needed| !self.is_on(needed)) {
                 let message = format!("the feature gate {name} is on and needs {needed}, which is off");
                 let blamed = if self.explicit.contains_key(needed) { needed } else { name };
-                faults.push(fault(blamed, (message, Some(format!("turn {needed} on, or {name} off")))));
+                let mend = Some(format!("turn {needed} on, or {name} off"));
+                faults.push(fault(blamed, (Effect::Exits, message, mend)).unless_newer(self.version));
             }
         }
         faults
     }
 
-    fn refusal(&self, name: &str, is_on: bool) -> Option<(String, Option<String>)> {
-        let version = self.version;
+    fn objection(&self, name: &str, is_on: bool) -> Option<Objection> {
+        let (version, newest) = (self.version, Version::NEWEST);
         let remove = Some("remove it".to_owned());
-        match (state(name, version), history(name).next(), history(name).next_back()) {
-            _ if matches!(name, "AllAlpha" | "AllBeta") => None,
-            (Some(state), ..) => (state.is_locked && state.is_on != is_on).then(|| {
-                (format!("the feature gate {name} is locked to {} in kubelet {version}", state.is_on), remove)
-            }),
-            (None, Some((first, _)), _) if first > version => Some((
-                format!("kubelet {version} does not know the feature gate {name}, which came in {first}"),
-                None,
-            )),
+        Some(match (state(name, version), history(name).next(), history(name).next_back()) {
+            _ if matches!(name, "AllAlpha" | "AllBeta") => return None,
+            // A lock ends only with the gate's removal, so this holds for newer kubelets too.
+            (Some(state), ..) if state.is_locked && state.is_on != is_on => {
+                let known = version.min(newest);
+                let message =
+                    format!("the feature gate {name} is locked to {} in kubelet {known}", state.is_on);
+                (Effect::Exits, message, remove)
+            }
+            (Some(State { stage: "ga" | "deprecated", .. }), ..) if version > newest => {
+                let message =
+                    format!("the feature gate {name} is due for removal, and {version} may lack it");
+                (Effect::Unclassified, message, None)
+            }
+            (Some(_), ..) => return None,
+            (None, Some((first, _)), _) if first > version => {
+                let message =
+                    format!("kubelet {version} does not know the feature gate {name}, which came in {first}");
+                (Effect::Exits, message, None)
+            }
             (None, _, Some((last, _))) => {
-                Some((format!("the feature gate {name} was removed in {last}"), remove))
+                (Effect::Exits, format!("the feature gate {name} was removed in {last}"), remove)
             }
             (None, _, None) => {
-                let current = TABLE.keys().copied().filter(|known| state(known, version).is_some());
-                let meant = did_you_mean(name, current);
-                Some((format!("kubelet {version} does not know the feature gate {name}"), meant.or(remove)))
+                let current = || TABLE.keys().copied().filter(|known| state(known, version).is_some());
+                let meant = did_you_mean(name, current());
+                let is_slip = version <= newest && current().any(|known| known.eq_ignore_ascii_case(name));
+                if version <= COMPLETE || is_slip {
+                    let message = format!("kubelet {version} does not know the feature gate {name}");
+                    (Effect::Exits, message, meant.or(remove))
+                } else {
+                    let message =
+                        format!("{name} is not a feature gate that we know, up to kubelet {newest}");
+                    (Effect::Unclassified, message, meant)
+                }
             }
-        }
+        })
     }
 }
 

@@ -29,7 +29,7 @@ pub fn any_file(bytes: &[u8]) {
         drop_ins: Some(vec![File { path: "a.conf", bytes }]),
         ..inputs(minor, b"", &[])
     };
-    for inputs in [inputs(37, bytes, &[]), drop_in(31), drop_in(36)] {
+    for inputs in [inputs(38, bytes, &[]), drop_in(31), drop_in(37)] {
         let (effective, faults) = kubelet::lint_start(&inputs);
         assert_eq!(effective.mismatches(effective.configz()), []);
         for place in faults.iter().filter_map(|fault| fault.source.place()) {

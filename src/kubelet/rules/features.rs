@@ -1,5 +1,7 @@
 //! Fields with a fixed set of values, and fields that need a gate, another field or a kind of host.
 
+use std::collections::BTreeSet;
+
 use super::{Check, path};
 use crate::kubelet::defaults::clean_path;
 use crate::kubelet::{Duration, Version, names};
@@ -12,7 +14,11 @@ pub(super) fn check(check: &mut Check) {
     if check.version.at_least(36) {
         check.choice("memoryReservationPolicy", &["None", "TieredReservation"]);
     }
+    // The old default is excused, for files that spell it out.
+    let throttles = config.get("memoryThrottlingFactor").is_some_and(|factor| factor != 0.9);
     let gated = [
+        ("memoryThrottlingFactor", throttles && check.version.at_least(37), "MemoryQoS"),
+        ("defaultPodSysctls", config.entries("defaultPodSysctls").next().is_some(), "DefaultPodSysctls"),
         ("imageMaximumGCAge", config.duration("imageMaximumGCAge") != Duration::ZERO, "ImageMaximumGCAge"),
         (
             "cpuCFSQuotaPeriod",
@@ -145,14 +151,25 @@ fn taints(check: &mut Check) {
 }
 
 fn sysctls(check: &mut Check) {
-    let name = "allowedUnsafeSysctls";
-    for pattern in check.texts(name).filter(|pattern| !names::is_namespaced_sysctl(pattern)) {
-        let mend = "only kernel.shm*, kernel.msg*, kernel.sem, fs.mqueue.* and net.* can be allowed";
-        check.report(
-            path(name),
-            format!("{pattern:?} in {name} is not a namespaced sysctl"),
-            mend.to_owned(),
-        );
+    let (name, version) = ("allowedUnsafeSysctls", check.version);
+    let more = if version.at_least(37) { "kernel.domainname, user.*, " } else { "" };
+    let namespaced = format!("only kernel.shm*, kernel.msg*, kernel.sem, {more}fs.mqueue.* and net.*");
+    for pattern in check.texts(name).filter(|pattern| !names::is_namespaced_sysctl(pattern, version)) {
+        let message = format!("{pattern:?} in {name} is not a namespaced sysctl");
+        check.report_as_known(&[path(name)], message, format!("{namespaced} can be allowed"));
+    }
+    let (name, mut seen) = ("defaultPodSysctls", BTreeSet::new());
+    for (entry, key, _) in check.pairs(name) {
+        if key.ends_with('*') || !names::is_namespaced_sysctl(key, version) {
+            let message = format!("{key:?} in {name} is not the name of one namespaced sysctl");
+            check.report_as_known(
+                &[entry],
+                message,
+                format!("{namespaced} can be set, each by its full name"),
+            );
+        } else if !seen.insert(names::sysctl_segments(key)) {
+            check.report(entry, format!("{name} sets {key} twice, with dots and with slashes"), None);
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Check, path, reserved};
 use crate::kubelet::scalar::go_bool;
-use crate::kubelet::{FieldPath, Quantity};
+use crate::kubelet::{FieldPath, Quantity, Version};
 
 /// A policy option, with the minor versions in which it came, left alpha and left beta.
 struct PolicyOption(&'static str, u16, u16, u16);
@@ -103,7 +103,7 @@ fn options(check: &mut Check, name: &'static str, gates: &str, known: &[PolicyOp
         };
         let stage = if version.at_least(*beta) { "Beta" } else { "Alpha" };
         check.needs_gate(
-            version.is_known() && !version.at_least(*stable),
+            version >= Version::OLDEST && !version.at_least(*stable),
             path.clone(),
             &format!("{gates}{stage}Options"),
         );

@@ -28,6 +28,15 @@ pub struct NodeFacts {
 impl Effective {
     /// Why the kubelet would exit. Rules that depend on the machine apply as far as `node` describes it.
     pub fn exits(&self, node: &NodeFacts) -> Vec<Fault> {
+        self.judged(node, Effect::Exits)
+    }
+
+    /// What only this kubelet itself can judge, since it may know more than our tables.
+    pub fn unclassified(&self) -> Vec<Fault> {
+        self.judged(&NodeFacts::default(), Effect::Unclassified)
+    }
+
+    fn judged(&self, node: &NodeFacts, effect: Effect) -> Vec<Fault> {
         let groups = [
             ranges::check,
             features::check,
@@ -36,8 +45,8 @@ impl Effective {
             eviction::check,
             managers::check,
         ];
-        let early = self.faults.iter().filter(|fault| fault.effect == Effect::Exits);
-        early.cloned().chain(Check::run(self, node, Effect::Exits, &groups)).collect()
+        let faults = self.faults.iter().cloned().chain(Check::run(self, node, Effect::Exits, &groups));
+        faults.filter(|fault| fault.effect == effect).collect()
     }
 }
 
@@ -95,6 +104,14 @@ impl<'a> Check<'a> {
         self.report_among(&[path], message, mend);
     }
 
+    /// As `report_among`, for a rule that a newer kubelet may have relaxed.
+    fn report_as_known(&mut self, paths: &[FieldPath], message: String, mend: String) {
+        let earlier = self.faults.len();
+        self.report_among(paths, message, mend);
+        let reported = self.faults.split_off(earlier);
+        self.faults.extend(reported.into_iter().map(|fault| fault.unless_newer(self.version)));
+    }
+
     /// A rule between two fields.
     fn forbid(&mut self, is_broken: bool, names: [&'static str; 2], message: &str) {
         if is_broken {
@@ -102,18 +119,16 @@ impl<'a> Check<'a> {
         }
     }
 
-    /// Whether `value` is one of `allowed`. A newer kubelet may allow more, so there only a near miss is reported.
+    /// Whether `value` is one of `allowed`.
     fn one_of(&mut self, path: FieldPath, what: &str, value: &str, allowed: &[&str]) -> bool {
         if allowed.contains(&value) {
             return true;
         }
         let meant = did_you_mean(value, allowed.iter().copied());
-        if meant.is_some() || self.version <= Version::NEWEST {
-            let choices =
-                allowed.iter().filter(|choice| !choice.is_empty()).copied().collect::<Vec<_>>().join(", ");
-            let message = format!("{value:?} is not a valid {what} for {}", path.name());
-            self.report(path, message, meant.unwrap_or(format!("use one of: {choices}")));
-        }
+        let choices =
+            allowed.iter().filter(|choice| !choice.is_empty()).copied().collect::<Vec<_>>().join(", ");
+        let message = format!("{value:?} is not a valid {what} for {}", path.name());
+        self.report_as_known(&[path], message, meant.unwrap_or(format!("use one of: {choices}")));
         false
     }
 
@@ -126,7 +141,7 @@ impl<'a> Check<'a> {
         if is_used && !self.gates.is_on(gate) {
             let message = format!("this value of {field} needs the feature gate {gate}, which is off");
             let mend = format!("turn the gate on under `featureGates`, or unset `{field}`");
-            self.report_among(&[field, path("featureGates").entry(gate)], message, mend);
+            self.report_as_known(&[field, path("featureGates").entry(gate)], message, mend);
         }
     }
 

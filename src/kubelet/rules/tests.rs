@@ -35,6 +35,27 @@ fn rules_of_the_newest_versions() {
         (36, "tlsCurvePreferences: [29, 4588]", ""),
         (36, "tlsCurvePreferences: [7]", "tlsCurvePreferences"),
         (36, "showHiddenMetricsForVersion: '1.34'", "showHiddenMetricsForVersion"),
+        (37, "memoryReservationPolicy: TieredReservation", ""),
+        (
+            37,
+            "memoryReservationPolicy: TieredReservation\nfeatureGates: {MemoryQoS: false}",
+            "memoryReservationPolicy",
+        ),
+        (36, "memoryThrottlingFactor: 0.8", ""),
+        (37, "memoryThrottlingFactor: 0.8", ""),
+        (37, "memoryThrottlingFactor: 0.8\nfeatureGates: {MemoryQoS: false}", "memoryThrottlingFactor"),
+        (37, "memoryThrottlingFactor: 0.9\nfeatureGates: {MemoryQoS: false}", ""),
+        (36, "featureGates: {SidecarContainers: true, HostnameOverride: false}", ""),
+        (
+            37,
+            "featureGates: {SidecarContainers: true, HostnameOverride: false}",
+            "featureGates[HostnameOverride] featureGates[SidecarContainers]",
+        ),
+        (37, "featureGates: {SELinuxMount: false, PodCertificateRequest: false}", ""),
+        (37, "featureGates: {ClusterTrustBundle: false}", "featureGates[ClusterTrustBundle]"),
+        (36, "allowedUnsafeSysctls: [user.*]", "allowedUnsafeSysctls"),
+        (37, "allowedUnsafeSysctls: [user.*, kernel.domainname]", ""),
+        (37, "defaultPodSysctls: {net.ipv4.ip_forward: '1'}", "defaultPodSysctls"),
     ];
     for (minor, fields, expected) in cases {
         assert_eq!(
@@ -46,15 +67,50 @@ fn rules_of_the_newest_versions() {
 }
 
 #[test]
-fn a_newer_kubelet_may_know_more_names() {
-    let exits = |fields| blamed(&effective(40, fields).exits(&NodeFacts::default()));
-    assert_eq!(
-        exits(
-            "featureGates: {NextYear: true}\ncpuManagerPolicy: elastic\nevictionHard: {hugepages.available: 5%}"
-        ),
-        ""
-    );
-    assert_eq!(exits("cpuManagerPolicy: Static\nmaxPods: -1"), "maxPods cpuManagerPolicy");
+fn a_default_sysctl_is_namespaced_and_named_once() {
+    let cases = [
+        ("net.ipv4.ip_forward: '1', kernel/shmmax: '1', user.max_user_namespaces: '0'", ""),
+        ("vm.swappiness: '1'", "defaultPodSysctls[vm.swappiness]"),
+        ("net.*: '1'", "defaultPodSysctls[net.*]"),
+        ("net.a.b/1: '1', net/a/b.1: '1'", "defaultPodSysctls[net/a/b.1]"),
+        ("net.a.b.1: '1', net/a/b.1: '1'", ""),
+    ];
+    for (entries, expected) in cases {
+        let fields = format!("featureGates: {{DefaultPodSysctls: true}}\ndefaultPodSysctls: {{{entries}}}");
+        assert_eq!(blamed(&effective(37, &fields).exits(&NodeFacts::default())), expected, "{entries}");
+    }
+}
+
+#[test]
+fn what_a_kubelet_may_know_better_is_unclassified() {
+    let static_cpus = "cpuManagerPolicy: static\nkubeReserved: {cpu: '1'}";
+    let alpha_option = format!("{static_cpus}\ncpuManagerPolicyOptions: {{align-by-socket: 'true'}}");
+    // The version, the fields, the exits, and what is unclassified.
+    let cases = [
+        (36, "featureGates: {NextYear: true}", "featureGates[NextYear]", ""),
+        (37, "featureGates: {NextYear: true}", "", "featureGates[NextYear]"),
+        (37, "featureGates: {MemoryQOS: true}", "featureGates[MemoryQOS]", ""),
+        (37, "featureGates: {NodeSwap: true}", "", ""),
+        (37, "cpuManagerPolicy: elastic", "cpuManagerPolicy", ""),
+        (37, &alpha_option, "cpuManagerPolicyOptions[align-by-socket]", ""),
+        (38, &alpha_option, "", "cpuManagerPolicyOptions[align-by-socket]"),
+        (38, "featureGates: {NextYear: true, MemoryQoS: true}", "", "featureGates[NextYear]"),
+        (38, "featureGates: {NodeSwap: true}", "", "featureGates[NodeSwap]"),
+        (38, "featureGates: {NodeSwap: false}", "featureGates[NodeSwap]", ""),
+        (38, "featureGates: {SidecarContainers: true}", "featureGates[SidecarContainers]", ""),
+        (38, "featureGates: {WorkloadWithJob: true}", "", "featureGates[WorkloadWithJob]"),
+        (38, "registerWithTaints: [{key: a, nextYear: 1}]", "", "registerWithTaints"),
+        (38, "nextYear: 1", "", "nextYear"),
+        (38, "cpuManagerPolicy: Static\nmaxPods: -1", "maxPods", "cpuManagerPolicy"),
+        (38, "evictionHard: {hugepages.available: 5%}", "", "evictionHard[hugepages.available]"),
+        (38, "defaultPodSysctls: {net.ipv4.ip_forward: '1'}", "", "defaultPodSysctls"),
+        (38, "allowedUnsafeSysctls: [time.*]", "", "allowedUnsafeSysctls"),
+    ];
+    for (minor, fields, exits, unclassified) in cases {
+        let effective = effective(minor, fields);
+        let found = [effective.exits(&NodeFacts::default()), effective.unclassified()];
+        assert_eq!(found.map(|faults| blamed(&faults)), [exits, unclassified], "1.{minor}: {fields}");
+    }
 }
 
 #[test]

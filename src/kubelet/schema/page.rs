@@ -26,11 +26,12 @@ short of making the kubelet exit:
 |---|---|---|---|---|---|
 ";
 
-const NOTES: [(&str, &str); 8] = [
+const NOTES: [(&str, &str); 9] = [
     ("nodeStatusReportFrequency", "or `nodeStatusUpdateFrequency` if the main file sets that"),
     ("serializeImagePulls", "or `false` if `maxParallelImagePulls` is above 1"),
     ("evictionHard", "if the main file names no signal"),
     ("failCgroupV1", "`false` before 1.35"),
+    ("memoryThrottlingFactor", "none from 1.37"),
     ("podPidsLimit", "also for any negative value"),
     ("cgroupDriver", "the runtime's answer wins from 1.31"),
     ("crashLoopBackOff.maxContainerRestartPeriod", "while its gate is on"),

@@ -142,6 +142,7 @@ pub static FIELDS: &[Field] = &[
     row("kubeReservedCgroup", Text, Migration).flag("kube-reserved-cgroup"),
     row("enforceNodeAllocatable", List(&Text), Migration).default(PODS).keeps_zero().flag("enforce-node-allocatable"),
     row("allowedUnsafeSysctls", List(&Text), RunningPods).flag("allowed-unsafe-sysctls"),
+    row("defaultPodSysctls", Map(&Text), NewPods).since(37),
     row("volumePluginDir", Path, Migration).default("/usr/libexec/kubernetes/kubelet-plugins/volume/exec/").flag("volume-plugin-dir"),
     row("providerID", Text, Inert).flag("provider-id").per_node(),
     row("kernelMemcgNotification", Bool, Safe).flag("kernel-memcg-notification"),

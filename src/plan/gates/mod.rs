@@ -8,8 +8,8 @@ mod unsupported;
 use super::forecast::{Forecast, Harm};
 use super::transition::{Transition, describe};
 use crate::drift::{self, Target};
-use crate::kubelet::{Difference, Source, Version};
-use crate::record::node::{HostState, NodeInfo};
+use crate::kubelet::{Difference, Effective, Fault, Flags, Source, Version};
+use crate::record::node::{Configz, HostState, NodeInfo};
 pub use gate::{Finding, Gate};
 pub(super) use history::{of_failures, of_pending_edits};
 pub use owner::{no_target, not_ours};
@@ -25,7 +25,7 @@ const CHANNEL_FIELDS: [&str; 7] = [
     "authorization.mode",
 ];
 
-pub(super) fn of_file(info: &NodeInfo, host: &HostState, target: &Target) -> Vec<Finding> {
+pub(super) fn of_file(info: &NodeInfo, host: &HostState, active: &Configz, target: &Target) -> Vec<Finding> {
     let exits = drift::exits(info, host, target.expected.as_ref());
     let exits =
         exits.iter().map(|fault| Gate::Invalid.because(format!("the kubelet would not start: {fault}")));
@@ -38,11 +38,41 @@ pub(super) fn of_file(info: &NodeInfo, host: &HostState, target: &Target) -> Vec
             describe(change)
         ))
     });
-    exits.chain(ignored).chain(shadowed).chain(unclassified).collect()
+    let unproven = unproven(info, host, active, target).into_iter();
+    let unproven = unproven.map(|fault| Gate::Unclassified.because(fault.to_string()));
+    exits.chain(ignored).chain(shadowed).chain(unclassified).chain(unproven).collect()
+}
+
+/// What we cannot judge, and the running kubelet has not been seen to accept.
+fn unproven(info: &NodeInfo, host: &HostState, active: &Configz, target: &Target) -> Vec<Fault> {
+    let mut faults = target.expected.as_ref().map(Effective::unclassified).unwrap_or_default();
+    // A new field that changes has a finding of its own.
+    let new_fields =
+        || target.changed.iter().map(|change| &change.path).filter(|path| path.field().is_none());
+    faults.retain(|fault| !new_fields().any(|path| fault.path.as_ref() == Some(path)));
+    if faults.is_empty() {
+        return faults;
+    }
+    let Some(disk) = drift::disk(info, host).ok().filter(|disk| disk.version() == info.version()) else {
+        return faults;
+    };
+    let (found, pending) = (disk.unclassified(), disk.mismatches(active));
+    let running = Flags::parse(&host.running.command.args);
+    faults.retain(|fault| match &fault.path {
+        None => !running.iter().any(|flag| fault.source == Source::Flag(format!("--{}", flag.name))),
+        Some(path) => {
+            // Any gate may bear on what a field allows.
+            let bears = |it: &Difference| path.contains(&it.path) || it.path.name() == "featureGates";
+            let is_found = found.iter().any(|it| it.path == fault.path && it.message == fault.message);
+            let is_changed = path.key().is_some() && target.changed.iter().any(|it| it.path == *path);
+            !is_found || is_changed || pending.iter().any(bears)
+        }
+    });
+    faults
 }
 
 fn shadowed(difference: &Difference, host: &HostState, target: &Target) -> Option<Finding> {
-    let expected = target.expected.as_ref().ok()?;
+    let expected = target.expected.clone().ok()?.in_effect();
     let (layer, step) = match expected.source(&difference.path) {
         Source::Flag(flag) => {
             let file = host.flag_file(flag).unwrap_or("the kubelet's unit");

@@ -66,6 +66,37 @@ fn a_field_that_only_a_newer_kubelet_knows_is_unclassified() {
 }
 
 #[test]
+fn on_a_newer_kubelet_only_what_is_not_running_already_is_unclassified() {
+    let newer = |fields: &str| {
+        let mut case = Case::running(fields, &["--next-year=1"]);
+        let Facts { info, host, active, .. } = &mut case.node;
+        (info.kubelet_version, host.next) = ("v1.38.0".into(), Reading::Unknown("no unit".into()));
+        *active = Some(Ok(drift::disk(info, host).unwrap().configz().clone().into()));
+        case
+    };
+    let running = "featureGates: {NextYear: true}\nhairpinMode: new\nfutureField: 1";
+    let mut case = newer(running);
+    assert_eq!(case.gates(&format!("{running}\nmaxPods: 50")), []);
+    for (old, new) in [("true", "false"), ("true", "true, Later: true"), ("new", "newer"), ("1", "2")] {
+        let findings = case.assess(&running.replace(old, new)).findings;
+        assert_eq!(findings.iter().map(|it| it.gate).collect::<Vec<_>>(), [Unclassified], "{new}");
+    }
+    assert_eq!(case.gates("featureGates: {SidecarContainers: true}\nfutureField: 1"), [Invalid]);
+
+    // What is only on disk proves nothing.
+    case.node.active = newer(&running.replace("new", "none")).node.active;
+    assert_eq!(case.gates(running), [Unclassified]);
+}
+
+#[test]
+fn the_seccomp_flag_shadows_its_field() {
+    let case = Case::running("seccompDefault: true", &["--seccomp-default"]);
+    let findings = case.assess("seccompDefault: false").findings;
+    assert_eq!(findings[0].gate, Shadowed);
+    assert!(findings[0].detail.contains("overridden by --seccomp-default"), "{findings:?}");
+}
+
+#[test]
 fn a_node_that_is_not_ours_names_its_own_way() {
     let Facts { mut info, mut host, .. } = Case::new().node;
     assert_eq!(not_ours(&info, Some(&host)), None);

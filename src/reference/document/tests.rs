@@ -102,7 +102,7 @@ fn an_unknown_field_is_left_to_a_newer_kubelet() {
     let reference = parse("failCgroupV1: true\nnextYear: 1\n");
     assert_eq!(named(&reference)["nextYear"], 1);
     let ignored = |minor| reference.ignored_by(Version::minor(minor)).len();
-    assert_eq!([ignored(30), ignored(36), ignored(37)], [2, 1, 0]);
+    assert_eq!([ignored(30), ignored(37), ignored(38)], [2, 1, 0]);
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn a_fault_is_underlined_with_its_mend() {
       |
       = help: write `"1"`
 
-    1 file checked for kubelet 1.36: 2 errors, 0 warnings
+    1 file checked for kubelet 1.37: 2 errors, 0 warnings
     --- exit 1
     "#);
 }
@@ -79,8 +79,8 @@ featureGates: {MemoryQOS: true, NodeSwap: false}
     worker.yaml:13 error: containerLogMaxSize: "1.5Gi" is not spelled as a whole number of bytes | write `1536Mi`
     worker.yaml:14 error: imageGCLowThresholdPercent (80) must be below imageGCHighThresholdPercent (80) | -
     worker.yaml:15 error: the soft eviction threshold memory.available needs a grace period | add `memory.available: 1m30s` under `evictionSoftGracePeriod`
-    worker.yaml:16 error: kubelet 1.36 does not know the feature gate MemoryQOS | did you mean `MemoryQoS`?
-    worker.yaml:16 error: the feature gate NodeSwap is locked to true in kubelet 1.36 | remove it
+    worker.yaml:16 error: kubelet 1.37 does not know the feature gate MemoryQOS | did you mean `MemoryQoS`?
+    worker.yaml:16 error: the feature gate NodeSwap is locked to true in kubelet 1.37 | remove it
     exit 1
     "#);
 }
@@ -122,8 +122,19 @@ fn a_kubeadm_file_is_clean() {
         "tests/fixtures/kubelet-cases/kubeadm-default/config.yaml",
     ));
     assert_snapshot!(lint(&file.unwrap(), &[]), @r#"
-    1 file checked for kubelet 1.36: no faults
+    1 file checked for kubelet 1.37: no faults
     --- exit 0
+    "#);
+}
+
+#[test]
+fn what_a_newer_kubelet_may_allow_is_a_warning() {
+    let reference = "featureGates: {NextYear: true, SidecarContainers: true}\ncpuManagerPolicy: elastic\n";
+    assert_snapshot!(findings(&lint(reference, &["-o", "json", "--kubelet-version=1.38"])), @r#"
+    worker.yaml:1 warning: NextYear is not a feature gate that we know, up to kubelet 1.37 | -
+    worker.yaml:1 error: the feature gate SidecarContainers was removed in 1.37 | remove it
+    worker.yaml:2 warning: "elastic" is not a valid value for cpuManagerPolicy (as of kubelet 1.37; 1.38 may differ) | use one of: none, static
+    exit 1
     "#);
 }
 
@@ -141,11 +152,11 @@ fn the_version_says_whether_a_reference_survives_an_upgrade() {
     assert_snapshot!(lint("maxPods: 1", &["--kubelet-version=1.29"]), @r#"
     --- stderr
     error: kubelet 1.29 is older than those that this release knows
-    hint: choose a --kubelet-version from 1.30 to 1.36
+    hint: choose a --kubelet-version from 1.30 to 1.37
     --- exit 2
     "#);
     assert_snapshot!(lint("nextYear: 1", &["--kubelet-version=1.40"]), @r#"
-    warning: nextYear is not a field up to kubelet 1.36
+    warning: nextYear is not a field up to kubelet 1.37
      --> worker.yaml:1:1
       |
     1 | nextYear: 1
@@ -153,7 +164,7 @@ fn the_version_says_whether_a_reference_survives_an_upgrade() {
 
     1 file checked for kubelet 1.40: 0 errors, 1 warning
     --- stderr
-    warning: kubelet 1.40 is newer than this release knows: the rules of 1.36 apply, and feature gates are not checked
+    warning: kubelet 1.40 is newer than this release knows: the rules of 1.37 apply, and what they do not allow may be only a warning
     --- exit 0
     "#);
 }
@@ -163,14 +174,14 @@ fn reports_for_programs() {
     let reference = "imageGCHighThresholdPercent: 90%\n";
     assert_eq!(
         lint(reference, &["-o", "json"]).json(),
-        json!({"apiVersion": "kubeletcfg/v1", "kind": "LintReport", "kubeletVersion": "1.36", "files": ["worker.yaml"], "findings": [
+        json!({"apiVersion": "kubeletcfg/v1", "kind": "LintReport", "kubeletVersion": "1.37", "files": ["worker.yaml"], "findings": [
             {"severity": "error", "effect": "exits", "file": "worker.yaml", "line": 1, "column": 30, "flag": null,
              "field": "imageGCHighThresholdPercent", "mend": "write `90`",
              "message": "imageGCHighThresholdPercent must be an integer, not the string \"90%\""}]})
     );
     assert_snapshot!(lint(reference, &["-o", "github"]), @r#"
     ::error file=worker.yaml,line=1,col=30::imageGCHighThresholdPercent must be an integer, not the string "90%25"%0Awrite `90`
-    1 file checked for kubelet 1.36: 1 error, 0 warnings
+    1 file checked for kubelet 1.37: 1 error, 0 warnings
     --- exit 1
     "#);
 }
@@ -222,7 +233,7 @@ fn drop_ins_are_checked_as_drop_ins() {
      |
      = help: rename it, or move it out of the folder
 
-    2 files checked for kubelet 1.36: 0 errors, 1 warning
+    2 files checked for kubelet 1.37: 0 errors, 1 warning
     --- exit 0
     "#);
 }

@@ -58,13 +58,21 @@ fn without_a_file_the_legacy_defaults_apply() {
 fn the_newest_versions_have_their_own_defaults() {
     let sandbox = Sandbox::new();
     sandbox.write("config.yaml", file("nextYear: {a: 1}"));
-    let keys = ["kind", "failCgroupV1", "crashLoopBackOff", "memoryReservationPolicy", "nextYear"];
+    let keys = [
+        "kind",
+        "failCgroupV1",
+        "crashLoopBackOff",
+        "memoryReservationPolicy",
+        "nextYear",
+        "memoryThrottlingFactor",
+    ];
     let on = |version| {
         pick(&sandbox.run(&["render", "--config=config.yaml", "--kubelet-version", version]).json(), &keys)
     };
     let back_off = json!({"maxContainerRestartPeriod": "5m0s"});
-    assert_eq!(on("1.35"), json!([null, true, back_off, null, null]));
-    assert_eq!(on("1.36"), json!(["KubeletConfiguration", true, back_off, "None", null]));
+    assert_eq!(on("1.35"), json!([null, true, back_off, null, null, 0.9]));
+    assert_eq!(on("1.36"), json!(["KubeletConfiguration", true, back_off, "None", null, 0.9]));
+    assert_eq!(on("1.37"), json!(["KubeletConfiguration", true, back_off, "None", null, null]));
     assert_eq!(on("1.40")[4], json!({"a": 1}));
 }
 
