@@ -1,6 +1,25 @@
 # For diff, show, snapshot, doctor, cleanup and a node's history, on top of the viewer's roles. The
 # plugin changes no node with it, but its holder could: a privileged Pod is root on a node.
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubeletcfg-reader
+rules:
+  # Telling whether clusterDNS is a Service's address. Without it, that is not judged.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kubeletcfg-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubeletcfg-reader}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: kubeletcfg-readers}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: kubeletcfg-operators}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kubeletcfg-reader

@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: "{{ $value }} kubelets of {{ $labels.context }} differ from their references"
           description: "See how with: kubectl kubeletcfg diff"
+      - alert: KubeletWouldFail
+        expr: count by (context, when) (kubeletcfg_node_hazards{fatal="true"} > 0)
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} kubelets of {{ $labels.context }} would fail at their next {{ $labels.when }}"
+          description: "See why with: kubectl kubeletcfg diff"
       - alert: KubeletConfigNotKnown
         expr: kubeletcfg_nodes{status=~"unknown|skipped"} > 0
         for: 6h

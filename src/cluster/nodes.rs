@@ -147,6 +147,8 @@ struct Metadata {
 struct Spec {
     taints: Vec<Taint>,
     unschedulable: bool,
+    #[serde(rename = "podCIDRs")]
+    pod_cidrs: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -182,6 +184,7 @@ impl From<Node> for NodeInfo {
             annotations: metadata.annotations,
             taints: spec.taints,
             unschedulable: spec.unschedulable,
+            pod_cidrs: spec.pod_cidrs,
             conditions: status.conditions,
             addresses: status.addresses,
             capacity: status.capacity,

@@ -1,13 +1,26 @@
-//! Where the ready endpoints of each Service are.
+//! The addresses of Services, and where their ready endpoints are.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
-use crate::cluster::{ApiError, Cluster};
+use crate::cluster::{ApiError, Cluster, Failure};
+use crate::record::node::ServiceAddresses;
 use crate::record::workload::Service;
 
 impl Cluster {
+    pub async fn service_addresses(&self) -> ServiceAddresses {
+        let addresses = |service: core::Service| service.spec.and_then(|spec| spec.cluster_ips);
+        match self.list("/api/v1/services", addresses).await {
+            Ok(all) => ServiceAddresses::Seen(all.into_iter().flatten().flatten().collect()),
+            Err(error) if error.failure == Failure::Forbidden => {
+                ServiceAddresses::Unknown("you may not list services".to_owned())
+            }
+            Err(error) => ServiceAddresses::Unknown(error.message),
+        }
+    }
+
     /// The Services that have ready endpoints on several nodes.
     pub async fn spread_services(&self) -> Result<Vec<Service>, ApiError> {
         let slices = self.list("/apis/discovery.k8s.io/v1/endpointslices", ready_nodes).await?;

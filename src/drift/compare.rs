@@ -6,12 +6,12 @@ use jiff::civil::Date;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::disk::{Kubelet, summary, would_exit};
+use super::disk::Kubelet;
 use super::drop_in::holds_managed_values;
 use super::row::{Cell, Row, Seen, in_use, pending_upgrade};
 use super::scope::{Scope, is_managed, is_named, is_per_node, scope, wants_bytes};
 use super::target::{NoTarget, wanted_content};
-use crate::kubelet::{self, Effect, Effective, FieldPath, Version, schema};
+use crate::kubelet::{self, Effective, FieldPath, Version, schema};
 use crate::record::node::{Content, HostFile, HostState, NodeInfo};
 use crate::reference::folder::{Desired, Match};
 
@@ -39,8 +39,6 @@ pub struct Comparison {
     pub wanted_file: Option<Content>,
     /// Whether that was made from a masked file, and so has another checksum.
     pub wanted_is_masked: bool,
-    /// The disk state, unless the running kubelet proves that it starts.
-    pub(super) unproven: Option<Effective>,
     /// The fields without a desired value that are not at their default: by meaning, and as shown.
     /// `None` if no state was seen.
     pub(super) free: Option<BTreeMap<FieldPath, (Value, Cell)>>,
@@ -64,12 +62,13 @@ pub(super) fn compare(
     let mut found = Comparison { file: host.and_then(|host| host.config.clone()), ..Comparison::default() };
     let kubelet = host.map(|host| Kubelet::next(info, host));
     let version = kubelet.as_ref().map_or_else(|| info.version(), |kubelet| kubelet.version);
-    let disk = kubelet.as_ref().and_then(|kubelet| found.load_disk(kubelet)).map(Effective::in_effect);
+    let disk = host.and_then(|host| super::disk(info, host).ok()).map(Effective::in_effect);
+    found.notes.extend(disk.iter().flat_map(Effective::ignored).map(ToString::to_string));
     let active = active.map(|active| in_use(host, active));
     let seen = Seen::new(disk.as_ref().zip(host), active.as_deref());
 
     let alone = desired.reference.effective(version);
-    let edited = kubelet.as_ref().and_then(|kubelet| found.edit(kubelet, desired));
+    let edited = kubelet.as_ref().and_then(|kubelet| found.edit(kubelet, desired, disk.is_some()));
     if host.is_some_and(|host| holds_managed_values(info, host, desired)) && !wants_bytes(desired) {
         // An apply would update our drop-in, and leave this file alone.
         found.wanted_file = found.file.as_ref().map(|file| file.content.clone());
@@ -79,32 +78,13 @@ pub(super) fn compare(
     found.judge_version(&seen, version, desired);
 
     let upgrade = host.and_then(|host| pending_upgrade(&info.kubelet_version, host));
-    if !seen.pending.is_empty() || upgrade.is_some() || host.is_some_and(HostState::has_new_flags) {
-        found.unproven.clone_from(&disk);
-    }
     found.fields.extend(upgrade.filter(|_| desired.fields.is_empty()));
     found
 }
 
 impl Comparison {
-    fn load_disk(&mut self, kubelet: &Kubelet<'_>) -> Option<Effective> {
-        match kubelet.load(self.file.as_ref().map(|file| &file.content)) {
-            Ok(disk) => {
-                self.notes.extend(disk.ignored().map(ToString::to_string));
-                return Some(disk);
-            }
-            Err(faults)
-                if kubelet.version.is_known() && faults.iter().any(|it| it.effect == Effect::Exits) =>
-            {
-                self.problems.extend(would_exit(&faults));
-            }
-            Err(faults) => self.doubts.push(format!("its files cannot be judged: {}", summary(&faults))),
-        }
-        None
-    }
-
     /// What the node's file would ask for once it agreed with the reference.
-    fn edit(&mut self, kubelet: &Kubelet<'_>, desired: &Desired) -> Option<Effective> {
+    fn edit(&mut self, kubelet: &Kubelet<'_>, desired: &Desired, loads: bool) -> Option<Effective> {
         let file = self.file.as_ref().ok_or(NoTarget::NoConfigFlag);
         match file.and_then(|file| Ok((file, wanted_content(kubelet, file, desired)?))) {
             Ok((file, content)) => {
@@ -118,7 +98,7 @@ impl Comparison {
             Err(reason) => {
                 if wants_bytes(desired) {
                     self.doubts.push(reason.to_string());
-                } else if self.problems.is_empty() && self.doubts.is_empty() {
+                } else if loads {
                     self.notes.push(reason.to_string());
                 }
                 None

@@ -13,13 +13,13 @@ pub fn disk(info: &NodeInfo, host: &HostState) -> Loaded {
     Kubelet::next(info, host).load(host.config.as_ref().map(|file| &file.content))
 }
 
-/// Why a kubelet that is started on this node with this configuration would exit. Empty if it would not.
-pub fn exits(info: &NodeInfo, host: &HostState, loaded: Result<&Effective, &Vec<Fault>>) -> Vec<Fault> {
+/// Why, by the model, a kubelet would exit with this configuration on a node of this size and cgroup version.
+pub(super) fn exits(
+    info: &NodeInfo,
+    host: &HostState,
+    loaded: Result<&Effective, &Vec<Fault>>,
+) -> Vec<Fault> {
     loaded.map_or_else(Vec::clone, |effective| effective.exits(&node_facts(info, host)))
-}
-
-pub fn would_exit(faults: &[Fault]) -> Option<String> {
-    (!faults.is_empty()).then(|| format!("the kubelet would exit at its next start: {}", summary(faults)))
 }
 
 fn node_facts(info: &NodeInfo, host: &HostState) -> NodeFacts {
@@ -29,7 +29,6 @@ fn node_facts(info: &NodeInfo, host: &HostState) -> NodeFacts {
         memory_bytes: capacity("memory"),
         ephemeral_storage_bytes: capacity("ephemeral-storage"),
         cgroup_version: Some(host.facts.cgroup_version),
-        has_swap: Some(host.facts.swap_on),
     }
 }
 
@@ -43,6 +42,10 @@ impl<'a> Kubelet<'a> {
     pub fn next(info: &NodeInfo, host: &'a HostState) -> Self {
         let next = host.next.seen().and_then(|next| next.version.seen()?.parse().ok());
         Self { version: next.unwrap_or_else(|| info.version()), host }
+    }
+
+    pub fn of_version(&self, version: Version) -> Self {
+        Self { version, host: self.host }
     }
 
     pub fn load(&self, main: Option<&Content>) -> Loaded {

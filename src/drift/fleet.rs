@@ -8,12 +8,15 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::compare::{Asked, Comparison, compare};
-use super::disk::{exits, would_exit};
+use super::hazards::{Hazard, Outlook, Prospect};
 use super::row::Cell;
-use crate::kubelet::{FieldPath, mask_args};
-use crate::record::node::{HostState, NodeInfo, NodeState, Trouble};
+use crate::kubelet::{FieldPath, Version, mask_args};
+use crate::record::node::{HostState, NodeInfo, NodeState, ServiceAddresses, Trouble};
 use crate::record::reading::Reading;
 use crate::reference::folder::Desired;
+
+/// A prospect holds a whole configuration, and a fleet may have a different one on every node.
+const KEPT_PROSPECTS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -48,8 +51,8 @@ pub struct NodeDiff {
     /// Why it was skipped, or what could not be read or judged.
     pub reasons: Vec<String>,
     pub trouble: Option<Trouble>,
-    /// Drift that is not in any one field.
-    pub problems: Vec<String>,
+    /// `None` if its files were not read.
+    pub outlook: Option<Outlook>,
     pub notes: Vec<String>,
     pub comparison: Arc<Comparison>,
 }
@@ -57,29 +60,37 @@ pub struct NodeDiff {
 /// Takes nodes one at a time, so that their states need not be kept.
 pub struct Fleet {
     asked: Asked,
+    /// Another version by which to judge each node's files and flags.
+    pub upgrade: Option<Version>,
+    pub services: Option<ServiceAddresses>,
     nodes: Vec<NodeDiff>,
     /// By a keyed 64-bit hash of all that a comparison reads: among 5,000 different nodes, the
     /// odds of a collision are one in a trillion.
     comparisons: HashMap<u64, Arc<Comparison>>,
+    prospects: HashMap<u64, Prospect>,
     hasher: RandomState,
 }
 
 impl Fleet {
     pub fn new(asked: Asked) -> Self {
-        Self { asked, nodes: Vec::new(), comparisons: HashMap::new(), hasher: RandomState::new() }
+        let (upgrade, services, nodes, comparisons, prospects, hasher) = Default::default();
+        Self { asked, upgrade, services, nodes, comparisons, prospects, hasher }
     }
 
     pub fn skip(&mut self, info: &NodeInfo, class: Option<&str>, reason: String) {
         self.nodes.push(NodeDiff { reasons: vec![reason], ..NodeDiff::new(info, class) });
     }
 
-    pub fn add(&mut self, state: &NodeState, class: Option<&str>, desired: &Desired) {
-        let mut reasons = Vec::new();
+    /// Without `desired`, only its hazards are judged.
+    pub fn add(&mut self, state: &NodeState, class: Option<&str>, desired: Option<&Desired>) {
+        let (info, mut reasons) = (&state.info, Vec::new());
         let host = if_asked(self.asked.disk, &state.host, &mut reasons);
         let active = if_asked(self.asked.active, &state.active, &mut reasons).map(Arc::as_ref);
-        let comparison = self.comparison(&state.info, host, active, desired);
-        let (mut problems, mut notes) = (comparison.problems.clone(), comparison.notes.clone());
-        reasons.extend(comparison.doubts.iter().cloned());
+        let likeness = self.likeness(info, host, active);
+        let comparison = self.comparison(likeness, info, host, active, desired);
+        let outlook = host.map(|host| self.outlook(likeness, info, host, active));
+        let mut notes = comparison.notes.clone();
+        reasons.extend(outlook.iter().flat_map(|it| &it.doubts).chain(&comparison.doubts).cloned());
 
         if let Some(host) = host {
             notes.extend(next_start_note(host));
@@ -87,43 +98,68 @@ impl Fleet {
             reasons.extend(
                 version.and_then(Result::err).map(|why| format!("the next binary is not known: {why}")),
             );
-            let disk = comparison.unproven.as_ref().filter(|disk| disk.version().is_known());
-            problems.extend(disk.and_then(|disk| would_exit(&exits(&state.info, host, Ok(disk)))));
         }
-        let status = match (comparison.fields.is_empty() && problems.is_empty(), reasons.is_empty()) {
+        let node = NodeDiff {
+            reasons,
+            trouble: state.trouble,
+            outlook,
+            notes,
+            comparison,
+            ..NodeDiff::new(info, class)
+        };
+        let status = match (
+            node.comparison.fields.is_empty() && node.problems().is_empty(),
+            node.reasons.is_empty(),
+        ) {
             (false, _) => Status::DriftDetected,
             (true, false) => Status::Unknown,
             (true, true) => Status::InSync,
         };
-        let node = NodeDiff::new(&state.info, class);
-        self.nodes.push(NodeDiff {
-            status,
-            reasons,
-            trouble: state.trouble,
-            problems,
-            notes,
-            comparison,
-            ..node
-        });
+        self.nodes.push(NodeDiff { status, ..node });
     }
 
-    fn comparison(
-        &mut self,
-        info: &NodeInfo,
-        host: Option<&HostState>,
-        active: Option<&Value>,
-        desired: &Desired,
-    ) -> Arc<Comparison> {
+    fn likeness(&self, info: &NodeInfo, host: Option<&HostState>, active: Option<&Value>) -> u64 {
         let on_host = host.map(|host| {
             let args = host.command().shared_args();
             let next =
                 host.next.seen().map(|next| (&next.flag_files, next.version.seen(), &next.command.binary));
-            (&host.config, &host.drop_ins, args, &host.command().cwd, host.has_new_flags(), next)
+            let running = host.has_new_flags().then(|| host.running.command.shared_args());
+            (&host.config, &host.drop_ins, args, &host.command().cwd, running, next)
         });
-        let wanted = (Arc::as_ptr(&desired.reference), desired.mode, &desired.fields, &desired.exceptions);
-        let key = self.hasher.hash_one((wanted, &info.kubelet_version, on_host, active));
-        let compare = || Arc::new(compare(info, host, active, desired, self.asked));
-        self.comparisons.entry(key).or_insert_with(compare).clone()
+        self.hasher.hash_one((&info.kubelet_version, on_host, active))
+    }
+
+    fn comparison(
+        &mut self,
+        likeness: u64,
+        info: &NodeInfo,
+        host: Option<&HostState>,
+        active: Option<&Value>,
+        desired: Option<&Desired>,
+    ) -> Arc<Comparison> {
+        let wanted = desired.map(|it| (Arc::as_ptr(&it.reference), it.mode, &it.fields, &it.exceptions));
+        let compare = || match desired {
+            Some(desired) => compare(info, host, active, desired, self.asked),
+            None => Comparison { file: host.and_then(|host| host.config.clone()), ..Comparison::default() },
+        };
+        self.comparisons
+            .entry(self.hasher.hash_one((wanted, likeness)))
+            .or_insert_with(|| compare().into())
+            .clone()
+    }
+
+    fn outlook(
+        &mut self,
+        likeness: u64,
+        info: &NodeInfo,
+        host: &HostState,
+        active: Option<&Value>,
+    ) -> Outlook {
+        if self.prospects.len() > KEPT_PROSPECTS {
+            self.prospects.clear();
+        }
+        let prospect = || Prospect::of_disk(info, host, active, self.upgrade);
+        self.prospects.entry(likeness).or_insert_with(prospect).judge(info, host, self.services.as_ref())
     }
 
     /// All nodes by name, with a note wherever one differs from most of its class.
@@ -148,10 +184,19 @@ impl NodeDiff {
             status: Status::Skipped,
             reasons: Vec::new(),
             trouble: None,
-            problems: Vec::new(),
+            outlook: None,
             notes: Vec::new(),
             comparison: Arc::default(),
         }
+    }
+
+    pub fn fatal_hazards(&self) -> impl Iterator<Item = &Hazard> {
+        self.outlook.iter().flat_map(Outlook::fatal)
+    }
+
+    /// Drift that is not in any one field.
+    pub fn problems(&self) -> Vec<String> {
+        self.fatal_hazards().map(Hazard::in_full).chain(self.comparison.problems.iter().cloned()).collect()
     }
 
     pub fn desired_sha256(&self) -> Option<&str> {

@@ -4,15 +4,17 @@ mod compare;
 mod disk;
 mod drop_in;
 mod fleet;
+mod hazards;
 mod row;
 mod scope;
 mod states;
 mod target;
 
 pub use compare::{Asked, Excepted};
-pub use disk::{disk, exits, would_exit};
+pub use disk::disk;
 pub use drop_in::{found, holds_managed_values, is_own_drop_in, own_drop_in};
 pub use fleet::{Fleet, NodeDiff, Status};
+pub use hazards::{Hazard, Outlook, Prospect, When};
 pub use row::{Cause, Cell, Row};
 pub use scope::{is_managed, wants_bytes};
 pub use states::{KnownGood, States, disk_notes};

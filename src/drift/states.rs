@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::disk::{Kubelet, disk, exits, would_exit};
+use super::disk::{Kubelet, disk};
 use super::fleet::next_start_note;
 use super::row::{Cell, Row, Seen, in_use, pending_upgrade};
 use super::scope::{Scope, is_named, overlaps, scope};
@@ -39,15 +39,11 @@ pub struct States {
     pub desired_source: Option<String>,
 }
 
-/// What there is to say about the disk state beyond its values.
+/// What there is to say about the disk state beyond its values and its hazards.
 pub fn disk_notes(info: &NodeInfo, host: &HostState) -> Vec<String> {
     let disk = disk(info, host);
     let ignored = disk.iter().flat_map(|disk| disk.ignored().map(ToString::to_string));
-    would_exit(&exits(info, host, disk.as_ref()))
-        .into_iter()
-        .chain(ignored)
-        .chain(next_start_note(host))
-        .collect()
+    ignored.chain(next_start_note(host)).collect()
 }
 
 impl States {

@@ -36,7 +36,7 @@ fn desired(reference: &str, mode: Match) -> Desired {
 
 fn diff_asking(asked: Asked, state: &NodeState, desired: &Desired) -> NodeDiff {
     let mut fleet = Fleet::new(asked);
-    fleet.add(state, None, desired);
+    fleet.add(state, None, Some(desired));
     fleet.finish().remove(0)
 }
 
@@ -126,6 +126,28 @@ fn each_mode_asks_for_more() {
 }
 
 #[test]
+fn only_what_identifies_a_node_escapes_match_all() {
+    let node = settled(host("reservedSystemCPUs: '0'\nproviderID: a\npodCIDR: 10.0.0.0/24\n", &[]));
+    let found = diff_asking(BOTH, &node, &desired("{}", Match::All));
+    assert_eq!(causes(&found), [("reservedSystemCPUs", Cause::File)]);
+}
+
+#[test]
+fn nodes_that_share_their_files_keep_their_own_hazards() {
+    let mut fleet = Fleet::new(BOTH);
+    for (name, label, swap_on) in
+        [("a", "a=b", false), ("b", "a=b", true), ("c", "k8s.io/a=b", false), ("d", "a=c", false)]
+    {
+        let mut host = host("", &[&format!("--node-labels={label}")]);
+        host.facts.swap_on = swap_on;
+        let state = edited(&self::host("", &["--node-labels=a=z"]), host);
+        fleet.add(&NodeState { info: sample::info(name), ..state }, None, None);
+    }
+    let counts: Vec<_> = fleet.finish().iter().map(|node| node.fatal_hazards().count()).collect();
+    assert_eq!(counts, [0, 1, 1, 0]);
+}
+
+#[test]
 fn a_default_that_a_change_would_move_is_written_too() {
     let reference = "nodeStatusUpdateFrequency: 20s\nnodeStatusReportFrequency: 5m\n";
     assert_eq!(written(&host("", &[]), &desired(reference, Match::Named)), reference);
@@ -174,7 +196,7 @@ fn a_file_that_would_stop_the_kubelet_is_drift() {
     {
         let found = diff(&edited(&running, broken), "maxPods: 110");
         assert_eq!(found.status, Status::DriftDetected);
-        assert!(found.problems[0].starts_with("the kubelet would exit"), "{found:?}");
+        assert!(found.problems()[0].starts_with("the kubelet would fail at its next start"), "{found:?}");
     }
 }
 
@@ -235,7 +257,11 @@ fn a_masked_secret_is_neither_drift_nor_agreement() {
 fn a_node_that_differs_from_its_class_gets_a_note() {
     let (mut fleet, desired) = (Fleet::new(BOTH), desired("maxPods: 110", Match::Named));
     for (name, fields) in [("a", "eventBurst: 7\n"), ("b", "eventBurst: 7\nproviderID: b\n"), ("c", "")] {
-        fleet.add(&NodeState { info: sample::info(name), ..settled(host(fields, &[])) }, Some("x"), &desired);
+        fleet.add(
+            &NodeState { info: sample::info(name), ..settled(host(fields, &[])) },
+            Some("x"),
+            Some(&desired),
+        );
     }
     let notes: Vec<_> = fleet.finish().into_iter().map(|node| node.notes.concat()).collect();
     assert_eq!(notes, ["", "", "eventBurst is the default here, and 7 on 2 of 3 nodes of class x"]);

@@ -41,7 +41,7 @@ fn gather(effective: &Effective, mut faults: Vec<Fault>, drop_ins: &[File]) -> V
 }
 
 /// What only the text of a file shows.
-fn spelling(file: File, source: fn(Place) -> Source) -> Vec<Fault> {
+pub fn spelling(file: File, source: fn(Place) -> Source) -> Vec<Fault> {
     let Ok((text, document)) = file.open(source) else { return Vec::new() };
     let mut faults = rules::misleading_numbers(&text, &document.root, source);
     let later = syntax::all_documents(&text).unwrap_or_default();

@@ -22,21 +22,24 @@ mod rules;
 mod scalar;
 pub mod schema;
 pub mod syntax;
+mod sysctls;
 mod version;
 
 pub use compare::{Difference, canonical, differences, same};
+pub use defaults::clean_path;
 pub use drop_ins::is_drop_in;
 pub use edit::{Change, edit};
 pub use fault::{Effect, Fault, Place, Source};
 pub use file::File;
 pub use flags::Flags;
-pub use lint::{lint_layers, lint_start};
+pub use lint::{lint_layers, lint_start, spelling};
 pub use load::{Effective, Inputs, Layer, load, load_file_alone, load_layers};
 pub use mask::{is_secret, mask_args, mask_config, mask_file, mask_in_place, mask_value};
 pub use path::FieldPath;
-pub use rules::NodeFacts;
+pub use rules::{NodeFacts, refuses_node_labels};
 pub use scalar::{CpuSet, Duration, Quantity, Threshold};
 pub use schema::{RESERVABLE, Risk, SIGNALS};
+pub use sysctls::{PROTECTED_SYSCTLS, Sysctl};
 pub use version::Version;
 
 #[cfg(test)]

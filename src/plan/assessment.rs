@@ -7,15 +7,19 @@ use super::forecast::Forecast;
 use super::gates::{self, Finding};
 use super::transition::Transition;
 use super::{notes, overwriting};
-use crate::drift::{self, Target};
+use crate::drift::{self, Hazard, Prospect, Target};
 use crate::record::node::Configz;
 use crate::record::workload::Workloads;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Assessment {
     pub forecast: Option<Forecast>,
     /// Whether or not `--allow` lifts them.
     pub findings: Vec<Finding>,
+    /// Those that the node would have, and that trip no gate.
+    pub hazards: Vec<Hazard>,
+    pub unjudged_hazards: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -31,10 +35,14 @@ impl Assessment {
         policy: &Policy,
     ) {
         let Facts { info, host, .. } = facts;
-        self.findings.extend(gates::of_file(info, host, active, target));
-        if let Ok(after) = &target.expected {
-            let transition = Transition::new(info, host, active, after);
-            self.findings.extend(gates::of_fields(&transition));
+        let transition =
+            target.expected.as_ref().ok().map(|after| Transition::new(info, host, active, after));
+        let of_fields = transition.as_ref().map(gates::of_fields).unwrap_or_default();
+        let outlook = Prospect::of_candidate(info, host, target).judge(info, host, facts.services.as_ref());
+        let (of_hazards, others) = gates::of_hazards(outlook.hazards, || facts.outlook(active), &of_fields);
+        (self.hazards, self.unjudged_hazards) = (others, outlook.unjudged);
+        self.findings.extend([of_hazards, gates::of_file(info, host, active, target), of_fields].concat());
+        if let Some(transition) = transition {
             if let Some(workloads) = restart {
                 let forecast = Forecast::new(&transition, workloads, policy.drain.as_ref());
                 self.findings.extend(gates::of_forecast(&forecast));

@@ -11,6 +11,7 @@ use super::node_plan::{Basis, NodePlan};
 use super::node_report::NodeReport;
 use super::overwriting;
 use super::restore_point::RestorePoint;
+use crate::drift::{Hazard, Prospect};
 use crate::node::Preflight;
 use crate::record::change::{Checks, Ending, Kind, Outcome, Revision, Terms, Tolerated};
 use crate::record::node::Configz;
@@ -66,6 +67,9 @@ pub(super) fn judge(mut plan: NodePlan, facts: &Facts, goal: &Goal, policy: &Pol
         });
     }
     let workloads = facts.workloads.as_ref().ok_or(NoPlan::Gather(Need::Workloads))?;
+    if is_live {
+        gather_for_hazards(&plan, facts)?;
+    }
     plan.assessment.add(facts, active, &plan.target, plan.restarts.then_some(workloads), policy);
     plan.assessment.notes.extend(facts.pending_start().filter(|_| !plan.restarts));
     if is_live {
@@ -100,8 +104,18 @@ pub(super) fn unchanged(facts: &Facts, reason: &str) -> Decision<NodeReport> {
             format!("the node could not be verified, and was left alone: {shortfall}"),
         ),
     };
-    let notes = facts.fatal_disk(active).or_else(|| facts.pending(active)).into_iter().collect();
+    let notes = facts.outlook(active).fatal().map(Hazard::in_full).chain(facts.pending(active)).collect();
     Ok(NodeReport::of(&facts.info, Ending { apply: Some(checks.clone()), notes, ..ending }))
+}
+
+/// Only for what the change would bring in.
+fn gather_for_hazards(plan: &NodePlan, facts: &Facts) -> Decision<()> {
+    let unseen = Prospect::of_candidate(&facts.info, &facts.host, &plan.target).unseen(&facts.host);
+    if !unseen.is_empty() && !facts.has_looked_further {
+        return Err(NoPlan::Gather(Need::Paths(unseen)));
+    }
+    let changes_dns = plan.fields.iter().any(|field| field.path == "clusterDNS");
+    if changes_dns && facts.services.is_none() { Err(NoPlan::Gather(Need::Services)) } else { Ok(()) }
 }
 
 /// A rollback is never held up by a quarantine: it goes to what this very node has run.

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::gates::Gate;
 use crate::cluster::{ApiError, DrainOptions};
-use crate::drift;
+use crate::drift::{self, Hazard, Outlook, Prospect, When};
 use crate::node::Preflight;
 use crate::record::change::{Checks, History, Kind, Outcome, Quarantined, Summary, Surroundings, Timings};
-use crate::record::node::{Bytes, Configz, HostState, NodeInfo};
+use crate::record::node::{Bytes, Configz, HostState, NodeInfo, ServiceAddresses};
 use crate::record::workload::Workloads;
 
 /// `None` until it has been asked for. Then it is known, or unknown with the reason.
@@ -28,6 +28,9 @@ pub struct Facts {
     /// The checks of the node as it is.
     pub baseline: Fact<Checks>,
     pub preflight: Option<Preflight>,
+    pub services: Option<ServiceAddresses>,
+    /// Whether the machine has been asked about the paths that only the candidate names.
+    pub has_looked_further: bool,
 }
 
 /// A fact that is missing. Each costs time, so none is gathered that could not change the decision.
@@ -42,6 +45,9 @@ pub enum Need {
     Baseline(String, Configz),
     /// Of these bytes at this path.
     Preflight(String, Bytes),
+    Services,
+    /// What these fields would name on the machine.
+    Paths(Vec<(&'static str, String)>),
 }
 
 /// Values that failed, and values whose trial on another node nobody has seen to its end.
@@ -90,7 +96,21 @@ impl Default for Policy {
 impl Facts {
     pub fn new(info: NodeInfo, host: HostState, history: History) -> Self {
         let (active, workloads, failures, kubeadm_file, budgets, baseline, preflight) = Default::default();
-        Self { info, host, history, active, workloads, failures, kubeadm_file, budgets, baseline, preflight }
+        let (services, has_looked_further) = Default::default();
+        Self {
+            info,
+            host,
+            history,
+            active,
+            workloads,
+            failures,
+            kubeadm_file,
+            budgets,
+            baseline,
+            preflight,
+            services,
+            has_looked_further,
+        }
     }
 
     /// The operation that the node last took on, by its own journal.
@@ -132,10 +152,16 @@ impl Facts {
         values.or_else(|| self.pending_start())
     }
 
-    /// That the kubelet would exit with the disk as it is, unless the running one proves otherwise.
+    /// The hazards of the disk as it is.
+    pub(super) fn outlook(&self, active: &Configz) -> Outlook {
+        Prospect::of_disk(&self.info, &self.host, Some(active), None).judge(&self.info, &self.host, None)
+    }
+
+    /// Why a restart of the node as it is would fail, or may.
     pub(super) fn fatal_disk(&self, active: &Configz) -> Option<String> {
-        self.pending(active)?;
-        drift::would_exit(&drift::exits(&self.info, &self.host, drift::disk(&self.info, &self.host).as_ref()))
+        let Outlook { hazards, doubts, .. } = self.outlook(active);
+        let fatal = hazards.iter().filter(|hazard| hazard.fatal && hazard.when == When::Restart);
+        fatal.map(Hazard::in_full).chain(doubts).reduce(|all, next| format!("{all}; {next}"))
     }
 }
 

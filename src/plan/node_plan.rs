@@ -93,7 +93,7 @@ impl NodePlan {
             target: Arc::new(target),
             restore_point: None,
             preflight: None,
-            assessment: Assessment { forecast: None, findings, notes },
+            assessment: Assessment { findings, notes, ..Assessment::default() },
             basis: Basis::default(),
         }
     }

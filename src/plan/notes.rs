@@ -6,16 +6,6 @@ use crate::kubelet::{Risk, Version};
 /// From this version a restart leaves each container's readiness as it was.
 pub const KEEPS_READINESS: Version = Version::minor(35);
 
-/// What `protectKernelDefaults` demands, and whether a kernel boots with that value by itself.
-const PROTECTED_SYSCTLS: [(&str, &str, bool); 6] = [
-    ("vm.overcommit_memory", "1", false),
-    ("vm.panic_on_oom", "0", true),
-    ("kernel.panic", "10", false),
-    ("kernel.panic_on_oops", "1", false),
-    ("kernel.keys.root_maxkeys", "1000000", true),
-    ("kernel.keys.root_maxbytes", "25000000", true),
-];
-
 pub fn of_restart(transition: &Transition<'_>) -> Vec<String> {
     let readiness = match transition.after.version() < KEEPS_READINESS {
         true => format!(
@@ -26,7 +16,6 @@ pub fn of_restart(transition: &Transition<'_>) -> Vec<String> {
     let mut notes = vec![format!(
         "A restart leaves containers running, cancels image pulls and pauses eviction.{readiness}"
     )];
-    notes.extend(unsaved_sysctls(transition));
     notes.extend(by_risk(transition, Risk::NewPods, "Only new Pods and containers get"));
     notes.extend(by_risk(transition, Risk::Inert, "A node that is registered already pays no heed to"));
     if transition.changes("featureGates") {
@@ -44,19 +33,6 @@ pub fn of_restart(transition: &Transition<'_>) -> Vec<String> {
         );
     }
     notes
-}
-
-/// The running kubelet has set them itself, so the trial passes whether or not they are saved.
-fn unsaved_sysctls(transition: &Transition<'_>) -> Option<String> {
-    let saved = &transition.host.facts.saved_sysctls;
-    let unsaved: Vec<_> = (PROTECTED_SYSCTLS.iter())
-        .filter(|&&(name, wanted, by_default)| !saved.get(name).map_or(by_default, |value| value == wanted))
-        .map(|(name, wanted, _)| format!("{name}={wanted}"))
-        .collect();
-    (transition.next("protectKernelDefaults") == true && !unsaved.is_empty()).then(|| {
-        let unsaved = unsaved.join(", ");
-        format!("With protectKernelDefaults the kubelet will not start after the next boot, unless /etc/sysctl.d sets {unsaved}.")
-    })
 }
 
 fn by_risk(transition: &Transition<'_>, risk: Risk, opening: &str) -> Option<String> {

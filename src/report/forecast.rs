@@ -2,7 +2,7 @@
 
 use owo_colors::OwoColorize;
 
-use super::text::{count, escape, some_names, table};
+use super::text::{count, escape, indented, some_names, table};
 use crate::kubelet::Quantity;
 use crate::plan::{Assessment, Finding, Forecast, Gate, readable};
 
@@ -10,7 +10,13 @@ use crate::plan::{Assessment, Finding, Forecast, Gate, readable};
 pub fn assessment(node: &str, assessment: &Assessment, allowed: &[Gate]) -> String {
     let mut text = assessment.forecast.as_ref().map(forecast).unwrap_or_default();
     text += &findings(node, &assessment.findings, allowed);
-    text + &notes(&assessment.notes)
+    text + &hazards(assessment) + &notes(&assessment.notes)
+}
+
+pub fn hazards(assessment: &Assessment) -> String {
+    let unjudged = assessment.unjudged_hazards.iter().map(|what| super::hazards::unjudged(what, &[]));
+    let lines = assessment.hazards.iter().map(|hazard| super::hazards::hazard(hazard, &[])).chain(unjudged);
+    indented("  ", &lines.collect::<String>())
 }
 
 pub fn notes(notes: &[String]) -> String {

@@ -3,6 +3,7 @@
 pub mod diff;
 pub mod document;
 mod forecast;
+mod hazards;
 pub mod init;
 pub mod lint;
 pub mod operation;

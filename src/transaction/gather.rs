@@ -138,6 +138,16 @@ impl<'a> Visit<'a> {
                 facts.baseline =
                     Some(drive::baseline(operation, &mut self.channel, facts, &unit, &active).await);
             }
+            Need::Services => facts.services = Some(cluster.service_addresses().await),
+            Need::Paths(fields) => {
+                facts.has_looked_further = true;
+                // What stays unseen is reported as not judged.
+                let further = node::read_machine(self.channel.pod(), &fields).await.unwrap_or_default();
+                if let Some(machine) = &mut facts.host.facts.machine {
+                    machine.paths.extend(further.paths);
+                    machine.cgroups.extend(further.cgroups);
+                }
+            }
             Need::Preflight(path, bytes) => {
                 tracing::debug!("{name}: preflight of {path}");
                 facts.preflight = Some(node::preflight(self.channel.pod(), &facts.host, &path, &bytes).await);

@@ -27,6 +27,8 @@ mod node {
     }
     pub mod protocol;
     pub mod read {
+        mod files;
+        mod machine;
         pub mod observation;
         mod systemd;
     }

@@ -54,6 +54,12 @@ impl ReferenceArgs {
         self.load_narrowed(class, &self.fields)
     }
 
+    /// `None` if nothing offers references or asks for them.
+    pub fn load_if_any(&self, class: &ClassArgs) -> Result<Option<References>> {
+        let are_wanted = self.are_at_hand() || self.mode.is_some() || !self.fields.is_empty();
+        are_wanted.then(|| self.load(class)).transpose()
+    }
+
     /// For a command that can do without references, and has its own use for `--field`.
     pub fn load_whole_if_any(&self, class: &ClassArgs) -> Result<Option<References>> {
         self.are_at_hand().then(|| self.load_narrowed(class, &[])).transpose()
@@ -91,6 +97,10 @@ impl ClassArgs {
         let mut settings = Settings::here()?;
         settings.class_label = self.class_label.clone().or(settings.class_label);
         Ok(settings)
+    }
+
+    pub fn settings_of(&self, references: Option<&References>) -> Result<Settings> {
+        references.map_or_else(|| self.settings(), |references| Ok(references.settings.clone()))
     }
 }
 

@@ -10,4 +10,4 @@ pub use change::{ChangeArgs, DryRun, TrialArgs, VerifyArgs, timings, wait};
 pub use choice::{ClassArgs, NodeArgs, PodArgs, ReferenceArgs};
 pub use connection::ConnectionArgs;
 pub use pace::PaceArgs;
-pub use version::VersionArg;
+pub use version::{VersionArg, known_version};

@@ -13,16 +13,21 @@ pub struct VersionArg {
 
 impl VersionArg {
     pub fn resolve(&self) -> Result<Version> {
-        let (version, oldest, newest) = (self.kubelet_version, Version::OLDEST, Version::NEWEST);
-        if version < oldest {
-            return Err(Error::new(format!("kubelet {version} is older than those that this release knows"))
-                .hint(format!("choose a --kubelet-version from {oldest} to {newest}")));
-        }
-        if version > newest {
-            ui::warning(&format!(
-                "kubelet {version} is newer than this release knows: the rules of {newest} apply, and what they do not allow may be only a warning"
-            ));
-        }
-        Ok(version)
+        known_version(self.kubelet_version)
     }
+}
+
+/// Refuses one that is older than the model, and warns of a newer one.
+pub fn known_version(version: Version) -> Result<Version> {
+    let (oldest, newest) = (Version::OLDEST, Version::NEWEST);
+    if version < oldest {
+        return Err(Error::new(format!("kubelet {version} is older than those that this release knows"))
+            .hint(format!("choose a --kubelet-version from {oldest} to {newest}")));
+    }
+    if version > newest {
+        ui::warning(&format!(
+            "kubelet {version} is newer than this release knows: the rules of {newest} apply, and what they do not allow may be only a warning"
+        ));
+    }
+    Ok(version)
 }

@@ -2,15 +2,16 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use crate::cli::arguments::{ConnectionArgs, NodeArgs, PodArgs, ReferenceArgs};
+use crate::cli::arguments::{ConnectionArgs, NodeArgs, PodArgs, ReferenceArgs, known_version};
 use crate::cli::external_diff::ExternalDiff;
 use crate::cli::interrupt::scan_all;
 use crate::cli::{snapshot_file, ui};
 use crate::drift::{Asked, Fleet};
 use crate::error::Result;
+use crate::kubelet::Version;
 use crate::record::change;
 use crate::record::node::{NodeInfo, NodeState, Recorded};
-use crate::reference::folder::{Assignment, Budget, Desired, References};
+use crate::reference::folder::{Assignment, Budget, Desired, References, Settings};
 use crate::report::diff::{Bookkeeping, DiffReport, Summary};
 use crate::report::document::{Document, Format};
 use crate::scan::States;
@@ -22,9 +23,10 @@ const NOT_KNOWN: u8 = 2;
 /// Show where nodes differ from their references
 ///
 /// Compares each node's reference with what its kubelet would run with after a restart (disk) and
-/// with what it runs with now (active). Changes no node.
+/// with what it runs with now (active), and names the hazards: what would stop a kubelet at its next
+/// start or after a boot. Changes no node.
 ///
-/// Exits 0 if every node is in sync, 1 on drift, and 2 on an error or a node that is unknown or skipped.
+/// Exits 0 if every node is in sync, 1 on drift or a fatal hazard, and 2 on an error or a node that is unknown or skipped.
 #[derive(clap::Args)]
 pub struct Args {
     /// Show the change to each file as a unified diff
@@ -37,6 +39,10 @@ pub struct Args {
 
     #[command(flatten)]
     states: States,
+
+    /// Also judge each node's files and flags as this kubelet would, such as 1.35. Needs no references
+    #[arg(long, value_name = "VERSION", conflicts_with = "active_only")]
+    kubelet_version: Option<Version>,
 
     /// Read the nodes from this snapshot, and need no cluster
     #[arg(long, value_name = "FILE")]
@@ -79,13 +85,20 @@ struct Reading {
 
 impl Args {
     pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
-        let references = self.references.load(&self.nodes.class)?;
+        let upgrade = self.kubelet_version.map(known_version).transpose()?;
+        let references = match upgrade {
+            Some(_) => self.references.load_if_any(&self.nodes.class)?,
+            None => Some(self.references.load(&self.nodes.class)?),
+        };
+        let references = references.as_ref();
+        let settings = &self.nodes.class.settings_of(references)?;
         let States { active_only, files_only } = self.states;
         let asked = Asked { disk: !active_only, active: !files_only, masked: self.snapshot.is_some() };
         let mut fleet = Fleet::new(asked);
+        fleet.upgrade = upgrade;
         let Reading { context, snapshot_taken_at, records } = match &self.snapshot {
-            Some(path) => self.compare_snapshot(path, &references, &mut fleet)?,
-            None => self.compare_cluster(connection, &references, &mut fleet).await?,
+            Some(path) => self.compare_snapshot(path, references, settings, &mut fleet)?,
+            None => self.compare_cluster(connection, references, settings, &mut fleet).await?,
         };
 
         let nodes = fleet.finish();
@@ -93,25 +106,25 @@ impl Args {
         let report = DiffReport {
             context: &context,
             snapshot_taken_at,
-            references: &references.origin,
-            mode: references.settings.mode,
+            references: references.map(|references| &references.origin),
+            upgrade_to: upgrade.map(|version| version.to_string()),
+            mode: settings.mode,
             compared: compared.into_iter().flatten().collect(),
             summary: Summary::of(&nodes),
             nodes: &nodes,
         };
         self.print(&report, &records)?;
-        let tolerated =
-            self.max_unknown.or(references.settings.max_unknown).map_or(0, |it| it.of(nodes.len()));
+        let tolerated = self.max_unknown.or(settings.max_unknown).map_or(0, |it| it.of(nodes.len()));
         Ok(exit_code(report.summary, tolerated))
     }
 
     async fn compare_cluster(
         &self,
         connection: &ConnectionArgs,
-        references: &References,
+        references: Option<&References>,
+        settings: &Settings,
         fleet: &mut Fleet,
     ) -> Result<Reading> {
-        let settings = &references.settings;
         let cluster = connection.connect_with(settings).await?;
         let nodes = self.nodes.select(&cluster, settings).await?;
         let mut records = Bookkeeping { unfinished: unfinished(&nodes), quarantined: None };
@@ -122,20 +135,32 @@ impl Args {
             }
         }
         let nodes = assign(nodes, |node| node, references, fleet)?;
-        let add = |state: NodeState, desired| fleet.add(&state, settings.class_of(&state.info), &desired);
+        if !self.states.active_only {
+            fleet.services = Some(cluster.service_addresses().await);
+        }
+        let add = |state: NodeState, desired: Option<Desired>| {
+            fleet.add(&state, settings.class_of(&state.info), desired.as_ref());
+        };
         scan_all(&self.pods.scan(&cluster, settings, self.states), nodes, add).await?;
         Ok(Reading { context: cluster.context().to_owned(), snapshot_taken_at: None, records })
     }
 
-    fn compare_snapshot(&self, path: &Path, references: &References, fleet: &mut Fleet) -> Result<Reading> {
-        let snapshot = snapshot_file::open(path, &self.nodes, &references.settings)?;
+    fn compare_snapshot(
+        &self,
+        path: &Path,
+        references: Option<&References>,
+        settings: &Settings,
+        fleet: &mut Fleet,
+    ) -> Result<Reading> {
+        let snapshot = snapshot_file::open(path, &self.nodes, settings)?;
+        fleet.services = Some(snapshot.service_addresses);
         let records = Bookkeeping {
             unfinished: unfinished(snapshot.nodes.iter().map(|node| &node.info)),
             quarantined: None,
         };
         for (node, desired) in assign(snapshot.nodes, |node: &Recorded| &node.info, references, fleet)? {
             let state = node.into_state();
-            fleet.add(&state, references.settings.class_of(&state.info), &desired);
+            fleet.add(&state, settings.class_of(&state.info), desired.as_ref());
         }
         Ok(Reading { context: snapshot.context, snapshot_taken_at: Some(snapshot.taken_at), records })
     }
@@ -175,17 +200,20 @@ fn unfinished<'a>(nodes: impl IntoIterator<Item = &'a NodeInfo>) -> Vec<String> 
     nodes.into_iter().filter(is_open).map(|node| node.name.clone()).collect()
 }
 
-/// The nodes that have a reference, each with it. The others are entered as skipped.
+/// The nodes, each with its reference if there are any. One that has none is then entered as skipped.
 fn assign<T>(
     nodes: Vec<T>,
     info: impl Fn(&T) -> &NodeInfo,
-    references: &References,
+    references: Option<&References>,
     fleet: &mut Fleet,
-) -> Result<Vec<(T, Desired)>> {
+) -> Result<Vec<(T, Option<Desired>)>> {
+    let Some(references) = references else {
+        return Ok(nodes.into_iter().map(|node| (node, None)).collect());
+    };
     let mut assigned = Vec::with_capacity(nodes.len());
     for node in nodes {
         match references.assign(info(&node))? {
-            Assignment::Desired(desired) => assigned.push((node, desired)),
+            Assignment::Desired(desired) => assigned.push((node, Some(desired))),
             Assignment::Skipped(reason) => {
                 fleet.skip(info(&node), references.settings.class_of(info(&node)), reason)
             }

@@ -8,7 +8,9 @@ use crate::error::{Error, Result};
 use crate::kubelet::syntax::Text;
 use crate::kubelet::{self, Effect, Fault, Layer, Source, Version, is_drop_in};
 use crate::reference::document::Reference;
-use crate::reference::folder::{Match, SETTINGS_FILE, Settings, class_files, read_bytes};
+use crate::reference::folder::{
+    Match, SETTINGS_FILE, Settings, class_files, meaningful, name_of, read_bytes,
+};
 use crate::report::document::{Document, Format};
 use crate::report::lint::LintReport;
 
@@ -84,6 +86,8 @@ impl Linter {
             _ => {
                 if let Some((name, reference)) = self.read(path)? {
                     self.check(Some(&name), reference.layers(), drop_ins);
+                    // Whoever uses one file may pass --match all.
+                    self.check_meaning(reference, path, Match::Named, Effect::Suspect);
                 }
                 Ok(())
             }
@@ -116,14 +120,14 @@ impl Linter {
                     "give it `apiVersion` and `kind`, put it first in its file, and use no base".to_owned();
                 self.add(Some(&name), vec![fault.mend(mend)]);
             }
+            self.check_meaning(reference, &path, settings.mode, Effect::Unread);
         }
         Ok(())
     }
 
     /// The reference and its name in messages. `None` if no fields could be made out, which is reported.
     fn read(&mut self, path: &Path) -> Result<Option<(String, Reference)>> {
-        let name = if path == "-" { "stdin".to_owned() } else { path.display().to_string() };
-        let (name, bytes) = (name.trim_start_matches("./"), read_bytes(path)?);
+        let (name, bytes) = (&name_of(path), read_bytes(path)?);
         self.report.add_file(&Text::decode(name, &bytes).0);
         let reference =
             Reference::parse_leniently(name, &bytes).map_err(|fault| self.add(Some(name), vec![*fault])).ok();
@@ -138,6 +142,15 @@ impl Linter {
             faults.extend(drop_ins.faults.iter().cloned());
         }
         self.add(name, faults);
+    }
+
+    fn check_meaning(&mut self, reference: Reference, path: &Path, mode: Match, effect: Effect) {
+        if let Err(Error { cause, hints }) = meaningful(reference, path, mode) {
+            self.add(
+                Some(&name_of(path)),
+                vec![Fault::new(effect, Source::Default, cause).mend(hints.concat())],
+            );
+        }
     }
 
     fn add(&mut self, name: Option<&str>, faults: Vec<Fault>) {

@@ -5,7 +5,7 @@ use crate::cli::arguments::{ClassArgs, ConnectionArgs, PodArgs, ReferenceArgs};
 use crate::cli::interrupt::tidily;
 use crate::cli::ui;
 use crate::cluster::node_name;
-use crate::drift::{self, KnownGood, States, Target};
+use crate::drift::{self, KnownGood, Prospect, States, Target};
 use crate::error::{Error, Result};
 use crate::kubelet::FieldPath;
 use crate::node::DebugPod;
@@ -51,10 +51,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
         let references = self.references.load_whole_if_any(&self.class)?;
-        let settings = match &references {
-            Some(references) => references.settings.clone(),
-            None => self.class.settings()?,
-        };
+        let settings = self.class.settings_of(references.as_ref())?;
         let cluster = connection.connect_with(&settings).await?;
         let info = cluster.named_node(&self.node).await?;
         let mut unknown = BTreeMap::new();
@@ -84,6 +81,11 @@ impl Args {
             );
         }
 
+        let services = if host.is_some() { Some(cluster.service_addresses().await) } else { None };
+        let outlook = host.map(|host| {
+            let active = state.active.seen().map(AsRef::as_ref);
+            Prospect::of_disk(&state.info, host, active, None).judge(&state.info, host, services.as_ref())
+        });
         let config = host.and_then(|host| host.config.as_ref());
         let drop_ins = host.iter().flat_map(|host| &host.drop_ins).flat_map(|drop_ins| &drop_ins.files);
         let report = NodeReport {
@@ -99,6 +101,12 @@ impl Args {
             drop_ins: drop_ins.map(|file| file.path.as_str()).collect(),
             last_known_good: known_good.as_ref(),
             unknown,
+            hazards: outlook.as_ref().map(|outlook| outlook.hazards.as_slice()),
+            unjudged_hazards: outlook
+                .iter()
+                .flat_map(|it| it.doubts.iter().chain(&it.unjudged))
+                .cloned()
+                .collect(),
             notes: host.map(|host| drift::disk_notes(&state.info, host)).unwrap_or_default(),
             fields,
         };

@@ -57,7 +57,10 @@ impl Args {
         }
         unread.sort();
 
-        let snapshot = Snapshot::new(cluster.context(), cluster.names().await, taken_at, nodes);
+        let mut snapshot = Snapshot::new(cluster.context(), cluster.names().await, taken_at, nodes);
+        if !self.states.active_only {
+            snapshot.service_addresses = cluster.service_addresses().await;
+        }
         ui::result(&self.output.value(&snapshot)?);
         for (reason, names) in grouped(unread.iter().map(|(name, reason)| (reason, name.as_str()))) {
             ui::warning(&format!("{}: {reason}", some_names(&names)));

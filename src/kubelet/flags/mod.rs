@@ -142,7 +142,7 @@ impl Flags {
     }
 
     /// Each flag that this version has and deprecates, once and with its dashes, and the field that replaces it.
-    #[allow(dead_code)]
+
     pub fn deprecated(&self, version: Version) -> Vec<(String, Option<&'static str>)> {
         let mut seen = HashSet::new();
         let names = self.flags.iter().map(|flag| flag.name.as_str()).filter(|name| seen.insert(*name));

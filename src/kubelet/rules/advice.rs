@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::{Check, path};
 use crate::kubelet::schema::{self, Kind};
 use crate::kubelet::syntax::{Data, Form, Node, Text};
-use crate::kubelet::{Effect, Fault, Place, Quantity, Source, Threshold, defaults};
+use crate::kubelet::{Duration, Effect, Fault, Place, Quantity, Source, Threshold, defaults};
 
 pub(super) fn check(check: &mut Check) {
     partial_hard_thresholds(check);
@@ -95,7 +95,7 @@ fn soft_behind_hard(check: &mut Check) {
     }
 }
 
-/// Integers that are not what they look like: octal, and a zero that stands for the default.
+/// Numbers that are not what they look like: octal, and a zero that stands for the default.
 pub fn misleading_numbers(text: &Text, root: &Node, source: fn(Place) -> Source) -> Vec<Fault> {
     let mut faults = Vec::new();
     root.visit(&mut |node| {
@@ -112,16 +112,25 @@ pub fn misleading_numbers(text: &Text, root: &Node, source: fn(Place) -> Source)
             faults.push(fault.mend(format!("write `{decimal}`")));
         }
     });
-    for entry in root.entries().iter().filter(|entry| entry.node.data == Data::Integer(0)) {
-        let field = schema::field(&entry.key)
-            .filter(|field| !field.keeps_zero && matches!(field.kind, Kind::Int32 | Kind::Int64));
-        if let Some((field, default)) = field.and_then(|field| Some((field, field.default?))) {
-            let message = format!("for {}, 0 means the default of {default}", field.name);
-            faults.push(
-                Fault::new(Effect::Suspect, source(text.place(&entry.node.span)), message)
-                    .about(field.path()),
-            );
-        }
+    let is_zero = |node: &Node| node.as_text().is_some_and(|text| text.parse() == Ok(Duration::ZERO));
+    // A program that writes Go's struct leaves a zero in every duration, also in these, which nobody turns off.
+    let is_generated =
+        ["syncFrequency", "fileCheckFrequency", "httpCheckFrequency", "cpuManagerReconcilePeriod"]
+            .iter()
+            .any(|name| root.get(name).is_some_and(is_zero));
+    for field in schema::leaves().filter(|field| !field.keeps_zero) {
+        let node = field.name.split('.').try_fold(root, |node, key| node.get(key));
+        let (Some(node), Some(default)) = (node, field.default) else { continue };
+        let (zero, mend) = match field.kind {
+            Kind::Int32 | Kind::Int64 if node.data == Data::Integer(0) => ("0", None),
+            Kind::Duration if is_zero(node) && !is_generated => {
+                ("0s", Some("a file cannot turn it off: write the duration that you want".to_owned()))
+            }
+            _ => continue,
+        };
+        let message = format!("for {}, {zero} means the default of {default}", field.name);
+        let fault = Fault::new(Effect::Suspect, source(text.place(&node.span)), message);
+        faults.push(fault.about(field.path()).mend(mend));
     }
     faults
 }

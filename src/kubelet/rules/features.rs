@@ -177,27 +177,25 @@ fn host(check: &mut Check) {
     let (config, is_v1) = (check.config, check.node.cgroup_version == Some(1));
     let rules = [
         (
-            "failSwapOn",
-            config.is_true("failSwapOn") && check.node.has_swap == Some(true),
-            "failSwapOn is true, and the node has swap",
-        ),
-        (
             "failCgroupV1",
             config.is_true("failCgroupV1") && is_v1,
             "failCgroupV1 is true, and the node has cgroup v1",
+            "move the node to cgroup v2, or write `failCgroupV1: false`",
         ),
         (
             "singleProcessOOMKill",
             config.get("singleProcessOOMKill").is_some_and(|value| value == false) && is_v1,
             "singleProcessOOMKill cannot be false on a node with cgroup v1",
+            "remove it",
         ),
         (
             "memorySwap.swapBehavior",
             config.text("memorySwap.swapBehavior") == "LimitedSwap" && is_v1,
             "LimitedSwap needs cgroup v2, and the node has v1",
+            "move the node to cgroup v2, or write `NoSwap`",
         ),
     ];
-    for (name, _, message) in rules.into_iter().filter(|(_, is_broken, _)| *is_broken) {
-        check.report(path(name), message, None);
+    for (name, _, message, mend) in rules.into_iter().filter(|(_, is_broken, ..)| *is_broken) {
+        check.report(path(name), message, mend.to_owned());
     }
 }

@@ -3,6 +3,7 @@
 mod advice;
 mod eviction;
 mod features;
+mod labels;
 mod managers;
 mod ranges;
 mod reserved;
@@ -10,9 +11,11 @@ mod server;
 
 use super::config::Config;
 use super::gates::Gates;
+use super::scalar::go_bool;
 use super::schema::did_you_mean;
 use super::{Effect, Effective, Fault, FieldPath, Flags, Source, Version};
 pub use advice::{blank_values, misleading_numbers};
+pub use labels::refuses_node_labels;
 
 /// What is known of the machine. A rule whose fact is missing is not applied.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,7 +25,6 @@ pub struct NodeFacts {
     pub ephemeral_storage_bytes: Option<i64>,
     /// 1 or 2.
     pub cgroup_version: Option<u8>,
-    pub has_swap: Option<bool>,
 }
 
 impl Effective {
@@ -44,9 +46,22 @@ impl Effective {
             reserved::check,
             eviction::check,
             managers::check,
+            labels::check,
         ];
         let faults = self.faults.iter().cloned().chain(Check::run(self, node, Effect::Exits, &groups));
         faults.filter(|fault| fault.effect == effect).collect()
+    }
+
+    pub fn has_cpu_option(&self, option: &str) -> bool {
+        self.config
+            .entries("cpuManagerPolicyOptions")
+            .any(|(key, text)| key == option && text.as_str().and_then(go_bool) == Some(true))
+    }
+
+    /// How many whole CPUs the static policy sets aside.
+    pub fn reserved_cpu_count(&self) -> Option<u64> {
+        let node = NodeFacts::default();
+        reserved::total(&Check::new(self, &node, Effect::Exits), "cpu", None)?.units().try_into().ok()
     }
 }
 
@@ -70,15 +85,22 @@ fn path(name: &'static str) -> FieldPath {
 }
 
 impl<'a> Check<'a> {
+    fn new(
+        Effective { config, flags, unread, .. }: &'a Effective,
+        node: &'a NodeFacts,
+        effect: Effect,
+    ) -> Self {
+        let (version, gates) = (config.version, Gates::new(config.version).with(config));
+        Self { config, flags, unread, gates, version, node, effect, faults: Vec::new() }
+    }
+
     fn run(
         effective: &'a Effective,
         node: &'a NodeFacts,
         effect: Effect,
         groups: &[fn(&mut Check)],
     ) -> Vec<Fault> {
-        let Effective { config, flags, unread, .. } = effective;
-        let (version, gates) = (config.version, Gates::new(config.version).with(config));
-        let mut check = Self { config, flags, unread, gates, version, node, effect, faults: Vec::new() };
+        let mut check = Self::new(effective, node, effect);
         groups.iter().for_each(|group| group(&mut check));
         check.faults
     }

@@ -120,7 +120,6 @@ fn some_rules_need_the_node() {
         memory_bytes: Some(1 << 30),
         ephemeral_storage_bytes: Some(1000),
         cgroup_version: Some(2),
-        has_swap: Some(false),
     };
     let cases = [
         ("kubeReserved: {cpu: '1', memory: 900Mi}\nsystemReserved: {cpu: '1', memory: 24Mi}", node, ""),
@@ -129,7 +128,6 @@ fn some_rules_need_the_node() {
         ("kubeReserved: {ephemeral-storage: '901'}\nlocalStorageCapacityIsolation: false", node, ""),
         ("evictionHard: {memory.available: 2Gi}", node, "evictionHard[memory.available]"),
         ("reservedSystemCPUs: 0-2", node, "reservedSystemCPUs"),
-        ("", NodeFacts { has_swap: Some(true), ..node }, "failSwapOn"),
         ("", NodeFacts { cgroup_version: Some(1), ..node }, "failCgroupV1"),
     ];
     for (fields, node, expected) in cases {

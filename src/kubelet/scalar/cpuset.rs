@@ -13,6 +13,31 @@ impl CpuSet {
     pub fn count(&self) -> u64 {
         self.ranges.iter().map(|(first, last)| u64::from(last - first) + 1).sum()
     }
+
+    #[must_use]
+    pub fn union(&self, other: &Self) -> Self {
+        Self::of_ranges([self.ranges.as_slice(), &other.ranges].concat())
+    }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        self.union(other) == *self
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.union(other).count() < self.count() + other.count()
+    }
+
+    fn of_ranges(mut ranges: Vec<(u32, u32)>) -> Self {
+        ranges.sort_unstable();
+        ranges.dedup_by(|next, kept| {
+            let joins = next.0 <= kept.1.saturating_add(1);
+            if joins {
+                kept.1 = kept.1.max(next.1);
+            }
+            joins
+        });
+        Self { ranges }
+    }
 }
 
 impl FromStr for CpuSet {
@@ -27,16 +52,7 @@ impl FromStr for CpuSet {
             Some((first.parse().ok()?, last.parse().ok()?)).filter(|(first, last): &(u32, u32)| first <= last)
         };
         let ranges: Option<Vec<_>> = text.split(',').map(range).collect();
-        let mut ranges = ranges.ok_or_else(|| format!("{text:?} is not a list of CPUs"))?;
-        ranges.sort_unstable();
-        ranges.dedup_by(|next, kept| {
-            let joins = next.0 <= kept.1.saturating_add(1);
-            if joins {
-                kept.1 = kept.1.max(next.1);
-            }
-            joins
-        });
-        Ok(Self { ranges })
+        ranges.map(Self::of_ranges).ok_or_else(|| format!("{text:?} is not a list of CPUs"))
     }
 }
 

@@ -30,8 +30,10 @@ pub struct Field {
     /// Without its dashes.
     pub flag: Option<&'static str>,
     pub since: Version,
-    /// Differs between the nodes of one class, so it is never copied from one to another.
+    /// Identifies a node, so it is never copied from one to another.
     pub per_node: bool,
+    /// Per node, or fitted to a machine's hardware or software: a reference may have it, and seldom changes it.
+    pub fits_one_machine: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

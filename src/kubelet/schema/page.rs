@@ -19,8 +19,8 @@ short of making the kubelet exit:
 | channel | can cut exec, logs, `/configz` or heartbeats |
 | migration | leaves state behind that restoring the file does not undo |
 
-*Per node* marks a value that differs between the nodes of one class. A default marked † also replaces an explicit `0`,
-`0s` or `\"\"` in a file.
+*Per node* marks a value that identifies a node, which only a reference that names it governs. A change to such a value,
+or to one that *fits the machine*, trips the gate `identity`. A default marked † also replaces an explicit `0`, `0s` or `\"\"` in a file.
 
 | Field | Type | Default | Flag | Since | Risk |
 |---|---|---|---|---|---|
@@ -80,7 +80,16 @@ fn row(field: &Field) -> String {
         default.unwrap_or_default() + &note.unwrap_or_default(),
         field.flag.map(|flag| format!("`--{flag}`")).unwrap_or_default(),
         if field.since > super::Version::OLDEST { field.since.to_string() } else { String::new() },
-        format!("{risk}{}", if field.per_node { ", per node" } else { "" }),
+        format!(
+            "{risk}{}",
+            if field.per_node {
+                ", per node"
+            } else if field.fits_one_machine {
+                ", fits the machine"
+            } else {
+                ""
+            }
+        ),
     ];
     format!("| {} |\n", cells.join(" | "))
 }

@@ -101,7 +101,7 @@ pub static FIELDS: &[Field] = &[
     row("maxPods", Int32, RunningPods).default("110").flag("max-pods"),
     row("podCIDR", Text, Inert).flag("pod-cidr").per_node(),
     row("podPidsLimit", Int64, NewPods).default("-1").keeps_zero().flag("pod-max-pids"),
-    row("resolvConf", Path, NewPods).default("/etc/resolv.conf").keeps_zero().flag("resolv-conf").per_node(),
+    row("resolvConf", Path, NewPods).default("/etc/resolv.conf").keeps_zero().flag("resolv-conf").fits_one_machine(),
     row("runOnce", Bool, Channel).flag("runonce"),
     row("cpuCFSQuota", Bool, NewPods).default("true").keeps_zero().flag("cpu-cfs-quota"),
     row("cpuCFSQuotaPeriod", Duration, NewPods).default("100ms").keeps_zero().flag("cpu-cfs-quota-period"),
@@ -136,7 +136,7 @@ pub static FIELDS: &[Field] = &[
     row("configMapAndSecretChangeDetectionStrategy", Text, Safe).default("Watch"),
     row("systemReserved", Map(&QuantityText), RunningPods).flag("system-reserved"),
     row("kubeReserved", Map(&QuantityText), RunningPods).flag("kube-reserved"),
-    row("reservedSystemCPUs", CpuSetText, Migration).flag("reserved-cpus").per_node(),
+    row("reservedSystemCPUs", CpuSetText, Migration).flag("reserved-cpus").fits_one_machine(),
     row("showHiddenMetricsForVersion", Text, Safe),
     row("systemReservedCgroup", Text, Migration).flag("system-reserved-cgroup"),
     row("kubeReservedCgroup", Text, Migration).flag("kube-reserved-cgroup"),
@@ -165,7 +165,7 @@ pub static FIELDS: &[Field] = &[
     row("shutdownGracePeriodByPodPriority", List(&SHUTDOWN_PERIOD), Safe),
     row("crashLoopBackOff", Struct, NewPods).since(32),
     row("crashLoopBackOff.maxContainerRestartPeriod", Duration, NewPods).default("5m0s").keeps_zero().since(32),
-    row("reservedMemory", List(&MEMORY_RESERVATION), Migration).flag("reserved-memory").per_node(),
+    row("reservedMemory", List(&MEMORY_RESERVATION), Migration).flag("reserved-memory").fits_one_machine(),
     row("enableProfilingHandler", Bool, Safe).default("true").keeps_zero(),
     row("enableDebugFlagsHandler", Bool, Safe).default("true").keeps_zero(),
     row("seccompDefault", Bool, NewPods).default("false").keeps_zero(),
@@ -177,8 +177,8 @@ pub static FIELDS: &[Field] = &[
     row("tracing.endpoint", Text, Safe).keeps_zero(),
     row("tracing.samplingRatePerMillion", Int32, Safe).keeps_zero(),
     row("localStorageCapacityIsolation", Bool, RunningPods).default("true").keeps_zero().flag("local-storage-capacity-isolation"),
-    row("containerRuntimeEndpoint", Text, Migration).default("unix:///run/containerd/containerd.sock").flag("container-runtime-endpoint").per_node(),
-    row("imageServiceEndpoint", Text, Migration).flag("image-service-endpoint").per_node(),
+    row("containerRuntimeEndpoint", Text, Migration).default("unix:///run/containerd/containerd.sock").flag("container-runtime-endpoint").fits_one_machine(),
+    row("imageServiceEndpoint", Text, Migration).flag("image-service-endpoint").fits_one_machine(),
     row("failCgroupV1", Bool, Safe).default("true").keeps_zero().flag("fail-cgroupv1").since(31),
     row("userNamespaces", Struct, Migration).keeps_zero().since(33),
     row("userNamespaces.idsPerPod", Int64, Migration).keeps_zero().since(33),
@@ -196,6 +196,7 @@ const fn row(name: &'static str, kind: Kind, risk: Risk) -> Field {
         flag: None,
         since: Version::OLDEST,
         per_node: false,
+        fits_one_machine: false,
     }
 }
 
@@ -217,6 +218,10 @@ impl Field {
     }
 
     const fn per_node(self) -> Self {
-        Self { per_node: true, ..self }
+        Self { per_node: true, ..self.fits_one_machine() }
+    }
+
+    const fn fits_one_machine(self) -> Self {
+        Self { fits_one_machine: true, ..self }
     }
 }

@@ -1,5 +1,7 @@
 //! Reads a node's kubelet, unit and files, as a rule in one exec.
 
+mod files;
+mod machine;
 mod observation;
 mod systemd;
 
@@ -7,10 +9,11 @@ use super::error::ExecError;
 use super::pod::{DebugPod, DebugPods};
 use super::protocol::{Reply, Request, Script};
 use super::shell::{DEADLINE, Shell};
-use crate::record::node::{HostState, NodeInfo};
+use crate::record::node::{HostState, Machine, NodeInfo};
 use observation::Observation;
 
-const READ: Script<'static> = Script::in_pod(include_str!("../scripts/read.sh"));
+const READ: Script<'static> =
+    Script::in_pod(concat!(include_str!("../scripts/read.sh"), include_str!("../scripts/machine.sh")));
 
 /// Starts a Pod and reads the host with its first exec. After an error the Pod is deleted.
 pub async fn open(debug_pods: &DebugPods, node: &NodeInfo) -> Result<(DebugPod, HostState), ExecError> {
@@ -27,6 +30,13 @@ pub async fn open(debug_pods: &DebugPods, node: &NodeInfo) -> Result<(DebugPod, 
 /// `node` tells the version of the kubelet that runs.
 pub async fn read_host(shell: &impl Shell, node: &NodeInfo) -> Result<HostState, ExecError> {
     complete(shell, node, shell.run(&Request::new(READ, &[]), DEADLINE).await?).await
+}
+
+/// The machine again, also at what these fields would name. Each is a field's name and its value.
+pub async fn read_machine(shell: &impl Shell, fields: &[(&str, String)]) -> Result<Machine, ExecError> {
+    let wishes: String = fields.iter().map(|(name, value)| format!("{name} {value}\n")).collect();
+    let reply = shell.run(&Request::new(READ, &[("wishes", wishes.as_bytes())]), DEADLINE).await?;
+    Ok(machine::of(&reply))
 }
 
 /// The script looks where the running kubelet does. If the next one would look elsewhere, or

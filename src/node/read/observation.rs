@@ -4,25 +4,16 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::systemd::{self, Start, UnitFiles};
-use crate::kubelet::{Flags, limits};
+use super::files::files;
+use super::machine;
+use super::systemd::{self, NoStart, Start, UnitFiles};
+use crate::kubelet::Flags;
 use crate::node::protocol::Reply;
-use crate::record::node::{
-    CommandLine, Content, DropIns, HostFacts, HostFile, HostState, NextStart, Process, Unit,
-};
+use crate::record::node::{CommandLine, DropIns, HostFacts, HostFile, HostState, NextStart, Process, Unit};
 use crate::record::reading::Reading;
 
 /// Linux counts a process's start in hundredths of a second on every architecture.
 const MILLISECONDS_PER_TICK: i64 = 10;
-
-const PROTECTED_SYSCTLS: [&str; 6] = [
-    "vm.overcommit_memory",
-    "vm.panic_on_oom",
-    "kernel.panic",
-    "kernel.panic_on_oops",
-    "kernel.keys.root_maxkeys",
-    "kernel.keys.root_maxbytes",
-];
 
 /// What a command line points to. An empty path is a flag that is not there.
 #[derive(Debug, PartialEq, Eq)]
@@ -35,7 +26,7 @@ pub struct Paths {
 pub struct Observation {
     running: Process,
     unit: Option<Unit>,
-    next: Result<Start, String>,
+    next: Result<Start, NoStart>,
     looked_at: Paths,
     binary_runs: bool,
     version_output: Option<String>,
@@ -58,8 +49,14 @@ impl Observation {
         let unit = given("unit").map(|name| Unit { name, invocation_id: given("invocation") });
         let next = match &unit {
             Some(unit) => next_start(reply, unit, &running.command),
-            None => Err("the kubelet runs in no systemd service".to_owned()),
+            None => Err("the kubelet runs in no systemd service".to_owned().into()),
         };
+        let mut facts = facts(reply)?;
+        match &next {
+            Ok(start) => facts.preparations.clone_from(&start.preparations),
+            Err(NoStart::Fails(cause)) => facts.unit_fault = Some(cause.clone()),
+            Err(NoStart::Unclear(_)) => {}
+        }
         let mut drop_ins = files(reply, "drop-in")?;
         // Each folder's entries in byte order, depth first: `a/z.conf` comes before `a.conf`.
         drop_ins.sort_by(|a, b| a.path.split('/').cmp(b.path.split('/')));
@@ -80,7 +77,7 @@ impl Observation {
                 exists: reply.section("config-dir-exists").is_some(),
                 files: drop_ins,
             }),
-            facts: facts(reply)?,
+            facts,
             clock: seconds(reply, "clock").ok_or("the node's clock could not be read")?,
         })
     }
@@ -118,7 +115,7 @@ impl Observation {
                 None => Reading::Unknown(format!("{} --version said: {output}", self.looked_at.binary)),
             },
         };
-        let next = self.next.map(|Start { command, flag_files }| NextStart {
+        let next = self.next.map(|Start { command, flag_files, .. }| NextStart {
             command,
             flag_files,
             binary_replaced: !self.binary_runs,
@@ -150,30 +147,9 @@ fn process(reply: &Reply) -> Option<Process> {
     })
 }
 
-/// Each file of this kind is three sections: its path, where that ends, and its content if any.
-fn files(reply: &Reply, kind: &str) -> Result<Vec<HostFile>, String> {
-    let mut files = Vec::new();
-    for (index, (_, path)) in reply.sections.iter().enumerate().filter(|(_, (name, _))| name == kind) {
-        let path = String::from_utf8_lossy(path).into_owned();
-        let part = |offset: usize, wanted: &str| {
-            reply.sections.get(index + offset).filter(|(name, _)| name == wanted).map(|(_, bytes)| bytes)
-        };
-        let resolved = part(1, "resolved").map(|resolved| String::from_utf8_lossy(resolved).into_owned());
-        let content = match part(2, "content") {
-            Some(bytes) if bytes.len() > limits::FILE_BYTES => {
-                return Err(format!("{path} is larger than 1 MiB"));
-            }
-            Some(bytes) => Content::of(bytes),
-            None => Content::Absent,
-        };
-        files.push(HostFile { link_target: resolved.filter(|resolved| *resolved != path), path, content });
-    }
-    Ok(files)
-}
-
-fn next_start(reply: &Reply, unit: &Unit, running: &CommandLine) -> Result<Start, String> {
+fn next_start(reply: &Reply, unit: &Unit, running: &CommandLine) -> Result<Start, NoStart> {
     if let Some(failure) = reply.text("failure") {
-        return Err(failure);
+        return Err(failure.into());
     }
     let mut start = systemd::start(&UnitFiles {
         name: &unit.name,
@@ -184,7 +160,7 @@ fn next_start(reply: &Reply, unit: &Unit, running: &CommandLine) -> Result<Start
     })?;
     let binary = &mut start.command.binary;
     if binary.rsplit('/').next() != Some("kubelet") {
-        return Err(format!("{} starts the kubelet through {binary}", unit.name));
+        return Err(format!("{} starts the kubelet through {binary}", unit.name).into());
     }
     if !binary.starts_with('/') {
         binary.clone_from(&running.binary);
@@ -195,16 +171,17 @@ fn next_start(reply: &Reply, unit: &Unit, running: &CommandLine) -> Result<Start
 fn facts(reply: &Reply) -> Result<HostFacts, String> {
     let os_release = files(reply, "os-release")?.iter().map(systemd::text).collect::<String>();
     let os_id = os_release.lines().find_map(|line| line.strip_prefix("ID="));
-    let (sysctl_d, sysctl_conf) = (files(reply, "sysctl")?, files(reply, "sysctl-conf")?);
     Ok(HostFacts {
         cgroup_version: if reply.section("cgroup-v2").is_some() { 2 } else { 1 },
         swap_on: reply.text("swaps").is_some_and(|swaps| swaps.lines().count() > 1),
         os_id: os_id.map(|id| id.trim_matches(['"', '\'']).to_owned()),
         has_systemd: reply.section("systemd").is_some(),
         has_shell: reply.section("shell").is_some(),
-        saved_sysctls: saved_sysctls(systemd::in_order(&sysctl_d).chain(&sysctl_conf)),
+        saved_sysctls: machine::saved_sysctls(reply)?,
+        machine: Some(machine::of(reply)),
         huge_pages: huge_pages(reply).filter(|pools| !pools.is_empty()),
         device_resources: files(reply, "devices").ok().and_then(|files| device_resources(files.first()?)),
+        ..HostFacts::default()
     })
 }
 
@@ -224,17 +201,4 @@ fn device_resources(checkpoint: &HostFile) -> Option<Vec<String>> {
     let Some(bytes) = checkpoint.content.bytes() else { return Some(Vec::new()) };
     let checkpoint: serde_json::Value = serde_json::from_slice(bytes).ok()?;
     Some(checkpoint["Data"]["RegisteredDevices"].as_object()?.keys().cloned().collect())
-}
-
-fn saved_sysctls<'a>(files: impl Iterator<Item = &'a HostFile>) -> BTreeMap<String, String> {
-    let mut saved = BTreeMap::new();
-    for text in files.map(systemd::text) {
-        for (name, value) in text.lines().filter_map(|line| line.split_once('=')) {
-            let name = name.trim().trim_start_matches('-').replace('/', ".");
-            if PROTECTED_SYSCTLS.contains(&name.as_str()) {
-                saved.insert(name, value.trim().to_owned());
-            }
-        }
-    }
-    saved
 }

@@ -4,9 +4,9 @@
 //! them count. What these rules do not cover is an error, never a guess.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::record::node::{CommandLine, Content, HostFile};
+use crate::record::node::{CommandLine, Content, HostFile, Preparation};
 
 pub struct UnitFiles<'a> {
     pub name: &'a str,
@@ -21,6 +21,22 @@ pub struct UnitFiles<'a> {
 pub struct Start {
     pub command: CommandLine,
     pub flag_files: BTreeMap<String, String>,
+    pub preparations: BTreeSet<Preparation>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoStart {
+    /// systemd would refuse to start the unit.
+    #[error("{0}")]
+    Fails(String),
+    #[error("{0}")]
+    Unclear(String),
+}
+
+impl From<String> for NoStart {
+    fn from(reason: String) -> Self {
+        Self::Unclear(reason)
+    }
 }
 
 /// A piece of text, and the file that it came from.
@@ -29,6 +45,7 @@ type Sourced<'a> = (String, &'a str);
 #[derive(Default)]
 struct Service<'a> {
     exec_start: Vec<Sourced<'a>>,
+    exec_start_pre: Vec<Sourced<'a>>,
     environment: Vec<Sourced<'a>>,
     environment_files: Vec<Sourced<'a>>,
     working_directory: Vec<Sourced<'a>>,
@@ -46,14 +63,17 @@ pub fn in_order(files: &[HostFile]) -> impl Iterator<Item = &HostFile> {
     winners.into_values()
 }
 
-pub fn start(unit: &UnitFiles<'_>) -> Result<Start, String> {
+pub fn start(unit: &UnitFiles<'_>) -> Result<Start, NoStart> {
     let fragment = unit.fragments.first().ok_or_else(|| format!("no file defines {}", unit.name))?;
+    if fragment.content.bytes().is_some_and(|bytes| bytes.is_empty()) {
+        return Err(NoStart::Fails(format!("{} is masked by {}", unit.name, fragment.path)));
+    }
     let mut service = Service::default();
     for file in std::iter::once(fragment).chain(in_order(unit.drop_ins)) {
         service.read(file);
     }
     let [(line, unit_file)] = service.exec_start.as_slice() else {
-        return Err(format!("{} has {} ExecStart lines", unit.name, service.exec_start.len()));
+        return Err(format!("{} has {} ExecStart lines", unit.name, service.exec_start.len()).into());
     };
     let variables = service.variables(unit)?;
 
@@ -81,6 +101,7 @@ pub fn start(unit: &UnitFiles<'_>) -> Result<Start, String> {
     Ok(Start {
         command: CommandLine { binary: binary.to_owned(), args, cwd: specifiers(cwd, unit)? },
         flag_files,
+        preparations: service.preparations(),
     })
 }
 
@@ -94,6 +115,7 @@ impl<'a> Service<'a> {
             let Some((key, value)) = line.split_once('=').filter(|_| in_service) else { continue };
             let list = match key.trim() {
                 "ExecStart" => &mut self.exec_start,
+                "ExecStartPre" => &mut self.exec_start_pre,
                 "Environment" => &mut self.environment,
                 "EnvironmentFile" => &mut self.environment_files,
                 "WorkingDirectory" => &mut self.working_directory,
@@ -106,8 +128,21 @@ impl<'a> Service<'a> {
         }
     }
 
+    fn preparations(&self) -> BTreeSet<Preparation> {
+        let signs = [
+            ("swapoff", Preparation::Swap),
+            ("sysctl", Preparation::Sysctls),
+            ("cgroup", Preparation::Cgroups),
+        ];
+        let is_mentioned = |word| self.exec_start_pre.iter().any(|(line, _)| line.contains(word));
+        signs
+            .into_iter()
+            .filter_map(|(word, preparation)| is_mentioned(word).then_some(preparation))
+            .collect()
+    }
+
     /// Environment files win over `Environment=`, wherever either stands.
-    fn variables(&self, unit: &UnitFiles<'a>) -> Result<BTreeMap<String, Sourced<'a>>, String> {
+    fn variables(&self, unit: &UnitFiles<'a>) -> Result<BTreeMap<String, Sourced<'a>>, NoStart> {
         let mut variables = BTreeMap::new();
         for (line, file) in &self.environment {
             for assignment in split(&specifiers(line, unit)?, true) {
@@ -124,7 +159,7 @@ impl<'a> Service<'a> {
                 .find(|file| file.path == path && !path.contains(['*', '?', '[', '%']));
             let file = file.ok_or_else(|| format!("EnvironmentFile={entry} names no single file"))?;
             if file.content == Content::Absent && path == entry {
-                return Err(format!("{} needs {path}, which is missing", unit.name));
+                return Err(NoStart::Fails(format!("{} needs {path}, which is missing", unit.name)));
             }
             let assignments = environment_file(&text(file));
             variables

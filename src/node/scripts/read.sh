@@ -1,5 +1,6 @@
 # shellcheck shell=sh
 # Observes the kubelet from a Pod in the host's process namespace. It writes nothing.
+# machine.sh follows it.
 # The inputs config, config-dir and binary say what to look at; without them, the running kubelet's.
 proc=/proc
 newline='
@@ -51,8 +52,9 @@ send() {
   emit "$1" "$2"
   emit resolved "$resolved"
   if [ -f "$root$resolved" ]; then
-    head -c 1048577 "$root$resolved" >"$IN/.content" || fail "cannot read $2"
-    emit content <"$IN/.content"
+    sent=$((${sent:-0} + 1))
+    head -c 1048577 "$root$resolved" >"$IN/.text.$1.$sent" || fail "cannot read $2"
+    emit content <"$IN/.text.$1.$sent"
   elif [ "$resolved" = /dev/null ]; then
     emit content ''
   elif [ -e "$root$resolved" ]; then
@@ -176,10 +178,12 @@ visit() {
       ! listed "$entry" || visit "$1/${entry##*/}" "$entry"
     done
   else
-    case $1 in *.conf)
-      drop_ins=$((drop_ins + 1))
-      [ "$drop_ins" -le 256 ] || fail "$config_dir holds more than 256 drop-ins"
-      send drop-in "$1" ;;
+    case $1 in
+      *.conf)
+        drop_ins=$((drop_ins + 1))
+        [ "$drop_ins" -le 256 ] || fail "$config_dir holds more than 256 drop-ins"
+        send drop-in "$1" ;;
+      *) emit skipped "$1" ;;
     esac
   fi
 }
@@ -237,7 +241,7 @@ send_facts() {
   emit clock "$(date +%s)"
   emit boot "$(sed -n 's/^btime //p' "$proc/stat")"
   emit hostname <"$proc/sys/kernel/hostname"
-  [ ! -e "$proc/swaps" ] || emit swaps <"$proc/swaps"
+  [ ! -e "$root/proc/swaps" ] || emit swaps <"$root/proc/swaps"
   [ ! -e "$root/sys/fs/cgroup/cgroup.controllers" ] || emit cgroup-v2 ''
   [ ! -d "$root/run/systemd/system" ] || emit systemd ''
   resolve /bin/sh
@@ -249,7 +253,6 @@ send_facts() {
   send_if_readable devices /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint
   send_if_readable os-release /etc/os-release
   for sysctls in /etc /run /usr/local/lib /usr/lib; do each_conf "$sysctls/sysctl.d" send_if_readable sysctl; done
-  send_if_readable sysctl-conf /etc/sysctl.conf
 }
 
 find_kubelet
@@ -268,4 +271,3 @@ root=$proc/1/root
 # A failure in here leaves only the next command line unknown.
 [ -z "$unit" ] || (send_unit)
 send_facts
-exit 0

@@ -33,6 +33,7 @@ pub enum Gate {
     UnverifiedRestorePoint,
     ForeignChange,
     Unclassified,
+    FatalAtBoot,
     /// It stops nothing beforehand. Lifted, it turns the check of that name into a note.
     Readiness,
 }

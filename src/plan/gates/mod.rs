@@ -1,6 +1,7 @@
 //! What trips the gates: a node's state, its target, its forecast and what has failed before.
 
 mod gate;
+mod hazards;
 mod history;
 mod owner;
 mod unsupported;
@@ -11,6 +12,7 @@ use crate::drift::{self, Target};
 use crate::kubelet::{Difference, Effective, Fault, Flags, Source, Version};
 use crate::record::node::{Configz, HostState, NodeInfo};
 pub use gate::{Finding, Gate};
+pub(super) use hazards::of_hazards;
 pub(super) use history::{of_failures, of_pending_edits};
 pub use owner::{no_target, not_ours};
 
@@ -26,9 +28,6 @@ const CHANNEL_FIELDS: [&str; 7] = [
 ];
 
 pub(super) fn of_file(info: &NodeInfo, host: &HostState, active: &Configz, target: &Target) -> Vec<Finding> {
-    let exits = drift::exits(info, host, target.expected.as_ref());
-    let exits =
-        exits.iter().map(|fault| Gate::Invalid.because(format!("the kubelet would not start: {fault}")));
     let ignored = target.ignored.iter().map(|fault| Gate::Invalid.because(fault.to_string()));
     let shadowed = target.shadowed.iter().filter_map(|difference| shadowed(difference, host, target));
     let unclassified = target.changed.iter().filter(|change| change.path.field().is_none()).map(|change| {
@@ -40,7 +39,7 @@ pub(super) fn of_file(info: &NodeInfo, host: &HostState, active: &Configz, targe
     });
     let unproven = unproven(info, host, active, target).into_iter();
     let unproven = unproven.map(|fault| Gate::Unclassified.because(fault.to_string()));
-    exits.chain(ignored).chain(shadowed).chain(unclassified).chain(unproven).collect()
+    ignored.chain(shadowed).chain(unclassified).chain(unproven).collect()
 }
 
 /// What we cannot judge, and the running kubelet has not been seen to accept.
@@ -116,10 +115,10 @@ pub(super) fn of_fields(transition: &Transition<'_>) -> Vec<Finding> {
                     .then("move whatever asks there first, such as node-problem-detector"),
             );
         }
-        if change.path.field().is_some_and(|field| field.per_node) {
+        if change.path.field().is_some_and(|field| field.fits_one_machine) {
             let finding =
-                Gate::Identity.because(format!("{}, and it belongs to this one node", describe(change)));
-            findings.push(finding.then("leave it out of the reference, and use --match named or all"));
+                Gate::Identity.because(format!("{}, and it depends on this one machine", describe(change)));
+            findings.push(finding.then("leave it out of the reference, or give this node an exception"));
         }
     }
     findings

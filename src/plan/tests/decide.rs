@@ -63,11 +63,7 @@ fn an_apply_is_decided_by_its_facts() {
         (|it| it.workloads = Some(Workloads::unknown("no")), "maxPods: 60", "2 no"),
         (|it| it.baseline = Some(Ok(Checks::unknown(""))), "maxPods: 50", "1 the node could not be verified"),
         (|it| it.baseline = Some(Ok(Checks::unknown(""))), "maxPods: 60", "1 unverified-restore-point"),
-        (
-            |it| edit(it, "maxPods: 50\nkubeAPIBurst: -1"),
-            "maxPods: 50",
-            "1 invalid: the kubelet would not start",
-        ),
+        (|it| edit(it, "maxPods: 50\nkubeAPIBurst: -1"), "maxPods: 50", "1 invalid: the kubelet would fail"),
         (|it| edit(it, "maxPods: 50\npodPidsLimit: 9"), "maxPods: 50", "0 "),
         (|it| edit(it, "maxPods: 50\npodPidsLimit: 9"), "maxPods: 60", "1 pending-change"),
         (add_flag, "maxPods: 60", "revision 2, is stale"),
@@ -95,7 +91,7 @@ fn no_guard_goes_back_to_a_file_that_does_not_parse() {
     edit(&mut facts, "maxPods: [");
     let plan = plan(&facts, &Goal::Back(Toward::Revision(1)), &policy).unwrap();
     assert!(
-        matches!(&plan.restore_point, Some(RestorePoint::None { reason }) if reason.contains("would exit"))
+        matches!(&plan.restore_point, Some(RestorePoint::None { reason }) if reason.contains("would fail"))
     );
     let (change, _) = plan.change("next", &change("", b"", b"").author, &policy);
     assert!(!change.terms.guard_restores && !change.terms.has_way_back());

@@ -109,16 +109,31 @@ fn a_node_that_is_not_ours_names_its_own_way() {
 #[test]
 fn notes_tell_of_readiness_and_of_the_next_boot() {
     let mut case = Case::new();
-    let notes = case.assess("protectKernelDefaults: true").notes;
-    assert!(notes[0].contains("Before 1.35"), "{notes:?}");
-    assert!(
-        notes[1].ends_with("vm.overcommit_memory=1, kernel.panic=10, kernel.panic_on_oops=1."),
-        "{notes:?}"
+    let protect = "protectKernelDefaults: true";
+    assert!(case.assess(protect).notes[0].contains("Before 1.35"));
+    assert_eq!(
+        (case.gates(protect), case.assess(protect).stopping(&[FatalAtBoot])),
+        (vec![FatalAtBoot], vec![])
     );
+
+    // A hazard that the node has already is shown, and stops nothing.
+    let assessment = Case::running(protect, &[]).assess(&format!("maxPods: 50\n{protect}"));
+    assert_eq!((assessment.stopping(&[]), assessment.hazards.len()), (vec![], 1));
 
     let saved = [("vm.overcommit_memory", "1"), ("kernel.panic", "10"), ("kernel.panic_on_oops", "1")];
     case.node.host.facts.saved_sysctls = saved.map(|(name, value)| (name.into(), value.into())).into();
-    assert_eq!(case.assess("protectKernelDefaults: true").notes.len(), 1);
+    assert_eq!(case.gates(protect), []);
+}
+
+#[test]
+fn no_restart_goes_ahead_that_the_machine_would_make_fatal() {
+    let mut case = Case::new();
+    let checkpoint = Checkpoint { policy: Some("none".into()), ..Checkpoint::default() };
+    let machine = case.node.host.facts.machine.as_mut().unwrap();
+    machine.checkpoints.insert("/var/lib/kubelet/cpu_manager_state".into(), checkpoint);
+    assert_eq!(case.gates("cpuManagerPolicy: static\nkubeReserved: {cpu: '1'}"), [Unsupported]);
+    case.node.host.facts.swap_on = true;
+    assert_eq!((case.gates("maxPods: 50"), case.gates("failSwapOn: false")), (vec![Invalid], vec![]));
 }
 
 #[test]

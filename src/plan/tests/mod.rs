@@ -10,7 +10,7 @@ use super::*;
 use crate::cluster::DrainOptions;
 use crate::drift::{self, Target};
 use crate::record::change::{CheckName, Checks, History};
-use crate::record::node::{Content, sample};
+use crate::record::node::{Checkpoint, Content, sample};
 use crate::record::reading::Reading;
 use crate::record::workload::{Level, Owner, Phase, Pod, Requests, Workloads};
 

@@ -1,11 +1,12 @@
 //! What a debug Pod saw on the host.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Bytes;
+use super::{Bytes, Machine, Preparation};
+use crate::kubelet::refuses_node_labels;
 use crate::record::digest::sha256;
 use crate::record::reading::Reading;
 
@@ -104,8 +105,8 @@ pub struct HostFacts {
     pub os_id: Option<String>,
     pub has_systemd: bool,
     pub has_shell: bool,
-    /// Of the sysctls that `protectKernelDefaults` demands, the values that sysctl.d and
-    /// sysctl.conf would set at boot, by name: `vm.overcommit_memory`.
+    /// Of the sysctls that `protectKernelDefaults` demands, the values that sysctl.d, the kernel's
+    /// arguments and its build would set at boot, by name: `vm.overcommit_memory`.
     pub saved_sysctls: BTreeMap<String, String>,
     /// In bytes, as the next kubelet will count them, by resource: `hugepages-2Mi`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -113,13 +114,26 @@ pub struct HostFacts {
     /// The extended resources that device plugins have registered. `None` if that could not be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub device_resources: Option<Vec<String>>,
+    /// What the unit's `ExecStartPre` lines see to.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub preparations: BTreeSet<Preparation>,
+    /// Why systemd would refuse to start the unit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit_fault: Option<String>,
+    /// `None` in a snapshot of a release that did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<Machine>,
 }
 
 impl CommandLine {
     /// Without the flags that differ on every node and set no field, so that like nodes compare equal.
     pub fn shared_args(&self) -> Vec<&String> {
-        const IDENTITY_FLAGS: [&str; 3] = ["--node-ip=", "--hostname-override=", "--node-labels="];
-        self.args.iter().filter(|word| !IDENTITY_FLAGS.iter().any(|flag| word.starts_with(flag))).collect()
+        let is_shared = |word: &&String| match word.split_once('=') {
+            Some(("--node-ip" | "--hostname-override", _)) => false,
+            Some(("--node-labels", labels)) => refuses_node_labels(labels),
+            _ => true,
+        };
+        self.args.iter().filter(is_shared).collect()
     }
 }
 

@@ -21,6 +21,8 @@ pub struct NodeInfo {
     pub annotations: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     pub unschedulable: bool,
+    #[serde(rename = "podCIDRs", skip_serializing_if = "Vec::is_empty")]
+    pub pod_cidrs: Vec<String>,
     pub conditions: Vec<Condition>,
     pub addresses: Vec<Address>,
     pub capacity: BTreeMap<String, String>,

@@ -3,10 +3,12 @@
 mod bytes;
 mod host;
 mod info;
+mod machine;
 #[cfg(test)]
 pub mod sample;
 mod snapshot;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +17,7 @@ use super::reading::Reading;
 pub use bytes::Bytes;
 pub use host::{CommandLine, Content, DropIns, HostFacts, HostFile, HostState, NextStart, Process, Unit};
 pub use info::{ANNOTATION_PREFIX, Address, Condition, NodeInfo, SCALE_DOWN_DISABLED, Taint};
+pub use machine::{Boot, Checkpoint, Machine, PathKind, Preparation, Setting};
 pub use snapshot::{Recorded, Snapshot};
 
 /// Begins the reason for whatever a silent kubelet leaves unknown.
@@ -22,6 +25,9 @@ pub const KUBELET_SILENT: &str = "the kubelet does not answer";
 
 /// The object inside `kubeletconfig` of a node's `/configz`.
 pub type Configz = Arc<serde_json::Value>;
+
+/// The cluster addresses of all Services.
+pub type ServiceAddresses = Reading<BTreeSet<String>>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]

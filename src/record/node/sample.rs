@@ -30,7 +30,30 @@ pub fn host(config: &str, flags: &[&str]) -> HostState {
         }),
         config: Some(HostFile { path: CONFIG_PATH.into(), link_target: None, content: Content::of(config) }),
         drop_ins: None,
-        facts: HostFacts { cgroup_version: 2, has_systemd: true, has_shell: true, ..HostFacts::default() },
+        facts: HostFacts {
+            cgroup_version: 2,
+            has_systemd: true,
+            has_shell: true,
+            machine: Some(machine()),
+            ..HostFacts::default()
+        },
         clock: jiff::Timestamp::UNIX_EPOCH,
+    }
+}
+
+fn machine() -> Machine {
+    let paths = [
+        ("/etc/resolv.conf", PathKind::File),
+        ("/var/lib/kubelet/cpu_manager_state", PathKind::Absent),
+        ("/var/lib/kubelet/memory_manager_state", PathKind::Absent),
+    ];
+    Machine {
+        paths: paths.map(|(path, kind)| (path.to_owned(), kind)).into(),
+        online_cpus: Some("0-3".into()),
+        sysctls: crate::kubelet::PROTECTED_SYSCTLS
+            .map(|it| (it.name.to_owned(), it.demanded.to_owned()))
+            .into(),
+        boot: Some(Boot { starter: Some("multi-user.target.wants".into()), ..Boot::default() }),
+        ..Machine::default()
     }
 }

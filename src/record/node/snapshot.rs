@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Configz, Content, HostState, NodeInfo, NodeState, Trouble};
+use super::{Configz, Content, HostState, NodeInfo, NodeState, ServiceAddresses, Trouble};
 use crate::kubelet::{mask_args, mask_config, mask_file};
 use crate::record::reading::Reading;
 use crate::record::workload::Workloads;
@@ -22,6 +22,8 @@ pub struct Snapshot {
     /// What the `cluster` setting may call this cluster.
     pub cluster_names: Vec<String>,
     pub taken_at: Timestamp,
+    #[serde(default = "not_recorded")]
+    pub service_addresses: ServiceAddresses,
     pub nodes: Vec<Recorded>,
 }
 
@@ -41,7 +43,8 @@ pub struct Recorded {
 impl Snapshot {
     pub fn new(context: &str, cluster_names: Vec<String>, taken_at: Timestamp, nodes: Vec<Recorded>) -> Self {
         let (api_version, kind) = (API_VERSION.to_owned(), KIND.to_owned());
-        Self { api_version, kind, context: context.to_owned(), cluster_names, taken_at, nodes }
+        let (context, service_addresses) = (context.to_owned(), not_recorded());
+        Self { api_version, kind, context, cluster_names, taken_at, service_addresses, nodes }
     }
 
     /// Reads JSON or YAML. The error completes "FILE ...".
@@ -68,6 +71,10 @@ impl Snapshot {
             }
         }
     }
+}
+
+fn not_recorded() -> ServiceAddresses {
+    Reading::Unknown("the snapshot has no Services".to_owned())
 }
 
 fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {

@@ -36,7 +36,7 @@ pub fn kubeadm_patch(reference: &Reference, mode: Match) -> Result<Exported> {
     } else {
         let shared = schema::FIELDS
             .iter()
-            .filter(|field| !field.per_node && !field.name.contains('.'))
+            .filter(|field| !field.fits_one_machine && !field.name.contains('.'))
             .map(schema::Field::path);
         let unset = fields.iter().filter(|named| named.value.is_none() && !named.path.name().contains('.'));
         shared.filter(|path| !kubelet::is_secret(path)).chain(unset.map(|named| named.path.clone())).collect()

@@ -1,13 +1,14 @@
 //! One reference: the fields that it names, from a file in any of the shapes in which people keep one.
 
 mod shape;
+mod template;
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::kubelet::schema::{self, Kind};
-use crate::kubelet::syntax::{Data, Node};
+use crate::kubelet::syntax::{Data, Node, Text};
 use crate::kubelet::{self, Change, Effective, Fault, FieldPath, Layer, Place, Version};
 
 #[derive(Clone, Debug)]
@@ -39,7 +40,12 @@ impl Reference {
 
     /// Fails only where no fields can be made out. For `lint`, which goes on to find every fault.
     pub fn parse_leniently(name: &str, bytes: &[u8]) -> Result<Self, Box<Fault>> {
-        let (layer, kubelet_file) = shape::find(name, bytes)?;
+        let (layer, kubelet_file) = shape::find(name, bytes).map_err(|fault| {
+            template::behind(&fault, &Text::decode(name, bytes).0).map_or(fault, Box::new)
+        })?;
+        if let Some(fault) = template::in_fields(&layer) {
+            return Err(fault.into());
+        }
         let mut fields = Vec::new();
         collect(&layer, "", &layer.root, &mut fields);
         Ok(Self { layers: vec![layer], fields, kubelet_file })

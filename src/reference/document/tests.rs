@@ -126,3 +126,23 @@ fn what_is_ambiguous_is_refused_with_its_cause() {
         assert!(refusal(&text).starts_with(cause), "{}", refusal(&text));
     }
 }
+
+#[test]
+fn an_unfilled_template_is_refused_by_name() {
+    for (text, cause) in [
+        ("port: 1\nclusterDNS: ['{{ dns_ip }}']", "2: {{ dns_ip }} is"),
+        ("clusterDNS:\n- {{ dns_ip }}", "2: {{ dns_ip }} is"),
+        ("maxPods: {{ .Values.pods | default 110 }}", "1: {{ .Values.pods | default 110 }} is"),
+        ("maxPods: ${MAX_PODS}", "1: ${MAX_PODS} is"),
+        (r#"{"maxPods": ${MAX_PODS}}"#, "1: ${MAX_PODS} is"),
+        ("clusterDomain: $DOMAIN", "1: $DOMAIN is"),
+        ("kubeReserved: {memory: '$(MEMORY)Mi'}", "1: $(MEMORY) is"),
+        ("port: 1\n{% if swap %}\nfailSwapOn: false\n{% endif %}", "2: {% if swap %} is"),
+        ("clusterDomain: <%= @domain %>", "1: <%= @domain %> is"),
+    ] {
+        assert!(refusal(text).starts_with(&format!("worker.yaml:{cause} a template's")), "{}", refusal(text));
+    }
+    let innocent =
+        "# was {{ pods }}\nmaxPods: 1 # ${X}\nevictionHard: {nodefs.available: 5%}\nclusterDomain: a$b";
+    assert_eq!(parse(innocent).fields().len(), 3);
+}

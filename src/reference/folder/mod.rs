@@ -77,6 +77,8 @@ impl References {
             Some(path) => path,
             None if Path::new(SETTINGS_FILE).exists() => Path::new("."),
             None => {
+                // A misspelt name is the better answer.
+                Settings::here()?;
                 return Err(Error::new(format!("no references: the current folder has no {SETTINGS_FILE}"))
                     .hint("name a file or a folder with -f")
                     .hint("or make references from what the nodes run now: kubectl kubeletcfg init"));
@@ -86,7 +88,10 @@ impl References {
         let mut settings = if is_folder { Settings::in_folder(path)? } else { Settings::default() };
         settings.class_label = choices.class_label.map(str::to_owned).or(settings.class_label);
         settings.mode = choices.mode.unwrap_or(settings.mode);
-        let layout = if is_folder { classes(path, &settings)? } else { Layout::One(Arc::new(read(path)?)) };
+        let layout = match is_folder {
+            true => classes(path, &settings)?,
+            false => Layout::One(meaningful(read(path)?, path, settings.mode)?),
+        };
         choices.fields.iter().try_for_each(|field| layout.check_field(field, settings.mode))?;
         let origin = if path == "-" {
             Origin { path: "stdin".to_owned(), git: None }
@@ -168,7 +173,10 @@ fn classes(folder: &Path, settings: &Settings) -> Result<Layout> {
             Some(base) => reference.over(base),
             None => reference,
         });
-        if classes.insert(class.clone(), reference.map(Arc::new)).is_some() {
+        if classes
+            .insert(class.clone(), reference.and_then(|it| meaningful(it, &path, settings.mode)))
+            .is_some()
+        {
             return Err(Error::new(format!("class {class} has several files in {}", folder.display()))
                 .hint("keep one of them"));
         }
@@ -186,6 +194,18 @@ fn classes(folder: &Path, settings: &Settings) -> Result<Layout> {
     }
 }
 
+/// Any node would be in sync with a reference that asks for nothing.
+pub fn meaningful(reference: Reference, path: &Path, mode: Match) -> Result<Arc<Reference>> {
+    if reference.fields().is_empty() && mode == Match::Named {
+        return Err(Error::new(format!(
+            "the reference {} names no field, so nothing would be compared",
+            name_of(path)
+        ))
+        .hint("name the fields that you care about, or ask for every default with --match all"));
+    }
+    Ok(Arc::new(reference))
+}
+
 /// Each class of a folder with its file, by name.
 pub fn class_files(folder: &Path, settings: &Settings) -> Result<Vec<(String, PathBuf)>> {
     let unreadable = |cause| Error::new(format!("could not list {}: {cause}", folder.display()));
@@ -200,6 +220,7 @@ pub fn class_files(folder: &Path, settings: &Settings) -> Result<Vec<(String, Pa
         let is_ours = path.ends_with(SETTINGS_FILE) || (base.is_some() && path.canonicalize().ok() == base);
         let is_hidden = class.is_empty() || class.starts_with('.');
         if EXTENSIONS.contains(&extension) && !is_hidden && !is_ours && !path.is_dir() {
+            Settings::refuse_as_class(class, &path)?;
             files.push((class.to_owned(), path.clone()));
         }
     }
@@ -207,10 +228,18 @@ pub fn class_files(folder: &Path, settings: &Settings) -> Result<Vec<(String, Pa
     Ok(files)
 }
 
+/// As messages name it.
+pub fn name_of(path: &Path) -> String {
+    if path == "-" {
+        "stdin".to_owned()
+    } else {
+        path.strip_prefix(".").unwrap_or(path).display().to_string()
+    }
+}
+
 fn read(path: &Path) -> Result<Reference> {
-    let name = if path == "-" { "stdin".to_owned() } else { path.display().to_string() };
-    let name = name.strip_prefix("./").unwrap_or(&name);
-    Reference::parse(name, &read_bytes(path)?).map_err(|faults| {
+    let name = name_of(path);
+    Reference::parse(&name, &read_bytes(path)?).map_err(|faults| {
         let faults: String = faults.iter().map(|fault| format!("\n  {fault}")).collect();
         Error::new(format!("the reference {name} cannot be used:{faults}"))
             .hint(format!("see each fault in place with: kubectl kubeletcfg lint -f {}", path.display()))

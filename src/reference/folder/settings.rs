@@ -10,12 +10,13 @@ use jiff::civil::Date;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
-use super::{Budget, parse_duration, read_bytes};
+use super::{Budget, name_of, parse_duration, read_bytes};
 use crate::error::{Error, Result};
-use crate::kubelet::FieldPath;
+use crate::kubelet::{FieldPath, schema};
 use crate::record::node::NodeInfo;
 
 pub const SETTINGS_FILE: &str = "kubeletcfg.yaml";
+const STEM: &str = "kubeletcfg";
 const API_VERSION: &str = "kubeletcfg/v1";
 const KIND: &str = "Settings";
 
@@ -125,6 +126,18 @@ impl Exception {
     }
 }
 
+/// No setting has the name of a kubelet's field, so only an empty file could be either.
+fn holds_settings(path: &Path) -> bool {
+    let bytes = path.is_file().then(|| read_bytes(path).ok()).flatten().unwrap_or_default();
+    Settings::parse(&bytes).is_ok()
+        && serde_yaml::from_slice::<serde_yaml::Mapping>(&bytes).is_ok_and(|it| !it.is_empty())
+}
+
+fn misnamed(path: &Path) -> Error {
+    Error::new(format!("{} looks like settings, which are read only from {SETTINGS_FILE}", name_of(path)))
+        .hint(format!("rename it to {SETTINGS_FILE}, or move it out of the folder"))
+}
+
 impl Settings {
     /// The current folder's, for commands that need no references.
     pub fn here() -> Result<Self> {
@@ -135,10 +148,25 @@ impl Settings {
     pub fn in_folder(folder: &Path) -> Result<Self> {
         let path = folder.join(SETTINGS_FILE);
         if path.symlink_metadata().is_err() {
-            return Ok(Self::default());
+            let is_near = |path: &PathBuf| {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                let mut parts = name.split('.').skip_while(|part| part.is_empty());
+                let is_named_so = parts.next().and_then(|stem| schema::nearest(stem, [STEM])).is_some();
+                is_named_so
+                    && parts.all(|suffix| ["yaml", "yml", "json", "txt"].contains(&&*suffix.to_lowercase()))
+            };
+            let entries = Path::new(".").join(folder).read_dir().into_iter().flatten().flatten();
+            let misspelt =
+                entries.map(|entry| entry.path()).filter(is_near).find(|path| holds_settings(path));
+            return misspelt.map_or(Ok(Self::default()), |path| Err(misnamed(&path)));
         }
         Self::parse(&read_bytes(&path)?)
             .map_err(|error| Error { cause: format!("{}: {error}", path.display()), ..error })
+    }
+
+    /// Settings under another name would be left unread, and with them the cluster that they are for.
+    pub(super) fn refuse_as_class(class: &str, path: &Path) -> Result<()> {
+        if schema::squashed(class) == STEM || holds_settings(path) { Err(misnamed(path)) } else { Ok(()) }
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {

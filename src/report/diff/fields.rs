@@ -7,13 +7,13 @@ use owo_colors::OwoColorize;
 use super::DiffReport;
 use crate::drift::{Cause, Cell, Excepted, NodeDiff, Row, Status};
 use crate::record::node::Trouble;
-use crate::report::text::grouped;
-use crate::report::text::{count, escape, some_names, table};
+use crate::report::hazards;
+use crate::report::text::{count, escape, grouped, some_names, table};
 
 impl DiffReport<'_> {
     pub fn text(&self) -> String {
         let mut classes: BTreeMap<Option<&str>, Vec<&NodeDiff>> = BTreeMap::new();
-        for node in self.nodes {
+        for node in self.nodes.iter().filter(|_| self.references.is_some()) {
             classes.entry(node.class.as_deref()).or_default().push(node);
         }
         let drift = classes.iter().flat_map(|(class, nodes)| self.class_drift(*class, nodes));
@@ -21,7 +21,7 @@ impl DiffReport<'_> {
         parts.collect::<Vec<_>>().join("\n")
     }
 
-    /// All that is not drift: exceptions, notes, and what could not be judged.
+    /// All that is in no field: hazards, exceptions, notes, and what could not be judged.
     pub fn remarks(&self) -> Vec<String> {
         let lines = |word: &str, groups: Vec<(String, Vec<&str>)>| {
             let line = |(text, names): &(String, Vec<&str>)| {
@@ -40,21 +40,27 @@ impl DiffReport<'_> {
             ((word, node.reasons.as_slice(), node.trouble), node.name.as_str())
         });
         let unread = grouped(unread).into_iter().map(|(group, names)| unknown(group, &names));
-        std::iter::once(excepted + &notes).filter(|text| !text.is_empty()).chain(unread).collect()
+        let (fatal, minor): (Vec<_>, Vec<_>) =
+            self.hazards().into_iter().partition(|(hazard, _)| hazard.fatal);
+        let [fatal, minor] =
+            [fatal, minor].map(|all| all.into_iter().map(|(it, names)| hazards::hazard(it, &names)));
+        let unjudged =
+            self.unjudged_hazards().into_iter().map(|(what, names)| hazards::unjudged(&what, &names));
+        let lines: String = minor.chain(unjudged).chain([excepted, notes]).collect();
+        fatal.chain([lines]).filter(|text| !text.is_empty()).chain(unread).collect()
     }
 
     fn class_drift(&self, class: Option<&str>, nodes: &[&NodeDiff]) -> Vec<String> {
         let prefix = class.map(|class| format!("{}: ", escape(class).bold())).unwrap_or_default();
         let drifted = nodes.iter().filter(|node| node.status == Status::DriftDetected);
-        let groups =
-            grouped(drifted.map(|node| ((&node.comparison.fields, &node.problems), node.name.as_str())));
+        let groups = grouped(drifted.map(|node| (drift(node), node.name.as_str())));
         let all = count(nodes.len(), "node");
         if groups.is_empty() {
             let in_sync = nodes.iter().filter(|node| node.status == Status::InSync).count();
             let line = format!("{prefix}{in_sync} of {all} {}\n", "in sync".green());
             return (class.is_some() && in_sync > 0).then_some(line).into_iter().collect();
         }
-        let group = |((rows, problems), names): ((&Vec<Row>, &Vec<String>), Vec<&str>)| {
+        let group = |((rows, problems), names): ((&[Row], Vec<String>), Vec<&str>)| {
             let title =
                 format!("{prefix}{} of {all} {} ({})\n", names.len(), "drifted".red(), some_names(&names));
             let problems: String =
@@ -88,6 +94,15 @@ impl DiffReport<'_> {
     pub(super) fn by_remark(&self, of: impl Fn(&NodeDiff) -> Vec<String>) -> Vec<(String, Vec<&str>)> {
         grouped(self.nodes.iter().flat_map(|node| of(node).into_iter().map(|it| (it, node.name.as_str()))))
     }
+}
+
+/// Fatal hazards are only pointed to, since nodes of several classes share them.
+pub(super) fn drift(node: &NodeDiff) -> (&[Row], Vec<String>) {
+    let hazard = node
+        .fatal_hazards()
+        .next()
+        .map(|it| format!("The kubelet would fail {}; see below.", it.when.occasion()));
+    (&node.comparison.fields, node.comparison.problems.iter().cloned().chain(hazard).collect())
 }
 
 pub(super) fn observed(cell: &Cell) -> String {

@@ -21,7 +21,7 @@ fn cells(node: &NodeDiff) -> Vec<String> {
     let fields: Vec<_> = node.comparison.fields.iter().map(|row| &row.path).collect();
     let fields = (!fields.is_empty()).then(|| some_names(&fields));
     let detail: Vec<_> =
-        fields.iter().chain(&node.problems).chain(&node.reasons).map(String::as_str).collect();
+        fields.into_iter().chain(node.problems()).chain(node.reasons.iter().cloned()).collect();
     let cells = [
         node.name.as_str(),
         node.class.as_deref().unwrap_or("<none>"),

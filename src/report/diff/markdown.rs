@@ -1,18 +1,18 @@
 //! The diff for a pull request.
 
 use super::DiffReport;
-use super::fields::{cause, exceptions, observed};
-use crate::drift::{NodeDiff, Row};
-use crate::report::text::grouped;
-use crate::report::text::{escape, some_names};
+use super::fields::{cause, drift, exceptions, observed};
+use crate::drift::Row;
+use crate::report::text::{escape, grouped, some_names};
 
 impl DiffReport<'_> {
     pub fn markdown(&self) -> String {
         let mut text =
             format!("### Kubelet configuration of {}\n{}\n", self.totals(), code(self.heading().trim()));
-        let drift =
-            self.drifted().map(|node| ((&node.class, &node.comparison.fields, &node.problems), &*node.name));
-        for ((class, rows, problems), names) in grouped(drift) {
+        let drifted = self.drifted().filter(|_| self.references.is_some());
+        for ((class, (rows, problems)), names) in
+            grouped(drifted.map(|it| ((&it.class, drift(it)), &*it.name)))
+        {
             let class = class.as_ref().map(|class| format!(" in class {}", code(class))).unwrap_or_default();
             text += &format!("\n**Drifted**{class}: {}\n", code(&some_names(&names)));
             if !rows.is_empty() {
@@ -22,9 +22,25 @@ impl DiffReport<'_> {
             }
             text.extend(problems.iter().map(|problem| format!("\n{}\n", code(problem))));
         }
-        text + &self.list("Not judged", |node| node.reasons.clone())
-            + &self.list("Excepted", exceptions)
-            + &self.list("Notes", |node| node.notes.clone())
+        let hazards = |fatal: bool| {
+            let groups = self.hazards().into_iter().filter(move |(hazard, _)| hazard.fatal == fatal);
+            groups.map(|(hazard, names)| (hazard.in_full(), names)).collect()
+        };
+        let lists = [
+            ("Fatal hazards", hazards(true)),
+            ("Not judged", self.by_remark(|node| node.reasons.clone())),
+            ("Other hazards", hazards(false)),
+            ("Hazards that were not judged", self.unjudged_hazards()),
+            ("Excepted", self.by_remark(exceptions)),
+            ("Notes", self.by_remark(|node| node.notes.clone())),
+        ];
+        for (title, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {
+            text += &format!("\n**{title}**\n\n");
+            text.extend(
+                items.iter().map(|(item, names)| format!("- {}: {}\n", code(&some_names(names)), code(item))),
+            );
+        }
+        text
     }
 
     fn markdown_row(&self, row: &Row) -> String {
@@ -36,15 +52,6 @@ impl DiffReport<'_> {
             cause(row),
         ];
         format!("| {} |\n", self.columns(cells.map(|cell| code(&cell).replace('|', "\\|"))).join(" | "))
-    }
-
-    fn list(&self, title: &str, of: impl Fn(&NodeDiff) -> Vec<String>) -> String {
-        let item =
-            |(text, names): &(String, Vec<&str>)| format!("- {}: {}\n", code(&some_names(names)), code(text));
-        match self.by_remark(of).iter().map(item).collect::<String>() {
-            items if items.is_empty() => items,
-            items => format!("\n**{title}**\n\n{items}"),
-        }
     }
 }
 

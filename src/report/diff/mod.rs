@@ -12,9 +12,9 @@ mod unified;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use crate::drift::{Excepted, NodeDiff, Row, Status};
+use crate::drift::{Excepted, Hazard, NodeDiff, Row, Status};
 use crate::reference::folder::{Match, Origin};
-use crate::report::text::{count, escape};
+use crate::report::text::{count, escape, grouped};
 pub use doctor::{Check, DoctorReport, NodeCheck};
 pub use node::NodeReport;
 pub use patches::file_change;
@@ -28,7 +28,11 @@ pub struct DiffReport<'a> {
     /// When the snapshot was taken, if the nodes were read from one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot_taken_at: Option<Timestamp>,
-    pub references: &'a Origin,
+    /// `None` if only hazards were judged.
+    pub references: Option<&'a Origin>,
+    /// The version that `--kubelet-version` asked about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade_to: Option<String>,
     #[serde(rename = "match")]
     pub mode: Match,
     /// `disk`, `active` or both.
@@ -61,7 +65,10 @@ struct Entry<'a> {
     desired_sha256: Option<&'a str>,
     actual_sha256: Option<&'a str>,
     fields: &'a [Row],
-    problems: &'a [String],
+    problems: Vec<String>,
+    /// `None` if the node's files were not read.
+    hazards: Option<&'a [Hazard]>,
+    unjudged_hazards: &'a [String],
     excepted: &'a [Excepted],
     notes: &'a [String],
 }
@@ -78,7 +85,9 @@ fn entries<S: Serializer>(nodes: &[NodeDiff], serializer: S) -> Result<S::Ok, S:
         desired_sha256: node.desired_sha256(),
         actual_sha256: node.actual_sha256(),
         fields: &node.comparison.fields,
-        problems: &node.problems,
+        problems: node.problems(),
+        hazards: node.outlook.as_ref().map(|outlook| outlook.hazards.as_slice()),
+        unjudged_hazards: node.outlook.as_ref().map_or(&[], |outlook| &outlook.unjudged),
         excepted: &node.comparison.excepted,
         notes: &node.notes,
     }))
@@ -101,6 +110,25 @@ impl DiffReport<'_> {
         self.nodes.iter().filter(|node| node.status == Status::DriftDetected)
     }
 
+    /// Each hazard once, with the nodes that have it. The fatal ones come first.
+    fn hazards(&self) -> Vec<(&Hazard, Vec<&str>)> {
+        let of_nodes = self.nodes.iter().flat_map(|node| {
+            node.outlook
+                .iter()
+                .flat_map(|outlook| &outlook.hazards)
+                .map(|hazard| (hazard, node.name.as_str()))
+        });
+        let mut groups = grouped(of_nodes);
+        groups.sort_by_key(|(hazard, _)| (!hazard.fatal, hazard.when));
+        groups
+    }
+
+    fn unjudged_hazards(&self) -> Vec<(String, Vec<&str>)> {
+        self.by_remark(|node| {
+            node.outlook.as_ref().map(|outlook| outlook.unjudged.clone()).unwrap_or_default()
+        })
+    }
+
     /// What was compared with what.
     pub fn heading(&self) -> String {
         let cluster = match self.snapshot_taken_at {
@@ -111,13 +139,23 @@ impl DiffReport<'_> {
             [state] => format!(", {state} state only"),
             _ => String::new(),
         };
-        format!("{cluster}, references from {}, match {}{only}\n", origin(self.references), self.mode)
+        let references =
+            self.references.map(|it| format!("references from {}, match {}", origin(it), self.mode));
+        let upgrade = self.upgrade_to.as_ref().map(|version| format!(", upgrade to kubelet {version}"));
+        format!(
+            "{cluster}, {}{}{only}\n",
+            references.as_deref().unwrap_or("no references"),
+            upgrade.unwrap_or_default()
+        )
     }
 
     pub fn totals(&self) -> String {
         let Summary { in_sync, drift_detected, unknown, skipped } = self.summary;
-        let parts =
-            [(in_sync, "in sync"), (drift_detected, "drifted"), (unknown, "unknown"), (skipped, "skipped")];
+        let [good, bad] = match self.references {
+            Some(_) => ["in sync", "drifted"],
+            None => ["with no fatal hazard", "would fail"],
+        };
+        let parts = [(in_sync, good), (drift_detected, bad), (unknown, "unknown"), (skipped, "skipped")];
         let parts =
             parts.iter().filter(|(number, _)| *number > 0).map(|(number, word)| format!("{number} {word}"));
         format!("{}: {}\n", count(self.nodes.len(), "node"), parts.collect::<Vec<_>>().join(", "))

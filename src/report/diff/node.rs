@@ -6,8 +6,9 @@ use owo_colors::OwoColorize;
 use serde::Serialize;
 
 use super::fields::source;
-use crate::drift::{Cause, Cell, KnownGood, States};
+use crate::drift::{Cause, Cell, Hazard, KnownGood, States};
 use crate::reference::folder::Origin;
+use crate::report::hazards;
 use crate::report::text::{escape, table};
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -27,6 +28,9 @@ pub struct NodeReport<'a> {
     pub last_known_good: Option<&'a KnownGood>,
     /// The reason for each state that has no values: `desired`, `disk`, `active`, `lastKnownGood`.
     pub unknown: BTreeMap<&'static str, String>,
+    /// `None` if the node's files were not read.
+    pub hazards: Option<&'a [Hazard]>,
+    pub unjudged_hazards: Vec<String>,
     pub notes: Vec<String>,
     pub fields: Vec<States>,
 }
@@ -54,6 +58,8 @@ impl NodeReport<'_> {
             text += "\n";
             text += &table("", &header, &self.fields.iter().map(cells).collect::<Vec<_>>());
         }
+        text.extend(self.hazards.into_iter().flatten().map(|hazard| hazards::hazard(hazard, &[])));
+        text.extend(self.unjudged_hazards.iter().map(|what| hazards::unjudged(what, &[])));
         text.extend(self.notes.iter().map(|note| format!("{} {}\n", "note:".cyan(), escape(note))));
         text
     }

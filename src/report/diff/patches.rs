@@ -35,5 +35,5 @@ impl DiffReport<'_> {
 fn beyond_the_patch(node: &NodeDiff) -> Vec<String> {
     let has_patch = file_change(node).is_some();
     let rows = node.comparison.fields.iter().filter(|row| !has_patch || row.cause != Some(Cause::File));
-    rows.map(|row| format!("{}: {}", row.path, cause(row))).chain(node.problems.iter().cloned()).collect()
+    rows.map(|row| format!("{}: {}", row.path, cause(row))).chain(node.problems()).collect()
 }

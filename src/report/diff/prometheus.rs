@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::DiffReport;
-use crate::drift::{Cause, Status};
+use crate::drift::{Cause, Status, When};
 use crate::report::text::escape;
 
 /// What the cluster's records say about changes.
@@ -33,10 +33,11 @@ impl DiffReport<'_> {
             (vec![("node", node.name.as_str()), ("class", class), ("status", node.status.name())], 1)
         });
         let unfinished = books.unfinished.iter().map(|node| (vec![("node", node.as_str())], 1));
-        let gauges: [(&str, &str, Vec<Sample<'_>>); 7] = [
+        let gauges: [(&str, &str, Vec<Sample<'_>>); 8] = [
             ("nodes", "Nodes by their status in the last check.", totals.into()),
             ("node_status", "The status of each node.", nodes.collect()),
             ("field_drifted_nodes", "Nodes on which a field has drifted.", self.fields()),
+            ("node_hazards", "The hazards of each node whose files were read.", self.hazard_counts()),
             (
                 "unfinished_operations",
                 "Nodes with an operation that is not finished.",
@@ -66,6 +67,23 @@ impl DiffReport<'_> {
                 *counts
                     .entry(vec![("class", class), ("field", row.path.as_str()), ("cause", cause)])
                     .or_default() += 1;
+            }
+        }
+        counts.into_iter().collect()
+    }
+
+    /// A node that was read always has its fatal hazards of a restart, so that none is not the same as unknown.
+    fn hazard_counts(&self) -> Vec<Sample<'_>> {
+        let mut counts = BTreeMap::new();
+        for (node, outlook) in self.nodes.iter().filter_map(|node| Some((node, node.outlook.as_ref()?))) {
+            let labels = |when: When, fatal: bool| {
+                let (class, fatal) =
+                    (node.class.as_deref().unwrap_or_default(), if fatal { "true" } else { "false" });
+                vec![("node", node.name.as_str()), ("class", class), ("when", when.name()), ("fatal", fatal)]
+            };
+            counts.insert(labels(When::Restart, true), 0);
+            for hazard in &outlook.hazards {
+                *counts.entry(labels(hazard.when, hazard.fatal)).or_default() += 1;
             }
         }
         counts.into_iter().collect()

@@ -58,11 +58,12 @@ fn alike(plans: &[&NodePlan], policy: &Policy) -> String {
         }
         text += &plan::change(first);
     }
-    let parts: [&dyn Fn(&NodePlan) -> String; 5] = [
+    let parts: [&dyn Fn(&NodePlan) -> String; 6] = [
         &plan::destination,
         &|plan| plan::safety(plan, policy.auto_rollback),
         &|plan| plan.assessment.forecast.as_ref().map(forecast::forecast).unwrap_or_default(),
         &|plan| forecast::findings(ANY_NODE, &plan.assessment.findings, &policy.allowed),
+        &|plan| forecast::hazards(&plan.assessment),
         &|plan| forecast::notes(&plan.assessment.notes),
     ];
     for part in parts {

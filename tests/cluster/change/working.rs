@@ -20,7 +20,13 @@ fn is_taken_back(lab: &Lab, fields: &str, flags: &str, cause: &str) {
 fn a_change_under_which_no_pod_starts_is_taken_back() {
     let lab = Lab::borrow(1);
     is_taken_back(&lab, "podPidsLimit: 1", "", "sandbox");
-    is_taken_back(&lab, "resolvConf: /etc/absent.conf", "--allow identity", "/etc/absent.conf");
+    let (node, absent) = (&lab.nodes[0], "resolvConf: /etc/absent.conf");
+    says(
+        &lab.apply_to(node, absent, "--allow identity").refused_by(&["invalid"])["reason"],
+        "does not exist",
+    );
+    node.before_each_start("rm -f /etc/absent.conf").write("/etc/absent.conf", "");
+    is_taken_back(&lab, absent, "--allow identity", "/etc/absent.conf");
 }
 
 #[test]

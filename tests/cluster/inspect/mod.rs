@@ -1,6 +1,7 @@
 //! Reading real nodes.
 
 mod access;
+mod hazards;
 mod layouts;
 mod states;
 mod untidy;

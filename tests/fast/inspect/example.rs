@@ -25,7 +25,7 @@ pub fn changed(change: impl FnOnce(&mut Value)) -> Sandbox {
 #[test]
 fn drift_is_shown_by_field_with_its_cause() {
     assert_snapshot!(diff(""), @r"
-    Snapshot of admin@kubernetes at 2026-12-25T10:17:20Z, references from references, match named
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from references, match named
 
     worker-large: 1 of 2 nodes drifted (node-3)
       FIELD                  DESIRED   DISK    ACTIVE   CAUSE
@@ -34,6 +34,8 @@ fn drift_is_shown_by_field_with_its_cause() {
       podPidsLimit           4096      1024    4096     pending restart (/var/lib/kubelet/config.yaml:50)
 
     worker-small: 1 of 1 node in sync
+
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (set maxPods in the file instead)
 
     3 nodes: 2 in sync, 1 drifted
     --- exit 1
@@ -67,7 +69,8 @@ fn the_unified_diff_is_what_apply_would_write() {
     -  memory: 256Mi
     +  memory: 512Mi
     --- stderr
-    Snapshot of admin@kubernetes at 2026-12-25T10:17:20Z, references from references, match named
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from references, match named
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (set maxPods in the file instead)
     3 nodes: 2 in sync, 1 drifted
     --- exit 1
     ");
@@ -81,7 +84,7 @@ fn json_and_yaml_hold_the_same_report() {
       "apiVersion": "kubeletcfg/v1",
       "kind": "DiffReport",
       "context": "admin@kubernetes",
-      "snapshotTakenAt": "2026-12-25T10:17:20.7029666Z",
+      "snapshotTakenAt": "2026-12-26T11:01:53.232706075Z",
       "references": {
         "path": "references",
         "git": null
@@ -120,6 +123,16 @@ fn json_and_yaml_hold_the_same_report() {
             }
           ],
           "problems": [],
+          "hazards": [
+            {
+              "when": "upgrade",
+              "fatal": false,
+              "reason": "deprecated flags: --max-pods",
+              "source": "/etc/default/kubelet",
+              "mend": "set maxPods in the file instead"
+            }
+          ],
+          "unjudgedHazards": [],
           "excepted": [],
           "notes": []
         }
@@ -134,7 +147,7 @@ fn json_and_yaml_hold_the_same_report() {
 #[test]
 fn one_state_can_be_compared_alone() {
     assert_snapshot!(diff("--active-only --class worker-large"), @r"
-    Snapshot of admin@kubernetes at 2026-12-25T10:17:20Z, references from references, match named, active state only
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from references, match named, active state only
 
     worker-large: 1 of 2 nodes drifted (node-3)
       FIELD                  DESIRED   ACTIVE
@@ -145,7 +158,7 @@ fn one_state_can_be_compared_alone() {
     --- exit 1
     ");
     assert_snapshot!(diff("--files-only -l kubernetes.io/hostname!=node-3"), @r"
-    Snapshot of admin@kubernetes at 2026-12-25T10:17:20Z, references from references, match named, disk state only
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from references, match named, disk state only
 
     worker-large: 1 of 1 node in sync
 
@@ -165,13 +178,15 @@ fn an_unknown_node_outranks_drift_unless_it_is_tolerated() {
         snapshot["nodes"][1]["info"]["labels"] = json!({});
     });
     assert_snapshot!(run(&sandbox, DIFF), @r"
-    Snapshot of admin@kubernetes at 2026-12-25T10:17:20Z, references from references, match named
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from references, match named
 
     worker-large: 1 of 2 nodes drifted (node-3)
       FIELD                  DESIRED   DISK    ACTIVE   CAUSE
       kubeReserved[memory]   512Mi     256Mi   256Mi    /var/lib/kubelet/config.yaml:54
       maxPods                150       30      30       --max-pods in /etc/default/kubelet
       podPidsLimit           4096      1024    4096     pending restart (/var/lib/kubelet/config.yaml:50)
+
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (set maxPods in the file instead)
 
     unknown: node-1
       the kubelet does not answer: connection refused

@@ -31,6 +31,7 @@ fn wide_has_a_row_for_every_node_and_name_only_the_drifted() {
     assert_snapshot!(run(&troubled(), &format!("{DIFF} -o name")), @r"
     node/node-3
     --- stderr
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (set maxPods in the file instead)
     unknown: node-1
       `x` | <img src=y>\n@all
     --- exit 2
@@ -42,7 +43,7 @@ fn markdown_keeps_a_nodes_text_inside_code_spans() {
     assert_snapshot!(run(&troubled(), &format!("{DIFF} -o markdown")), @r#"
     ### Kubelet configuration of 3 nodes: 1 in sync, 1 drifted, 1 unknown
 
-    `Snapshot of a"b at 2026-12-25T10:17:20Z, references from references, match named`
+    `Snapshot of a"b at 2026-12-26T11:01:53Z, references from references, match named`
 
     **Drifted** in class `worker-large`: `node-3`
 
@@ -55,6 +56,10 @@ fn markdown_keeps_a_nodes_text_inside_code_spans() {
     **Not judged**
 
     - `node-1`: `\u{60}x\u{60} | <img src=y>\n@all`
+
+    **Other hazards**
+
+    - `node-3`: `/etc/default/kubelet: deprecated flags: --max-pods (set maxPods in the file instead)`
     --- exit 2
     "#);
 }
@@ -78,6 +83,11 @@ fn metrics_leave_out_what_was_not_read() {
     kubeletcfg_field_drifted_nodes{context="a\"b",class="worker-large",field="kubeReserved[memory]",cause="file"} 1
     kubeletcfg_field_drifted_nodes{context="a\"b",class="worker-large",field="maxPods",cause="flag"} 1
     kubeletcfg_field_drifted_nodes{context="a\"b",class="worker-large",field="podPidsLimit",cause="pending_restart"} 1
+    # HELP kubeletcfg_node_hazards The hazards of each node whose files were read.
+    # TYPE kubeletcfg_node_hazards gauge
+    kubeletcfg_node_hazards{context="a\"b",node="node-2",class="worker-small",when="restart",fatal="true"} 0
+    kubeletcfg_node_hazards{context="a\"b",node="node-3",class="worker-large",when="restart",fatal="true"} 0
+    kubeletcfg_node_hazards{context="a\"b",node="node-3",class="worker-large",when="upgrade",fatal="false"} 1
     # HELP kubeletcfg_unfinished_operations Nodes with an operation that is not finished.
     # TYPE kubeletcfg_unfinished_operations gauge
     kubeletcfg_unfinished_operations{context="a\"b"} 1
@@ -88,7 +98,7 @@ fn metrics_leave_out_what_was_not_read() {
     # TYPE kubeletcfg_quarantined_values gauge
     # HELP kubeletcfg_last_check_timestamp_seconds When the nodes were read.
     # TYPE kubeletcfg_last_check_timestamp_seconds gauge
-    kubeletcfg_last_check_timestamp_seconds{context="a\"b"} 1798193840
+    kubeletcfg_last_check_timestamp_seconds{context="a\"b"} 1798282913
     --- exit 2
     "#);
 }

@@ -21,7 +21,7 @@ fn the_current_folder_and_stdin_are_references_too() {
     sandbox.write("piped", "{\"maxPods\": 60}");
     let mut piped = sandbox.command(&["diff", "-f", "-", "--snapshot", "snapshot.json", "node-2"]);
     assert_snapshot!(Run::of(piped.stdin(std::fs::File::open(sandbox.path().join("piped")).unwrap())), @r"
-    Snapshot of admin@kubernetes at 2026-12-25T10:17:20Z, references from stdin, match named
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from stdin, match named
 
     1 node: 1 in sync
     --- exit 0
@@ -36,12 +36,13 @@ fn an_exception_holds_until_it_expires() {
         - {nodes: [node-3], field: kubeReserved, reason: a trial, expires: 2020-01-01}\n";
     sandbox.write(SETTINGS, format!("{CLASSES}{exceptions}"));
     assert_snapshot!(run(&sandbox, &format!("{DIFF} -f references --class worker-large")), @r"
-    Snapshot of admin@kubernetes at 2026-12-25T10:17:20Z, references from references, match named
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from references, match named
 
     worker-large: 1 of 2 nodes drifted (node-3)
       FIELD                  DESIRED   DISK    ACTIVE   CAUSE
       kubeReserved[memory]   512Mi     256Mi   256Mi    /var/lib/kubelet/config.yaml:54
 
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (set maxPods in the file instead)
     excepted: node-3: maxPods is 30, not 150 (small subnet, until 2999-01-01)
     note: node-3: pending restart: podPidsLimit is 1024 on disk and 4096 in the kubelet
 
@@ -126,7 +127,7 @@ fn bad_references_get_a_cause_and_a_next_step() {
         hint: see each fault in place with: kubectl kubeletcfg lint -f r.yaml
         --- exit 2
         $ diff -f r.yaml node-1
-        Snapshot of admin@kubernetes at 2026-12-25T10:17:20Z, references from r.yaml, match named
+        Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from r.yaml, match named
 
         unknown: node-1
           kubelet 1.34 cannot follow the reference: r.yaml:1: the kubelet ignores the unknown field maxPod (did you mean `maxPods`?)
@@ -170,4 +171,48 @@ fn bad_references_get_a_cause_and_a_next_step() {
         --- exit 2
         ");
     });
+}
+
+#[test]
+fn a_reference_that_names_no_field_needs_match_all_or_a_base() {
+    let sandbox = with_example();
+    sandbox.write("empty.yaml", "{}").write("references/worker-small.yaml", "kind: KubeletConfiguration");
+    let refused = |line: &str, code| {
+        let run = run(&sandbox, line);
+        assert!(run.code == code && run.to_string().contains("names no field"), "{run}");
+    };
+    refused(&format!("{DIFF} -f empty.yaml"), 2);
+    refused("lint -f empty.yaml", 0);
+    assert_eq!(run(&sandbox, &format!("{DIFF} -f empty.yaml --match all")).code, 1);
+    assert_eq!(run(&sandbox, &format!("{DIFF} -f references node-2")).code, 0);
+    sandbox.write(SETTINGS, CLASSES);
+    refused(&format!("{DIFF} -f references node-2"), 2);
+    refused("lint -f references", 1);
+}
+
+#[test]
+fn settings_under_another_name_are_refused() {
+    for name in [
+        "kubeletcfg.yml",
+        "Kubeletcfg.yaml",
+        "kubeletcgf.yaml",
+        ".kubeletcfg.yaml",
+        "kubeletcfg.yaml.txt",
+        "settings.yaml",
+    ] {
+        let sandbox = with_example();
+        let folder = sandbox.path().join("references");
+        std::fs::rename(folder.join("kubeletcfg.yaml"), folder.join(name)).unwrap();
+        for line in [&format!("{DIFF} -f references --class-label example.com/class"), "lint -f references"] {
+            let run = run(&sandbox, line);
+            assert!(run.code == 2 && run.stderr.contains(&format!("{name} looks like settings")), "{run}");
+        }
+    }
+    let sandbox = with_example();
+    sandbox.write("kubeletcfg.json", run(&sandbox, &format!("{DIFF} -f references -o json")).stdout);
+    assert_eq!(
+        run(&sandbox, &format!("{DIFF} --kubelet-version 1.34")).code,
+        0,
+        "a saved report is no settings"
+    );
 }

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod cases;
+mod hazards;
 mod lint;
 mod render;
 

@@ -51,6 +51,7 @@ start_control_plane() {
     --root-ca-file "$pki/ca.crt" --service-account-private-key-file "$pki/sa.key" \
     --cluster-signing-cert-file "$pki/ca.crt" --cluster-signing-key-file "$pki/ca.key"
   daemon scheduler "${in[@]}" "$BIN/kube-scheduler" --kubeconfig "$RUN/hub.conf" --leader-elect=false
+  kubectl create service clusterip kube-dns --namespace kube-system --clusterip 10.96.0.10 --tcp 53 >/dev/null
   await "the default service account" kubectl get serviceaccount default
 }
 

@@ -62,6 +62,13 @@ fn reply(mark: &str, host: &Value) -> String {
         ("boot", "1000"),
         ("systemd", ""),
         ("shell", ""),
+        ("starter", "/etc/systemd/system/multi-user.target.wants/kubelet.service"),
+        ("boot-seen", ""),
+        ("path", "file /etc/kubernetes/pki/ca.crt"),
+        ("path", "file /etc/resolv.conf"),
+        ("path", "absent /var/lib/kubelet/cpu_manager_state"),
+        ("path", "absent /var/lib/kubelet/memory_manager_state"),
+        ("paths-seen", ""),
     ];
     let body: String =
         sections.iter().map(|(name, text)| format!("\n{mark} section {name}\n{text}")).collect();

@@ -124,6 +124,9 @@ impl Server {
             ("GET", ["nodes", _, "proxy", "configz"]) => {
                 Response::json(&json!({"kubeletconfig": self.recorded["active"]["seen"]}))
             }
+            ("GET", ["services"]) => {
+                Response::json(&json!({"items": [{"spec": {"clusterIPs": ["10.96.0.10"]}}]}))
+            }
             ("POST", [.., "selfsubjectaccessreviews"]) => {
                 Response::json(&json!({"status": {"allowed": true}}))
             }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::selector::selects;
 use super::{Response, Target, failure};
 
-const KINDS: [(&str, &str); 7] = [
+const KINDS: [(&str, &str); 8] = [
     ("certificatesigningrequests", "CertificateSigningRequest"),
     ("configmaps", "ConfigMap"),
     ("endpointslices", "EndpointSlice"),
@@ -17,6 +17,7 @@ const KINDS: [(&str, &str); 7] = [
     ("leases", "Lease"),
     ("nodes", "Node"),
     ("pods", "Pod"),
+    ("services", "Service"),
 ];
 
 /// Clones share the objects. Each is named by its URL, as for `kubectl get --raw`.

@@ -54,6 +54,11 @@ impl Root {
         root.write("/usr/lib/systemd/system/kubelet.service", unit);
         root.write(Node::FLAGS, "KUBELET_EXTRA_ARGS=\n");
         root.write(Node::CONFIG, CONFIG);
+        root.link(
+            "/etc/systemd/system/multi-user.target.wants/kubelet.service",
+            "/usr/lib/systemd/system/kubelet.service",
+        );
+        root.write("/etc/resolv.conf", "");
         root.write("/etc/os-release", "ID=debian\n");
         root.write("/sys/fs/cgroup/cgroup.controllers", "");
         root.write("/proc/stat", fs::read("/proc/stat").unwrap());

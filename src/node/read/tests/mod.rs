@@ -1,5 +1,7 @@
 //! The reading script on the layouts of real distributions, each built in a scratch `/proc`.
 
+mod machine;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
@@ -247,7 +249,7 @@ fn what_cannot_be_read_is_not_absent() {
 #[test]
 fn an_unreadable_file_beside_the_kubelets_costs_only_what_it_would_tell() {
     let host = Host::running(&["--config=/k.yaml"]);
-    host.file("k.yaml", "a").file("etc/sysctl.conf/a folder", "");
+    host.file("k.yaml", "a").file("etc/sysctl.d/a.conf/a folder", "");
     assert!(host.read().next.seen().is_some());
     let state = host.file(&format!("{UNIT}.d/a.conf/a folder"), "").read();
     assert!(state.next.as_result().unwrap_err().ends_with("a.conf is not a regular file"));
@@ -262,7 +264,13 @@ fn saved_sysctls_are_those_that_boot_would_set() {
         "etc/sysctl.d/10-k.conf",
         "kernel.panic = 5\n#vm.panic_on_oom=0\nvm/overcommit_memory=1\na.b=2\n",
     );
-    host.file("etc/sysctl.conf", "kernel.panic=10\n");
+    host.file("etc/sysctl.conf", "kernel.panic=10\n").link("etc/sysctl.d/99-sysctl.conf", "../sysctl.conf");
+    host.file("proc/cmdline", "ro panic=3 sysctl.vm.panic_on_oom=1\n")
+        .file("proc/sys/kernel/osrelease", "6.1\n");
+    host.file("boot/config-6.1", "CONFIG_PANIC_ON_OOPS=y\nCONFIG_PANIC_TIMEOUT=0\n");
     let saved = host.read().facts.saved_sysctls.into_iter().map(|(name, value)| format!("{name}={value}"));
-    assert_eq!(saved.collect::<Vec<_>>(), ["kernel.panic=10", "vm.overcommit_memory=1"]);
+    assert_eq!(
+        saved.collect::<Vec<_>>(),
+        ["kernel.panic=10", "kernel.panic_on_oops=1", "vm.overcommit_memory=1", "vm.panic_on_oom=1"]
+    );
 }

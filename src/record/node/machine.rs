@@ -1,0 +1,78 @@
+//! What a start of the kubelet needs of its machine, and what a boot would change there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+/// A path or a cgroup that has no entry here was not looked at.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Machine {
+    pub paths: BTreeMap<String, PathKind>,
+    /// The controllers of each cgroup. One that does not exist has none.
+    pub cgroups: BTreeMap<String, BTreeSet<String>>,
+    /// By their paths.
+    pub checkpoints: BTreeMap<String, Checkpoint>,
+    /// The names in each file of credential providers. A file that cannot be parsed has none.
+    pub credential_providers: BTreeMap<String, Vec<String>>,
+    pub online_cpus: Option<String>,
+    /// The values now of those that `protectKernelDefaults` demands.
+    pub sysctls: BTreeMap<String, String>,
+    /// The files among the drop-ins that do not end in `.conf`.
+    pub skipped_drop_ins: Vec<String>,
+    /// `None` without systemd, or if its files could not be read.
+    pub boot: Option<Boot>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum PathKind {
+    Absent,
+    Empty,
+    File,
+    Program,
+    Folder,
+}
+
+/// Of the CPU or the memory manager.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Checkpoint {
+    /// `None` if the file is damaged.
+    pub policy: Option<String>,
+    pub shared_cpus: String,
+    /// Those that belong to one container.
+    pub taken_cpus: String,
+    /// In bytes, by NUMA node.
+    pub reserved_memory: BTreeMap<String, i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Boot {
+    /// The link or the unit that starts the kubelet.
+    pub starter: Option<String>,
+    /// Each device or unit that would be turned on.
+    pub swap: Vec<Setting>,
+    /// A unit or a script that runs `swapoff`.
+    pub swapoff: Option<String>,
+    /// logind's `InhibitDelayMaxSec`, from a file that overrides the one that the kubelet writes.
+    pub shutdown_limit: Option<Setting>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Setting {
+    pub value: String,
+    pub source: String,
+}
+
+/// What a command that runs before the kubelet may change.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "camelCase")]
+pub enum Preparation {
+    Swap,
+    Sysctls,
+    Cgroups,
+}
