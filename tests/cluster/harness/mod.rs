@@ -94,7 +94,7 @@ impl Lab {
         let mut command = Command::new(lab_state("bin/kubectl"));
         command.arg("kubeletcfg").args(self.expand(args)).current_dir(home).stdin(Stdio::null());
         command.env_clear().env("HOME", home).env("XDG_STATE_HOME", home.join("state"));
-        command.env("KUBECONFIG", home.join("kubeconfig"));
+        command.env("KUBECONFIG", home.join("kubeconfig")).env("GOGC", "off");
         command.env("PATH", format!("{}:{}:/usr/bin:/bin", plugins.display(), lab_state("bin").display()));
         command
     }
@@ -206,7 +206,7 @@ pub fn lab_state(name: &str) -> PathBuf {
 
 fn admin() -> Command {
     let mut command = Command::new(lab_state("bin/kubectl"));
-    command.env_clear().env("KUBECONFIG", lab_state("kubeconfig"));
+    command.env_clear().env("KUBECONFIG", lab_state("kubeconfig")).env("GOGC", "off");
     command.env("KUBECACHEDIR", lab_state("kubectl-cache")).stdin(Stdio::null());
     command
 }

@@ -1,12 +1,13 @@
 //! A borrowed node, as an operator with SSH sees it. Break what you like: it is replaced afterwards.
 
 use std::fmt;
+use std::process::Command;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::process::{feed, stdout_of};
-use super::{Run, admin, eventually, lab_script};
+use super::{Run, admin, eventually, lab_script, lab_state};
 
 /// It displays as its name.
 pub struct Node {
@@ -145,12 +146,11 @@ impl Node {
     }
 
     fn raw(&self, path: &str) -> Run {
-        Run::of(admin().args([
-            "get",
-            "--request-timeout=10s",
-            "--raw",
-            &format!("/api/v1/nodes/{self}{path}"),
-        ]))
+        let mut curl = Command::new("curl");
+        curl.env_clear()
+            .args(["--silent", "--fail", "--max-time", "10", "--unix-socket"])
+            .arg(lab_state("admin.sock"));
+        Run::of(curl.arg(format!("http://localhost/api/v1/nodes/{self}{path}")))
     }
 }
 

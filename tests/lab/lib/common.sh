@@ -8,10 +8,12 @@ BIN=$RUN/bin
 NET=10.213.0          # exists only inside the lab's namespaces, which have no route out
 HUB=kubelet-lab-$PORT # network namespace of the control plane and the bridge
 export KUBECONFIG=$RUN/kubeconfig
+export GOGC=400 # the processor is scarcer here than memory
 
 die() { echo "lab: $*" >&2; exit 1; }
 hub() { ip netns exec "$HUB" "$@"; }
 kubectl() { "$BIN/kubectl" --cache-dir "$RUN/kubectl-cache" "$@"; }
+api() { curl --silent --fail --max-time 10 --unix-socket "$RUN/admin.sock" "${@:2}" "http://localhost$1"; } # PATH [FLAG...]
 put() { mkdir -p "$(dirname "$1")"; cat >"$1"; }
 
 born() { # PID: its start time, which tells a process from a later one with its id

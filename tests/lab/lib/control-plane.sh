@@ -45,6 +45,8 @@ start_control_plane() {
   daemon api-socket "${in[@]}" socat "UNIX-LISTEN:$RUN/api.sock,fork,backlog=1024" "TCP:$NET.1:6443,nodelay"
   daemon api-door socat "TCP-LISTEN:$PORT,bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=1024" "UNIX-CONNECT:$RUN/api.sock"
   await "the API server" kubectl get --raw /readyz
+  # For polling, where each kubectl would cost a start and a handshake. Only root can use the socket.
+  daemon api-admin "$BIN/kubectl" proxy --unix-socket "$RUN/admin.sock"
   kubectl create clusterrolebinding apiserver-to-kubelet --clusterrole system:kubelet-api-admin \
     --user kube-apiserver-kubelet-client >/dev/null
   daemon controllers "${in[@]}" "$BIN/kube-controller-manager" --kubeconfig "$RUN/hub.conf" --leader-elect=false \
@@ -57,6 +59,6 @@ start_control_plane() {
 
 stop_control_plane() {
   local name
-  for name in api-door api-socket scheduler controllers apiserver etcd; do stop "$name"; done
+  for name in api-admin api-door api-socket scheduler controllers apiserver etcd; do stop "$name"; done
   ip netns del "$HUB" 2>/dev/null || true
 }

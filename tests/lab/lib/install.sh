@@ -4,10 +4,10 @@
 PROGRAMS=(etcd kube-apiserver kube-controller-manager kube-scheduler kubeadm kubectl kubelet)
 
 install_packages() {
-  hash debootstrap socat ip pgrep 2>/dev/null && return
-  hash apt-get 2>/dev/null || die "install debootstrap, socat, iproute2 and procps first"
+  hash debootstrap socat ip pgrep curl 2>/dev/null && return
+  hash apt-get 2>/dev/null || die "install debootstrap, socat, iproute2, procps and curl first"
   apt-get update -qq >&2
-  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq debootstrap socat iproute2 procps >&2
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq debootstrap socat iproute2 procps curl >&2
 }
 
 install_kubernetes() {

@@ -4,7 +4,7 @@
 CONTROLLERS=(cpu cpuacct cpuset memory devices freezer blkio pids systemd unified)
 # These would act on the kernel, which the nodes share with the machine, or only cost time.
 MASKED_UNITS=(systemd-{sysctl,binfmt,modules-load,pstore}.service proc-sys-fs-binfmt_misc.automount
-  sys-kernel-{config,debug,tracing}.mount getty.target apt-daily{,-upgrade}.timer fstrim.timer)
+  sys-kernel-{config,debug,tracing}.mount getty.target apt-daily{,-upgrade}.timer fstrim.timer e2scrub_reap.service)
 
 nodes() { [[ ! -d $RUN/seeds ]] || find "$RUN/seeds" -mindepth 1 -maxdepth 1 -printf '%f\n' | sort -V; }
 node_address() { echo "$NET.$((10 + ${1#node-}))"; }
@@ -92,24 +92,26 @@ power_off() { # NODE
 }
 
 node_sh() { # NODE CMD...
-  local init
+  local pid init
   running "$1" || die "$1 is off"
-  init=$(pgrep -P "$(cut -d' ' -f1 "$RUN/$1.pid")") || die "$1 is still booting"
+  read -r pid _ <"$RUN/$1.pid"
+  read -r init _ <"/proc/$pid/task/$pid/children" || [[ -n $init ]] || die "$1 is still booting"
   # Until then its mount namespace still shows this machine's files.
   [[ $(<"/proc/$init/comm") == systemd ]] || die "$1 is still booting"
   nsenter -t "$init" -m -p -u -i -n env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin "${@:2}"
 }
 
 node_usable() { # NODE
-  [[ $(kubectl get node "$1" -o 'jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}') == True ]] &&
-    kubectl get --raw "/api/v1/nodes/$1/proxy/healthz"
+  local node
+  node=$(api "/api/v1/nodes/$1") && [[ $node == *KubeletReady* && $node != *'"taints"'* ]] &&
+    api "/api/v1/nodes/$1/proxy/healthz"
 }
 
 # A new disk, network and Node object undo whatever was done to the old ones.
 reset_node() { # NODE
   remove_node "$1"
   {
-    kubectl delete --raw "/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=$1"
+    api "/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=$1" --request DELETE
     kubectl delete pods --all-namespaces --field-selector "spec.nodeName=$1" --force --wait=false 2>&1
     kubectl delete --ignore-not-found --wait=false --namespace kube-node-lease "node/$1" "lease/$1" "csinode/$1" 2>&1
   } >/dev/null || die "could not remove $1 from the cluster"
