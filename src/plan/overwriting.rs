@@ -1,7 +1,7 @@
 //! Who else writes a kubelet's file, and when that will undo our change.
 
 use crate::drift::Target;
-use crate::kubelet::{FieldPath, differences};
+use crate::kubelet::differences;
 use crate::record::node::{Content, HostState, NodeInfo};
 
 const KUBEADM_FILE: &str = "/var/lib/kubelet/config.yaml";
@@ -57,8 +57,7 @@ pub fn lost_to_kubeadm(info: &NodeInfo, host: &HostState, target: &Target, share
     };
     let mut lost = differences(ours.configz(), theirs.configz());
     // kubeadm works these out for each node.
-    let is_its_own = |path: &FieldPath| matches!(path.name(), "resolvConf" | "containerRuntimeEndpoint");
-    lost.retain(|it| !is_its_own(&it.path) && !it.path.field().is_some_and(|field| field.per_node));
+    lost.retain(|difference| !difference.path.field().is_some_and(|field| field.fits_one_machine));
     let lost: Vec<_> = lost.iter().map(|difference| difference.path.to_string()).collect();
     Some(match lost.is_empty() {
         true => "The ConfigMap kube-system/kubelet-config has the same values, so an upgrade keeps them."

@@ -32,7 +32,7 @@ pub struct Field {
     pub since: Version,
     /// Identifies a node, so it is never copied from one to another.
     pub per_node: bool,
-    /// Per node, or fitted to a machine's hardware or software: a reference may have it, and seldom changes it.
+    /// Per node, or fitted to a machine's resolver or runtime: a reference may have it, and seldom changes it.
     pub fits_one_machine: bool,
 }
 

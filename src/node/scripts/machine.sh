@@ -7,7 +7,7 @@ look() {
   if [ -d "$root$resolved" ]; then kind=folder
   elif [ -f "$root$resolved" ] && [ ! -s "$root$resolved" ]; then kind=empty
   elif [ -x "$root$resolved" ]; then kind=program
-  elif [ -e "$root$resolved" ]; then kind=file
+  elif [ -e "$root$resolved" ]; then kind="file"
   else must_be_absent "$1"; kind=absent
   fi
   emit path "$kind $1"
@@ -48,6 +48,7 @@ look_at_reserved_cgroup() {
   for cgroup in / "/${1#/}" "$slice"; do look_at_cgroup "$cgroup"; done
 }
 
+# shellcheck disable=SC2317 # each_entry calls it
 send_provider_file() { case $1 in *.json | *.yaml | *.yml) send providers "$1" ;; esac; }
 
 # wish KEY VALUE: looks at what this field or flag names.

@@ -43,8 +43,8 @@ fn kubeadm_writes_a_file_that_is_in_sync_with_the_patch() {
             super::kubelet::HEADER
         ),
     );
-    let shared =
-        "cgroupDriver: systemd\nauthentication: {x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}\n";
+    let shared = "cgroupDriver: systemd\nauthentication: {x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}\n\
+        containerRuntimeEndpoint: unix:///var/run/containerd/containerd.sock\n";
     lab.write("worker.yaml", format!("{shared}maxPods: 50\nkubeReserved: {{memory: 64Mi}}\npodPidsLimit: null\nrotateCertificates: false"));
     for (mode, event_burst) in [("named", 7), ("all", 100)] {
         let patch =
@@ -63,7 +63,8 @@ fn kubeadm_writes_a_file_that_is_in_sync_with_the_patch() {
             .map(|key| configz[key].clone())
             .collect();
         assert_eq!(values, json!([50, {"memory": "64Mi"}, -1, event_burst]), "{}", node.read(Node::CONFIG));
-        assert_eq!(drifted(&lab, &format!("worker.yaml --match {mode}")), [""; 0]);
+        let run = lab.run(format!("diff -f worker.yaml --match {mode} $NODES"));
+        assert_eq!(run.code, 0, "{run}");
     }
 }
 

@@ -30,10 +30,10 @@ fn the_kubelet_judges_the_candidate_in_place_and_leaves_no_trace() {
     let report = dry_run(&lab, "authentication: {x509: {clientCAFile: beside.crt}}\nlogging: {format: json}");
     assert_eq!((preflight(&report), &report["outcome"]), ("passed", &json!("planned")), "{report:#}");
 
-    // No rule of ours can know which files the node has.
-    let report = dry_run(&lab, "authentication: {x509: {clientCAFile: absent.crt}}");
+    // No rule of ours knows what a certificate holds.
+    let report = dry_run(&lab, "authentication: {x509: {clientCAFile: /etc/hostname}}");
     assert_eq!(report["gates"], json!(["invalid"]), "{report:#}");
-    assert!(report.to_string().contains("/var/lib/kubelet/absent.crt: no such file"), "{report:#}");
+    assert!(report.to_string().contains("valid RSA or ECDSA certificates"), "{report:#}");
 
     assert_eq!((node.invocation(), node.sh(traces)), before);
 }
