@@ -42,13 +42,11 @@ impl Assessment {
         let (of_hazards, others) = gates::of_hazards(outlook.hazards, || facts.outlook(active), &of_fields);
         (self.hazards, self.unjudged_hazards) = (others, outlook.unjudged);
         self.findings.extend([of_hazards, gates::of_file(info, host, active, target), of_fields].concat());
-        if let Some(transition) = transition {
-            if let Some(workloads) = restart {
-                let forecast = Forecast::new(&transition, workloads, policy.drain.as_ref());
-                self.findings.extend(gates::of_forecast(&forecast));
-                self.forecast = Some(forecast);
-                self.notes.extend(notes::of_restart(&transition));
-            }
+        if let Some((transition, workloads)) = transition.zip(restart) {
+            let forecast = Forecast::new(&transition, workloads, policy.drain.as_ref());
+            self.findings.extend(gates::of_forecast(&forecast));
+            self.forecast = Some(forecast);
+            self.notes.extend(notes::of_restart(&transition));
         }
         if *drift::found(host, &target.path) != target.content {
             self.notes.extend(overwriting::owner(host, target));

@@ -142,7 +142,6 @@ impl Flags {
     }
 
     /// Each flag that this version has and deprecates, once and with its dashes, and the field that replaces it.
-
     pub fn deprecated(&self, version: Version) -> Vec<(String, Option<&'static str>)> {
         let mut seen = HashSet::new();
         let names = self.flags.iter().map(|flag| flag.name.as_str()).filter(|name| seen.insert(*name));
