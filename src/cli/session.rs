@@ -27,7 +27,6 @@ use crate::transaction::{Operation, Stop};
 const POD_MARGIN: Duration = Duration::from_secs(30 * 60);
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
-#[derive(Clone)]
 pub struct Purpose {
     pub policy: Policy,
     pub change_cause: Option<String>,
@@ -174,8 +173,12 @@ impl Session {
             advice += &format!("Joined meanwhile, and left alone: {}\n", some_names(&account.joined));
         }
         if can_be_taken_back {
-            advice +=
-                &format!("To take it back: kubectl kubeletcfg rollback --operation {id} -n {namespace}\n");
+            let mut plans = account.reports.iter().filter_map(|report| report.plan.as_ref());
+            let resets = plans.any(|plan| !plan.assessment.checkpoints.is_empty());
+            let flags = if resets { " --reset-managers --drain" } else { "" };
+            advice += &format!(
+                "To take it back: kubectl kubeletcfg rollback --operation {id} -n {namespace}{flags}\n"
+            );
         }
         advice
     }

@@ -6,30 +6,12 @@
 use serde_json::Value;
 
 use super::disk::{Kubelet, disk, summary};
+use super::files::{found, own_drop_in};
 use super::scope::{is_managed, is_named};
 use super::target::{NoTarget, Target, between, wanted_content};
 use crate::kubelet::{self, Change, Difference, Effective, FieldPath, File, Source, Version, schema};
-use crate::record::node::{Content, HostFile, HostState, NodeInfo};
+use crate::record::node::{Content, HostState, NodeInfo};
 use crate::reference::folder::Desired;
-
-/// It sorts after the drop-ins that distributions write.
-const OWN_NAME: &str = "99-kubeletcfg.conf";
-
-/// Where our drop-in goes, if the kubelet has a folder for it.
-pub fn own_drop_in(host: &HostState) -> Option<String> {
-    host.drop_ins.as_ref().map(|folder| format!("{}/{OWN_NAME}", folder.dir.trim_end_matches('/')))
-}
-
-/// What is at `path`, if that is the kubelet's main file or our drop-in.
-pub fn file_at<'a>(host: &'a HostState, path: &str) -> Option<&'a Content> {
-    let found = host.files().find(|file| file.path == path).map(|file| &file.content);
-    found.or_else(|| own_drop_in(host).filter(|own| own == path).map(|_| &Content::Absent))
-}
-
-/// As [`file_at`], for a path that we have written.
-pub fn found<'a>(host: &'a HostState, path: &str) -> &'a Content {
-    file_at(host, path).unwrap_or(&Content::Absent)
-}
 
 pub fn is_own_drop_in(host: &HostState, source: &Source) -> bool {
     matches!(source, Source::DropIn(place) if own_drop_in(host).is_some_and(|own| *place.file == *own))
@@ -56,20 +38,6 @@ pub fn holds_managed_values(info: &NodeInfo, host: &HostState, desired: &Desired
 }
 
 impl Target {
-    /// These bytes, or no file at all, at `path`.
-    pub fn of_file(
-        info: &NodeInfo,
-        host: &HostState,
-        path: &str,
-        content: Content,
-    ) -> Result<Self, NoTarget> {
-        match file_at(host, path) {
-            None => Err(NoTarget::Uneditable(format!("the kubelet no longer reads {path}"))),
-            Some(_) if host.is_main(path) => Self::of_content(info, host, content),
-            Some(_) => Ok(Self::with_drop_in(info, host, path, content)),
-        }
-    }
-
     /// Our drop-in at `path`, with every managed field in it.
     pub fn of_drop_in(
         info: &NodeInfo,
@@ -79,7 +47,7 @@ impl Target {
     ) -> Result<Self, NoTarget> {
         let kubelet = Kubelet::next(info, host);
         let (wanted, implied) = wanted(&kubelet, host, desired)?;
-        let found = file_at(host, path).and_then(Content::bytes).map_or(&[][..], |bytes| bytes);
+        let found = found(host, path).bytes().map_or(&[][..], |bytes| bytes);
         let named = desired.reference.fields().iter().filter(|named| is_managed(desired, &named.path));
         let mut changes: Vec<_> = named
             .map(|named| Change {
@@ -94,7 +62,7 @@ impl Target {
         loop {
             let edited = kubelet::edit(File { path, bytes: found }, &changes);
             let content = edited.map(Content::of).map_err(|fault| NoTarget::Uneditable(fault.to_string()))?;
-            let mut target = Self::with_drop_in(info, host, path, content);
+            let mut target = Self::of_file(info, host, path, content)?;
             target.ignored = desired.reference.ignored_by(kubelet.version);
             let Ok(expected) = &target.expected.clone().map(Effective::in_effect) else { return Ok(target) };
 
@@ -122,21 +90,6 @@ impl Target {
             target.shadowed = gaps;
             return Ok(target);
         }
-    }
-
-    fn with_drop_in(info: &NodeInfo, host: &HostState, path: &str, content: Content) -> Self {
-        let mut then = host.clone();
-        if let Some(folder) = &mut then.drop_ins {
-            folder.files.retain(|file| file.path != path);
-            let file = HostFile { path: path.to_owned(), link_target: None, content: content.clone() };
-            folder.files.extend((content != Content::Absent).then_some(file));
-        }
-        let expected = disk(info, &then);
-        let changed = match (disk(info, host), &expected) {
-            (Ok(before), Ok(after)) => between(&before, after),
-            _ => Vec::new(),
-        };
-        Self { path: path.to_owned(), content, changed, expected, shadowed: Vec::new(), ignored: Vec::new() }
     }
 }
 

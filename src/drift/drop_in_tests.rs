@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::*;
-use crate::record::node::{DropIns, sample};
+use crate::record::node::{DropIns, HostFile, sample};
 use crate::record::reading::Reading;
 use crate::reference::document::Reference;
 use crate::reference::folder::Match;

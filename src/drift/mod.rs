@@ -3,18 +3,22 @@
 mod compare;
 mod disk;
 mod drop_in;
+mod files;
+mod flag_files;
 mod fleet;
 mod hazards;
 mod row;
 mod scope;
 mod states;
 mod target;
+mod winning;
 
 pub use compare::{Asked, Excepted};
 pub use disk::disk;
-pub use drop_in::{found, holds_managed_values, is_own_drop_in, own_drop_in};
+pub use drop_in::{holds_managed_values, is_own_drop_in};
+pub use files::{found, own_drop_in, with_files};
 pub use fleet::{Fleet, NodeDiff, Status};
-pub use hazards::{Hazard, Outlook, Prospect, When};
+pub use hazards::{Hazard, Outlook, Prospect, When, checkpoint_path};
 pub use row::{Cause, Cell, Row};
 pub use scope::{is_managed, wants_bytes};
 pub use states::{KnownGood, States, disk_notes};

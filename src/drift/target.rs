@@ -1,11 +1,11 @@
-//! The file that a change would write, and what the kubelet would make of it.
+//! The files that a change would write, and what the kubelet would make of them.
 
 use serde_json::Value;
 
 use super::disk::{Kubelet, Loaded, blank_file, summary};
 use super::scope::{is_managed, is_named, is_per_node, overlaps, wants_bytes};
 use crate::kubelet::{self, Change, Difference, Effective, Fault, FieldPath, File, Source, schema};
-use crate::record::node::{Content, HostFile, HostState, NodeInfo};
+use crate::record::node::{Content, Files, HostFile, HostState, NodeInfo};
 use crate::reference::folder::{Desired, Match};
 
 #[derive(Clone, Debug)]
@@ -14,6 +14,8 @@ pub struct Target {
     pub path: String,
     /// The node's own bytes, if nothing in them needs to change.
     pub content: Content,
+    /// The further files of a set.
+    pub others: Files,
     /// What the file asks for now (left) and would ask for (right). A file that cannot be loaded
     /// now is taken to ask for the defaults.
     pub changed: Vec<Difference>,
@@ -28,7 +30,9 @@ pub struct Target {
 /// Why there is no file to write.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoTarget {
-    #[error("the kubelet is started without --config, so it has no file to change")]
+    #[error(
+        "the kubelet is started without --config, so it has no file to change; --write=auto changes flags"
+    )]
     NoConfigFlag,
     #[error("the node's file cannot be edited: {0}")]
     Uneditable(String),
@@ -69,7 +73,15 @@ impl Target {
                 .extend(expected.iter().flat_map(|expected| between(&after, &expected.clone().in_effect())));
             shadowed.retain(|difference| is_wanted(&difference.path, &changed));
         }
-        Self { path: file.path.clone(), content, changed, expected, shadowed, ignored: Vec::new() }
+        Self {
+            path: file.path.clone(),
+            content,
+            others: Vec::new(),
+            changed,
+            expected,
+            shadowed,
+            ignored: Vec::new(),
+        }
     }
 }
 

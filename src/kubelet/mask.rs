@@ -55,7 +55,40 @@ pub fn mask_args(args: &[String]) -> Vec<String> {
 /// A file's text, fit to print. It still parses if it did, to what a masked `/configz` shows.
 pub fn mask_file(bytes: &[u8]) -> String {
     let (text, _) = Text::decode("", bytes);
+    if is_environment(text.as_str()) {
+        let lines = text.as_str().split_inclusive('\n');
+        return lines.scan(false, |is_in_secret, line| Some(flags_only(line, is_in_secret))).collect();
+    }
     replaced(text.as_str(), secret_spans(&text), |_| format!("\"{MASK}\""))
+}
+
+/// No kubelet's file begins with an assignment.
+fn is_environment(text: &str) -> bool {
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with(['#', ';']));
+    let name = first
+        .and_then(|line| line.split_once('='))
+        .map(|(name, _)| name.trim_start_matches("export ").trim());
+    name.is_some_and(|name| {
+        name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
+    })
+}
+
+/// Beside the kubelet's flags, an environment file may hold a proxy's password, in a comment too.
+fn flags_only(line: &str, is_in_secret: &mut bool) -> String {
+    let (text, end) = line.split_at(line.trim_end().len());
+    let secret = text.replace('_', "-").find(FLAG).map(|at| at + FLAG.len());
+    let is_hidden = *is_in_secret || text.contains("://") && text.contains('@');
+    *is_in_secret = secret.is_some_and(|at| text[at..].trim_matches([' ', '=', '\\']).is_empty());
+    let is_flags =
+        text.split([' ', '\t', '=', '"', '\'']).any(|word| word.starts_with("--") || word.starts_with("-v"));
+    match (secret, text.split_once('=')) {
+        _ if is_hidden => format!("{MASK}{end}"),
+        (Some(at), _) => format!("{}={MASK}{end}", &text[..at]),
+        (_, Some((name, value))) if !is_flags && !value.trim_matches(['"', '\'']).is_empty() => {
+            format!("{name}={MASK}{end}")
+        }
+        _ => line.to_owned(),
+    }
 }
 
 /// As [`mask_file`], but every offset and line stays where it was.

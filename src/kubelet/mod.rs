@@ -31,7 +31,7 @@ pub use drop_ins::is_drop_in;
 pub use edit::{Change, edit};
 pub use fault::{Effect, Fault, Place, Source};
 pub use file::File;
-pub use flags::Flags;
+pub use flags::{Flags, Rewrite};
 pub use lint::{lint_layers, lint_start, spelling};
 pub use load::{Effective, Inputs, Layer, load, load_file_alone, load_layers};
 pub use mask::{is_secret, mask_args, mask_config, mask_file, mask_in_place, mask_value};

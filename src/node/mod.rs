@@ -16,4 +16,4 @@ pub use pod::{
     CRITICAL_CLASS, DEFAULT_IMAGE, DebugPod, DebugPods, Fate, PodOptions, Scope, Swept, is_debug_pod, sweep,
 };
 pub use preflight::{Preflight, preflight};
-pub use read::{open, read_host, read_machine};
+pub use read::{open, read_host, read_machine, unit_start};

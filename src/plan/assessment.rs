@@ -1,5 +1,7 @@
 //! What a file would do to a node: the forecast, and the gates that need no history.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::facts::{Facts, Policy};
@@ -7,6 +9,7 @@ use super::forecast::Forecast;
 use super::gates::{self, Finding};
 use super::transition::Transition;
 use super::{notes, overwriting};
+use crate::cluster::DrainOptions;
 use crate::drift::{self, Hazard, Prospect, Target};
 use crate::record::node::Configz;
 use crate::record::workload::Workloads;
@@ -15,6 +18,8 @@ use crate::record::workload::Workloads;
 #[serde(rename_all = "camelCase")]
 pub struct Assessment {
     pub forecast: Option<Forecast>,
+    /// Those that are deleted, for the trial and again for a return.
+    pub checkpoints: BTreeSet<String>,
     /// Whether or not `--allow` lifts them.
     pub findings: Vec<Finding>,
     /// Those that the node would have, and that trip no gate.
@@ -37,19 +42,33 @@ impl Assessment {
         let Facts { info, host, .. } = facts;
         let transition =
             target.expected.as_ref().ok().map(|after| Transition::new(info, host, active, after));
-        let of_fields = transition.as_ref().map(gates::of_fields).unwrap_or_default();
-        let outlook = Prospect::of_candidate(info, host, target).judge(info, host, facts.services.as_ref());
+        let then =
+            target.changes_flags(host).then(|| drift::with_files(host, &target.files()).ok()).flatten();
+        let then = then.as_ref().unwrap_or(host);
+        let mut outlook =
+            Prospect::of_candidate(info, then, target).judge(info, then, facts.services.as_ref());
+        let resets = policy.resets_managers && restart.is_some();
+        if resets {
+            self.checkpoints.extend(transition.iter().flat_map(gates::outdated_checkpoints));
+            let ended = outlook.hazards.extract_if(.., |hazard| hazard.checkpoint.is_some());
+            self.checkpoints.extend(ended.filter_map(|hazard| hazard.checkpoint));
+        }
+        let of_fields = transition.as_ref().map(|it| gates::of_fields(it, resets)).unwrap_or_default();
         let (of_hazards, others) = gates::of_hazards(outlook.hazards, || facts.outlook(active), &of_fields);
         (self.hazards, self.unjudged_hazards) = (others, outlook.unjudged);
         self.findings.extend([of_hazards, gates::of_file(info, host, active, target), of_fields].concat());
         if let Some((transition, workloads)) = transition.zip(restart) {
-            let forecast = Forecast::new(&transition, workloads, policy.drain.as_ref());
+            // Only a new container gets CPUs and memory from a new checkpoint.
+            let always = |drain: DrainOptions| DrainOptions {
+                when_needed: drain.when_needed && self.checkpoints.is_empty(),
+                ..drain
+            };
+            let forecast = Forecast::new(&transition, workloads, policy.drain.clone().map(always).as_ref());
             self.findings.extend(gates::of_forecast(&forecast));
-            self.forecast = Some(forecast);
             self.notes.extend(notes::of_restart(&transition));
+            self.notes.extend(notes::of_reset(workloads, &forecast).filter(|_| !self.checkpoints.is_empty()));
+            self.forecast = Some(forecast);
         }
-        if *drift::found(host, &target.path) != target.content {
-            self.notes.extend(overwriting::owner(host, target));
-        }
+        self.notes.extend(overwriting::owners(host, target));
     }
 }

@@ -14,7 +14,7 @@ use super::restore_point::RestorePoint;
 use crate::drift::{Hazard, Prospect};
 use crate::node::Preflight;
 use crate::record::change::{Checks, Ending, Kind, Outcome, Revision, Terms, Tolerated};
-use crate::record::node::Configz;
+use crate::record::node::{Configz, Content};
 
 /// By default a plan that no gate stops.
 pub type Decision<T = Arc<NodePlan>> = Result<T, NoPlan>;
@@ -43,6 +43,7 @@ pub(super) fn draft(facts: &Facts, goal: &Goal, policy: &Policy) -> Decision<Nod
         Goal::Reference { desired, class, write } => {
             Candidate::of_reference(facts, desired, class.clone(), *write)
         }
+        Goal::WithoutFlags(class) => Candidate::without_flags(facts, class.clone()),
         Goal::Back(toward) => toward.candidate(facts, &policy.allowed),
         Goal::Drill => Candidate::of_drill(facts),
     };
@@ -198,8 +199,10 @@ fn add_budgets(plan: &mut NodePlan, facts: &Facts, policy: &Policy) -> Decision<
 }
 
 fn add_preflight(plan: &mut NodePlan, facts: &Facts, goal: &Goal) -> Decision<()> {
-    let Some(bytes) = plan.target.content.bytes() else { return Ok(()) };
-    let need = Need::Preflight(plan.target.path.clone(), bytes.clone());
+    if plan.target.content == Content::Absent && plan.target.others.is_empty() {
+        return Ok(());
+    }
+    let need = Need::Preflight(plan.target.files());
     let mut invalid = |detail| plan.assessment.findings.push(Gate::Invalid.because(detail));
     plan.preflight = Some(match facts.preflight.as_ref().ok_or(NoPlan::Gather(need))? {
         Preflight::Passed { ignored } => {

@@ -7,7 +7,7 @@ use crate::cluster::{ApiError, DrainOptions};
 use crate::drift::{self, Hazard, Outlook, Prospect, When};
 use crate::node::Preflight;
 use crate::record::change::{Checks, History, Kind, Outcome, Quarantined, Summary, Surroundings, Timings};
-use crate::record::node::{Bytes, Configz, HostState, NodeInfo, ServiceAddresses};
+use crate::record::node::{Configz, Files, HostState, NodeInfo, ServiceAddresses};
 use crate::record::workload::Workloads;
 
 /// `None` until it has been asked for. Then it is known, or unknown with the reason.
@@ -43,8 +43,7 @@ pub enum Need {
     Budgets(DrainOptions),
     /// Of the kubelet in this unit, which must go on running with these values.
     Baseline(String, Configz),
-    /// Of these bytes at this path.
-    Preflight(String, Bytes),
+    Preflight(Files),
     Services,
     /// What these fields would name on the machine.
     Paths(Vec<(&'static str, String)>),
@@ -64,6 +63,8 @@ pub struct Policy {
     pub allowed: Vec<Gate>,
     pub verify_command: Option<String>,
     pub drain: Option<DrainOptions>,
+    /// Whether a change may delete the checkpoint of the CPU or the memory manager.
+    pub resets_managers: bool,
     pub reach: Reach,
 }
 
@@ -88,6 +89,7 @@ impl Default for Policy {
             allowed,
             verify_command: None,
             drain: None,
+            resets_managers: false,
             reach: Reach::Change,
         }
     }
@@ -118,11 +120,13 @@ impl Facts {
         Some(Summary::new(&self.info, self.history.journal.change(self.history.current.as_deref()?)?))
     }
 
-    /// What a kubelet that passes its checks on the file at `path` proves that file good under. One that
+    /// What a kubelet that passes its checks on these files proves the first of them good under. One that
     /// we do not start ourselves proves nothing of flags or a binary that are only pending.
-    pub fn verified_under(&self, path: &str, we_start_it: bool) -> Option<Surroundings> {
-        (we_start_it || self.pending_start().is_none())
-            .then(|| Surroundings::of(&self.info, &self.host, path))
+    pub fn verified_under(&self, files: &Files, we_start_it: bool) -> Option<Surroundings> {
+        let then =
+            Self::new(self.info.clone(), drift::with_files(&self.host, files).ok()?, History::default());
+        let (path, _) = files.first().filter(|_| we_start_it || then.pending_start().is_none())?;
+        Some(Surroundings::of(&self.info, &then.host, path))
     }
 
     /// What a restart of the node as it is would change, beyond its values.

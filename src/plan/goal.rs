@@ -5,23 +5,19 @@ use super::gates::{Finding, Gate, no_target};
 use crate::drift::{self, NoTarget, Target};
 use crate::kubelet::FieldPath;
 use crate::record::change::{Class, Kind};
-use crate::reference::folder::Desired;
+use crate::reference::folder::{Desired, Write};
 
 #[derive(Clone)]
 pub enum Goal {
-    Reference { desired: Desired, class: Option<Class>, write: Write },
+    Reference {
+        desired: Desired,
+        class: Option<Class>,
+        write: Write,
+    },
+    /// The same values, from the file in place of flags.
+    WithoutFlags(Option<Class>),
     Back(Toward),
     Drill,
-}
-
-/// Where an apply puts the managed fields.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Write {
-    /// In the file of --config, unless our drop-in already sets one of them
-    #[default]
-    File,
-    /// In a file of our own under --config-dir, which outlasts whoever rewrites the main file
-    DropIn,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,8 +45,6 @@ pub struct Route {
     pub destination: String,
     /// The operation that it takes back, if that is one.
     pub undoes: Option<String>,
-    /// Whether the node's other file has to go back too, in a change of its own.
-    pub has_second_step: bool,
 }
 
 /// Why a node has no file to go to.
@@ -65,7 +59,7 @@ pub enum NoCandidate {
 impl Goal {
     pub fn kind(&self) -> Kind {
         match self {
-            Self::Reference { .. } => Kind::Apply,
+            Self::Reference { .. } | Self::WithoutFlags(_) => Kind::Apply,
             Self::Back(_) => Kind::Rollback,
             Self::Drill => Kind::Drill,
         }
@@ -73,9 +67,7 @@ impl Goal {
 
     /// Whether the reference sets this field, or something in it.
     pub(super) fn names(&self, path: &FieldPath) -> bool {
-        let Self::Reference { desired, .. } = self else { return false };
-        let mut set = desired.reference.fields().iter().filter(|named| named.value.is_some());
-        set.any(|named| named.path.contains(path) || path.contains(&named.path))
+        matches!(self, Self::Reference { desired, .. } if desired.reference.sets(path))
     }
 }
 
@@ -91,6 +83,9 @@ impl Candidate {
         write: Write,
     ) -> Result<Self, NoCandidate> {
         let Facts { info, host, .. } = facts;
+        if write == Write::Auto {
+            return Ok(Self::new(Target::where_it_wins(info, host, desired)?, class));
+        }
         let updates_ours = write == Write::File && drift::holds_managed_values(info, host, desired);
         if write == Write::File {
             // A whole main file comes first. Once it is in place, only our drop-in can be in its way.
@@ -109,6 +104,23 @@ impl Candidate {
         let note = format!("our drop-in {path} already sets some of these fields, so they all go there");
         let candidate = Self::new(Target::of_drop_in(info, host, &path, desired)?, class);
         Ok(Self { notes: updates_ours.then_some(note).into_iter().collect(), ..candidate })
+    }
+
+    pub fn without_flags(
+        Facts { info, host, .. }: &Facts,
+        class: Option<Class>,
+    ) -> Result<Self, NoCandidate> {
+        if let Err(why) = host.next.as_result() {
+            return Err(NoCandidate::Gate(
+                Gate::Unsupported.because(format!("its flags cannot be changed: {why}")),
+            ));
+        }
+        let (target, kept) = Target::without_flags(info, host)?;
+        if !target.changes_flags(host) {
+            let reasons = ["no flag can move to the file".to_owned()].into_iter().chain(kept);
+            return Err(NoCandidate::Reached(reasons.collect::<Vec<_>>().join("; ")));
+        }
+        Ok(Self { notes: kept, ..Self::new(target, class) })
     }
 
     pub fn of_drill(Facts { info, host, .. }: &Facts) -> Result<Self, NoCandidate> {

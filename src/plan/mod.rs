@@ -30,7 +30,7 @@ pub use ending::{blamed, closing, needs_runbook, owes_quarantine, quarantine_ent
 pub use facts::{Facts, Failures, Need, Policy, Reach};
 pub use forecast::{Forecast, readable};
 pub use gates::{Finding, Gate, not_ours};
-pub use goal::{Goal, Toward, Write};
+pub use goal::{Goal, Toward};
 pub use node_plan::NodePlan;
 pub use node_report::{NodeReport, exit_code};
 pub use notes::KEEPS_READINESS;

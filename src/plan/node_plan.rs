@@ -14,9 +14,10 @@ use super::values::field_change;
 use crate::drift::{self, Target};
 use crate::kubelet::{Difference, Source};
 use crate::record::change::{
-    Author, Change, Class, FieldChange, Journal, Kind, Revision, Surroundings, Terms, Tolerated,
+    Author, Change, Class, FieldChange, FileStep, Journal, Kind, Revision, Role, Surroundings, Terms,
+    Tolerated,
 };
-use crate::record::node::{Configz, Content, HostState, NodeInfo};
+use crate::record::node::{Configz, Content, Files, HostState, NodeInfo};
 
 #[derive(Clone, Debug)]
 pub struct NodePlan {
@@ -55,7 +56,7 @@ impl NodePlan {
     pub(super) fn draft(goal: &Goal, candidate: Candidate, facts: &Facts, active: &Configz) -> Self {
         let (Candidate { target, class, route, keeps_edits, mut findings, notes }, Facts { info, host, .. }) =
             (candidate, facts);
-        let writes = *drift::found(host, &target.path) != target.content;
+        let writes = !target.written(host).is_empty();
         let activated = target.expected.as_ref().map(|expected| expected.mismatches(active));
         let is_ours = |difference: &&Difference| {
             let path = &difference.path;
@@ -67,7 +68,7 @@ impl NodePlan {
                     Goal::Back(_) if host.is_main(&target.path) && !keeps_edits => {
                         target.expected.as_ref().is_ok_and(|expected| from_our_file(expected.source(path)))
                     }
-                    Goal::Back(_) | Goal::Drill => false,
+                    Goal::WithoutFlags(_) | Goal::Back(_) | Goal::Drill => false,
                 }
         };
         let (ours, foreign): (Vec<_>, Vec<_>) = activated.iter().flatten().partition(is_ours);
@@ -77,6 +78,7 @@ impl NodePlan {
             || activated.is_err()
             || !ours.is_empty()
             || writes && !foreign.is_empty()
+            || target.changes_flags(host)
             || upgrade_is_drift;
         if restarts {
             findings.extend(gates::of_pending_edits(&foreign, facts.pending_start()));
@@ -102,10 +104,18 @@ impl NodePlan {
         drift::found(&self.host, &self.target.path)
     }
 
-    /// What the guard and `recover` put back. That is never a file with which a kubelet would exit.
-    pub fn way_back(&self) -> &Content {
+    /// What the guard and `recover` put back is never a file with which a kubelet would exit.
+    pub fn files(&self, role: Role) -> Files {
         let as_found = (!self.basis.found_is_fatal).then(|| self.found());
-        self.restore_point.as_ref().map_or(as_found, RestorePoint::content).unwrap_or(&self.target.content)
+        let first = match role {
+            Role::Found => Some(self.found()),
+            Role::Candidate => None,
+            Role::RestorePoint => self.restore_point.as_ref().map_or(as_found, RestorePoint::content),
+        };
+        let Some(first) = first else { return self.target.files() };
+        let others =
+            self.target.others.iter().map(|(path, _)| (path.clone(), drift::found(&self.host, path).clone()));
+        [(self.target.path.clone(), first.clone())].into_iter().chain(others).collect()
     }
 
     /// Whether the node is to be left alone, and nothing keeps it from its goal.
@@ -121,8 +131,12 @@ impl NodePlan {
     pub fn outdated_by(&self, host: &HostState, fresh: Option<&Self>) -> Option<String> {
         let path = &self.target.path;
         let binary = |host: &HostState| host.next.seen().map(|next| next.binary_replaced);
-        let effect = |plan: &Self| (plan.target.content.clone(), plan.fields.clone(), plan.restarts);
-        let change = if drift::found(host, path) != self.found() {
+        let effect = |plan: &Self| {
+            (plan.target.files(), plan.fields.clone(), plan.restarts, plan.assessment.checkpoints.clone())
+        };
+        let edited =
+            self.files(Role::Found).into_iter().find(|(path, found)| drift::found(host, path) != found);
+        let change = if let Some((path, _)) = edited {
             Some(format!("{path} has been edited"))
         } else if binary(host) != binary(&self.host) {
             Some("the kubelet's binary has been replaced".to_owned())
@@ -153,6 +167,16 @@ impl NodePlan {
         let lifted = lifted.chain(self.basis.tolerated.unready.then_some(Gate::Readiness));
         let lifted: BTreeSet<_> = lifted.map(|gate| gate.to_string()).collect();
         let point = self.restore_point.as_ref();
+        let [found, candidate, restore_point] =
+            [Role::Found, Role::Candidate, Role::RestorePoint].map(|role| self.files(role));
+        let mut steps =
+            found.iter().zip(&candidate).zip(&restore_point).map(|(((path, found), new), old)| FileStep {
+                path: path.clone(),
+                found: found.into(),
+                candidate: (&new.1).into(),
+                restore_point: (&old.1).into(),
+            });
+        let FileStep { path, found, candidate, restore_point } = steps.next().unwrap_or_default();
         let change = Change {
             kind: self.kind,
             author: author.clone(),
@@ -166,11 +190,13 @@ impl NodePlan {
             tolerated: self.basis.tolerated.clone(),
             terms: Terms {
                 operation: operation.to_owned(),
-                path: self.target.path.clone(),
+                path,
                 unit: self.basis.unit.clone(),
-                found: self.found().into(),
-                candidate: (&self.target.content).into(),
-                restore_point: self.way_back().into(),
+                found,
+                candidate,
+                restore_point,
+                other_files: steps.collect(),
+                checkpoints: self.assessment.checkpoints.iter().cloned().collect(),
                 // A drill's only restart is the return.
                 restarts: self.restarts && self.kind != Kind::Drill,
                 guard_restores: policy.auto_rollback && point.and_then(RestorePoint::content).is_some(),
@@ -178,7 +204,7 @@ impl NodePlan {
             },
             ending: None,
         };
-        let (mut journal, sha256) = (self.basis.journal.clone(), change.terms.candidate.clone());
+        let (mut journal, sha256) = (self.basis.journal.clone().migrated(), change.terms.candidate.clone());
         journal.push(Revision { sha256, change: Some(change.clone()), ..self.revision() });
         (change, journal)
     }

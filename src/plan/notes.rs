@@ -1,7 +1,9 @@
 //! What else an operator should know before a restart. None of it stops a change.
 
+use super::forecast::Forecast;
 use super::transition::Transition;
 use crate::kubelet::{Risk, Version};
+use crate::record::workload::{Owner, Workloads};
 
 /// From this version a restart leaves each container's readiness as it was.
 pub const KEEPS_READINESS: Version = Version::minor(35);
@@ -33,6 +35,19 @@ pub fn of_restart(transition: &Transition<'_>) -> Vec<String> {
         );
     }
     notes
+}
+
+/// The Pods that a reset of the managers finds running.
+pub fn of_reset(workloads: &Workloads, forecast: &Forecast) -> Option<String> {
+    let running = workloads.pods.seen()?.iter().filter(|pod| !pod.finished() && pod.owner != Owner::Plugin);
+    let is_left = |pod: &String| !forecast.drained_pods.iter().flatten().any(|drained| drained == pod);
+    let left: Vec<_> = running.map(ToString::to_string).filter(is_left).collect();
+    (!left.is_empty()).then(|| {
+        format!(
+            "The drain leaves {}, which keep their old CPUs and memory until they are made again.",
+            left.join(", ")
+        )
+    })
 }
 
 fn by_risk(transition: &Transition<'_>, risk: Risk, opening: &str) -> Option<String> {

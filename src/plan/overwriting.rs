@@ -1,6 +1,6 @@
 //! Who else writes a kubelet's file, and when that will undo our change.
 
-use crate::drift::Target;
+use crate::drift::{self, Target};
 use crate::kubelet::differences;
 use crate::record::node::{Content, HostState, NodeInfo};
 
@@ -34,12 +34,46 @@ const OWNERS: [(&str, &str); 6] = [
     ),
 ];
 
-pub(super) fn owner(host: &HostState, target: &Target) -> Option<String> {
-    if is_kubeadms(host, target) {
-        let keep = "to keep the values: kubectl kubeletcfg export --format kubeadm-patch";
-        return Some(format!("kubeadm rewrites this file at the next upgrade; {keep}"));
-    }
-    OWNERS.iter().find(|(path, _)| *path == target.path).map(|(_, note)| format!("{note}."))
+/// Installers share the paths of environment files, so each is known by its variable.
+const FLAG_OWNERS: [(&str, &str); 7] = [
+    (
+        "KUBELET_KUBEADM_ARGS",
+        "kubeadm writes this file at a join, and an upgrade only takes flags out; new nodes follow kubeletExtraArgs",
+    ),
+    ("NODEADM_KUBELET_ARGS", "nodeadm rewrites this file at every boot; set the flags in the NodeConfig too"),
+    (
+        "KUBELET_ARGS",
+        "Kubespray rewrites this file when its playbooks next run; set the flags in its inventory too",
+    ),
+    ("DAEMON_ARGS", "kOps rewrites this file at every boot; set the values in the InstanceGroup too"),
+    ("KUBELET_OPTS", "GKE rewrites this file at every boot; set the values in the node pool too"),
+    ("KUBELET_FLAGS", "AKS writes this file when it provisions a node; set the values in the node pool too"),
+    ("KUBELET_EXTRA_ARGS", "No installer rewrites this file; whatever set up the node may"),
+];
+
+/// A note for each file that would be written, if its owner is known.
+pub(super) fn owners(host: &HostState, target: &Target) -> Vec<String> {
+    let note = |(path, _): (String, Content)| {
+        let note = match host.environment_file(&path) {
+            Some(file) => format!("{}.", flags_owner(&file.content)),
+            None if path == target.path && is_kubeadms(host, target) => {
+                let keep = "to keep the values: kubectl kubeletcfg export --format kubeadm-patch";
+                format!("kubeadm rewrites this file at the next upgrade; {keep}")
+            }
+            None => format!("{}.", OWNERS.iter().find(|(owned, _)| *owned == path)?.1),
+        };
+        Some(if target.others.is_empty() { note } else { note.replacen("this file", &path, 1) })
+    };
+    target.written(host).into_iter().filter_map(note).collect()
+}
+
+fn flags_owner(content: &Content) -> &'static str {
+    let text = String::from_utf8_lossy(content.bytes().map_or(&[], |bytes| bytes));
+    let sets = |name: &str| text.lines().any(|line| line.split('=').next().map(str::trim) == Some(name));
+    FLAG_OWNERS
+        .iter()
+        .find(|(name, _)| sets(name))
+        .map_or("Who rewrites this file is not known", |(_, note)| note)
 }
 
 pub fn is_kubeadms(host: &HostState, target: &Target) -> bool {
@@ -50,7 +84,11 @@ pub fn is_kubeadms(host: &HostState, target: &Target) -> bool {
 /// Compares the target with `shared`, the file that kubeadm would write in its place.
 pub fn lost_to_kubeadm(info: &NodeInfo, host: &HostState, target: &Target, shared: &str) -> Option<String> {
     let ours = target.expected.as_ref().ok()?;
-    let Ok(theirs) = Target::of_content(info, host, Content::of(shared)).ok()?.expected else {
+    let Ok(theirs) =
+        Target::of_content(info, &drift::with_files(host, &target.others).ok()?, Content::of(shared))
+            .ok()?
+            .expected
+    else {
         return Some(
             "This kubelet could not load what the ConfigMap kube-system/kubelet-config holds.".to_owned(),
         );

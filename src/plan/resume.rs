@@ -5,7 +5,7 @@ use super::decide::{Decision, unchanged};
 use super::facts::{Facts, Reach};
 use super::node_report::NodeReport;
 use crate::drift;
-use crate::record::change::{Ending, FileHash, Kind, Outcome, Summary};
+use crate::record::change::{Ending, FileHash, Kind, Outcome, Role, Summary};
 
 #[derive(Debug)]
 pub enum Leftover {
@@ -27,7 +27,7 @@ pub fn leftover(facts: &Facts, reach: Reach, is_resume: bool) -> Leftover {
     let there = annotated.as_ref().and_then(|there| there.as_ref().ok());
     let is_at_rest = there.is_some_and(|there| there.terms == last.terms && there.verified_since.is_some());
     // Once somebody has put a third file there, the closed operation says nothing more about the node.
-    let still_shows = [&last.terms.candidate, &last.terms.restore_point].contains(&&on_disk(facts, &last));
+    let still_shows = holds(facts, &last, Role::Candidate) || holds(facts, &last, Role::RestorePoint);
     let agrees =
         |there: &Summary| (&there.terms, there.outcome, there.closed) == (&last.terms, last.outcome, true);
     // A staging that was never answered is in the annotation alone.
@@ -36,8 +36,8 @@ pub fn leftover(facts: &Facts, reach: Reach, is_resume: bool) -> Leftover {
     let ending = history.journal.change(&last.terms.operation).and_then(|(_, change)| change.ending.as_ref());
     let awaits_its_return = history.recovered
         && ending.is_some_and(|ending| ending.rollback.is_none())
-        && last.terms.restore_point != last.terms.candidate
-        && on_disk(facts, &last) == last.terms.restore_point;
+        && last.terms.return_differs()
+        && holds(facts, &last, Role::RestorePoint);
     match (history.open, reach) {
         (true, Reach::Change) => Leftover::Trial(last),
         (false, Reach::Change) if awaits_its_return => Leftover::Trial(last),
@@ -105,11 +105,14 @@ pub fn as_it_is(facts: &Facts, completed: Option<&Summary>) -> Decision<NodeRepo
         // Whoever waits for that operation's end gets it, if the node still is as it was left.
         let was_awaited = Summary::on(&facts.info).is_some_and(|there| there.terms == last.terms);
         let left = match outcome {
-            Outcome::Applied | Outcome::Restored => Some(&last.terms.candidate),
-            Outcome::RolledBack => Some(&last.terms.restore_point),
+            Outcome::Applied | Outcome::Restored => Some(Role::Candidate),
+            Outcome::RolledBack => Some(Role::RestorePoint),
             _ => None,
         };
-        if was_awaited && ending.outcome == Outcome::Unchanged && left == Some(&on_disk(facts, last)) {
+        if was_awaited
+            && ending.outcome == Outcome::Unchanged
+            && left.is_some_and(|role| holds(facts, last, role))
+        {
             (ending.outcome, ending.reason, report.change) = (*outcome, reason.clone(), Some(last.clone()));
             if *outcome == Outcome::RolledBack {
                 ending.rollback = ending.apply.take();
@@ -119,6 +122,10 @@ pub fn as_it_is(facts: &Facts, completed: Option<&Summary>) -> Decision<NodeRepo
     Ok(report)
 }
 
-fn on_disk(facts: &Facts, change: &Summary) -> FileHash {
-    drift::found(&facts.host, &change.terms.path).into()
+fn holds(facts: &Facts, change: &Summary, role: Role) -> bool {
+    change
+        .terms
+        .files()
+        .iter()
+        .all(|file| FileHash::from(drift::found(&facts.host, &file.path)) == *file.hash(role))
 }

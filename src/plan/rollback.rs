@@ -1,13 +1,15 @@
-//! The file that a rollback goes back to.
+//! The files that a rollback goes back to.
+
+use std::collections::BTreeMap;
 
 use super::facts::Facts;
-use super::gates::Gate;
+use super::gates::{Finding, Gate};
 use super::goal::{Candidate, NoCandidate, Route, Toward};
 use super::values::recorded;
 use crate::drift::{self, Target, found};
 use crate::kubelet::{self, FieldPath, File};
 use crate::record::change::{Change, FieldChange, FileHash, Journal, Kind, Outcome, Revision, Surroundings};
-use crate::record::node::{Content, HostState, NodeInfo};
+use crate::record::node::{Content, Files, HostState, NodeInfo};
 
 type Entry<'a> = (&'a Revision, &'a Change);
 
@@ -35,13 +37,18 @@ impl Toward {
         // The newest rollback that either took this apply away or brought it back decides.
         let rolled_back_since = || {
             let later = journal.changes().take_while(|(later, _)| later.number > revision.number);
+            let files = journal.before(apply).into_iter().zip(apply.terms.files());
+            let changed: Vec<_> = files.filter(|((_, before), file)| *before != file.candidate).collect();
+            let leaves = |rollback: &Change, path: &str, hash: &FileHash| {
+                rollback.terms.files().iter().any(|file| file.path == path && file.candidate == *hash)
+            };
             let takes_away = |rollback: &Change| {
-                journal
-                    .revision(apply.before())
-                    .is_some_and(|before| before.sha256 == rollback.terms.candidate)
+                changed.iter().all(|((path, before), _)| leaves(rollback, path, before))
                     || rollback.withdraws.iter().any(|field| apply.fields.contains(field))
             };
-            let brings_back = |rollback: &Change| rollback.terms.candidate == revision.sha256;
+            let brings_back = |rollback: &Change| {
+                changed.iter().all(|(_, file)| leaves(rollback, &file.path, &file.candidate))
+            };
             later
                 .filter(|(_, change)| {
                     change.kind == Kind::Rollback && change.outcome() == Some(Outcome::Restored)
@@ -70,46 +77,71 @@ impl Toward {
     pub(super) fn candidate(&self, facts: &Facts, allowed: &[Gate]) -> Result<Candidate, NoCandidate> {
         let (Facts { info, host, history, .. }, journal) = (facts, &facts.history.journal);
         let (goal, undoes) = self.find(&info.name, journal)?;
-        let is_reached = |revision: &Revision| FileHash::from(found(host, &revision.path)) == revision.sha256;
-        let first_step = other_file_at(journal, goal).filter(|other| undoes.is_none() && !is_reached(other));
-        let revision = first_step.unwrap_or(goal);
-        let number = revision.number;
-        let content = history.file_on(host, &revision.sha256).ok_or_else(|| {
-            let copy = revision.sha256.stored_at();
-            NoCandidate::Refused(format!(
-                "the restore point, revision {number}, is missing or damaged: {copy}"
-            ))
-        })?;
+        let is_reached = |path: &str, hash: &FileHash| FileHash::from(found(host, path)) == *hash;
+        let copy = |hash: &FileHash| {
+            history.file_on(host, hash).ok_or_else(|| {
+                let (number, copy) = (goal.number, hash.stored_at());
+                NoCandidate::Refused(format!(
+                    "the restore point, revision {number}, is missing or damaged: {copy}"
+                ))
+            })
+        };
+        let mut others =
+            undoes.map_or_else(|| changed_since(journal, goal), |(_, apply)| journal.before(apply));
+        others.retain(|(path, hash)| *path != goal.path && !is_reached(path, hash));
+        let others: Files = others
+            .iter()
+            .map(|(path, hash)| Ok((path.clone(), copy(hash)?)))
+            .collect::<Result<_, NoCandidate>>()?;
+
         let class = undoes.or(journal.last_apply()).and_then(|(_, apply)| apply.class.clone());
         let route = Route {
             destination: format!("revision {}", goal.number),
             undoes: undoes.map(|(_, apply)| apply.terms.operation.clone()),
-            has_second_step: first_step.is_some() && !is_reached(goal),
         };
-        let mut candidate = Candidate::new(Target::of_file(info, host, &revision.path, content)?, class);
-        if route.has_second_step {
-            let note =
-                format!("that takes two changes: this one, then one of {} with a plan of its own", goal.path);
-            candidate.notes.push(note);
-        }
+        let mut candidate =
+            Candidate::new(Target::of_file(info, host, &goal.path, copy(&goal.sha256)?)?, class);
         (candidate.route, candidate.keeps_edits) = (Some(route), false);
-        if !is_reached(revision) {
-            candidate.mind_edits(facts, revision, undoes, allowed)?;
+        if !is_reached(&goal.path, &goal.sha256) || !others.is_empty() {
+            candidate.mind_surroundings(
+                goal,
+                &Surroundings::of(info, &drift::with_files(host, &others)?, &goal.path),
+            );
+        }
+        if !is_reached(&goal.path, &goal.sha256) {
+            candidate.mind_edits(facts, goal, undoes, allowed)?;
+        }
+        if !others.is_empty() {
+            candidate
+                .findings
+                .extend(others.iter().filter_map(|(path, _)| foreign_edit(facts, path, undoes)));
+            candidate.target = Target::of_files(info, host, [candidate.target.files(), others].concat())?;
         }
         candidate.leave_our_drop_in(host);
         Ok(candidate)
     }
 }
 
-/// What our other file held when `goal` was current, if we have changed it since. A revision stands for both.
-fn other_file_at<'a>(journal: &'a Journal, goal: &Revision) -> Option<&'a Revision> {
-    let later = journal.changes().take_while(|(later, _)| later.number > goal.number);
-    let took_effect =
-        |change: &Change| !matches!(change.outcome(), Some(Outcome::NotStarted | Outcome::RolledBack));
-    let changes = later.filter(|(later, change)| {
-        later.path != goal.path && change.kind != Kind::Drill && took_effect(change)
-    });
-    journal.revision(changes.last()?.1.before())
+/// Each file that we have changed since `goal` was current, with what it held then. A revision stands for them all.
+fn changed_since(journal: &Journal, goal: &Revision) -> Vec<(String, FileHash)> {
+    let later =
+        journal.changes().take_while(|(later, _)| later.number > goal.number).map(|(_, change)| change);
+    let took_effect = |change: &&Change| {
+        change.kind != Kind::Drill
+            && !matches!(change.outcome(), Some(Outcome::NotStarted | Outcome::RolledBack))
+    };
+    // The oldest comes last, and wins.
+    let mut files = BTreeMap::new();
+    files.extend(later.filter(took_effect).flat_map(|change| journal.before(change)));
+    files.into_iter().collect()
+}
+
+/// For a further file of a set, which can only go back whole.
+fn foreign_edit(facts: &Facts, path: &str, undoes: Option<Entry<'_>>) -> Option<Finding> {
+    let applied = undoes.and_then(|(_, apply)| apply.terms.other_files.iter().find(|file| file.path == path));
+    let left = applied.map(|file| &file.candidate).or(facts.history.journal.left_in(path));
+    let detail = format!("{path} has been changed since, and would be overwritten; the history keeps a copy");
+    (left != Some(&found(&facts.host, path).into())).then(|| Gate::ForeignChange.because(detail))
 }
 
 impl Candidate {
@@ -125,18 +157,9 @@ impl Candidate {
         }
     }
 
-    /// Adds what has happened to the file and around it since we left it.
-    fn mind_edits(
-        &mut self,
-        facts: &Facts,
-        revision: &Revision,
-        undoes: Option<Entry<'_>>,
-        allowed: &[Gate],
-    ) -> Result<(), NoCandidate> {
-        let (Facts { info, host, .. }, journal, number) = (facts, &facts.history.journal, revision.number);
-        let (on_disk, now) =
-            (FileHash::from(found(host, &revision.path)), Surroundings::of(info, host, &revision.path));
-        match revision.surroundings.changed_in(&now) {
+    fn mind_surroundings(&mut self, revision: &Revision, then: &Surroundings) {
+        let number = revision.number;
+        match revision.surroundings.changed_in(then) {
             _ if !revision.verified => self.findings.push(
                 Gate::UnverifiedRestorePoint
                     .because(format!("revision {number} has never passed the checks")),
@@ -144,10 +167,22 @@ impl Candidate {
             Some(change) => self.notes.push(format!("since revision {number} passed its checks, {change}")),
             None => {}
         }
+    }
 
+    /// Adds what has happened to the file since we left it.
+    fn mind_edits(
+        &mut self,
+        facts: &Facts,
+        revision: &Revision,
+        undoes: Option<Entry<'_>>,
+        allowed: &[Gate],
+    ) -> Result<(), NoCandidate> {
+        let (Facts { info, host, .. }, journal) = (facts, &facts.history.journal);
+        let (on_disk, now) =
+            (FileHash::from(found(host, &revision.path)), Surroundings::of(info, host, &revision.path));
         let left = undoes.map(|(applied, _)| applied).or(journal.left_on(&revision.path));
-        let edited = left.is_none_or(|left| left.sha256 != on_disk);
-        let foreign = journal.left_on(&revision.path).is_none_or(|left| left.sha256 != on_disk);
+        let foreign = journal.left_in(&revision.path) != Some(&on_disk);
+        let edited = undoes.map_or(foreign, |(applied, _)| applied.sha256 != on_disk);
         let upgraded = left.is_some_and(|left| left.surroundings.kubelet_version != now.kubelet_version);
         match undoes {
             Some((_, apply)) if upgraded || edited && !(foreign && allowed.contains(&Gate::ForeignChange)) => {

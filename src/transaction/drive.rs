@@ -16,23 +16,22 @@ use crate::kubelet::{self, Difference};
 use crate::node::guard::Subject;
 use crate::plan::{Facts, Gate, describe_mismatch};
 use crate::record::change::{Change, Checks, FileHash, Request, Tolerated};
-use crate::record::node::{Configz, Content};
+use crate::record::node::{Configz, Files};
 use crate::record::reading::Reading;
 
 const CSR_POLL: Duration = Duration::from_secs(2);
 
-/// `files` are the candidate and the restore point, each `None` if its copy is missing or damaged.
+/// `files` are the candidate and the restore point, each `None` if a copy is missing or damaged.
 pub async fn trial(
     (operation, channel, facts): (&Operation, &mut Channel, &Facts),
     (mut machine, mut request): (Transaction, Request),
     change: &Change,
-    files: [Option<Content>; 2],
+    files: &[Option<Files>; 2],
 ) -> Conclusion {
     let (terms, node) = (&change.terms, &facts.info.name);
-    let expected = files.map(|file| {
-        let file = file.ok_or("the node's copy of this file is missing or damaged")?;
-        let target = Target::of_file(&facts.info, &facts.host, &terms.path, file)
-            .map_err(|cause| cause.to_string())?;
+    let expected = files.each_ref().map(|files| {
+        let files = files.clone().ok_or("the node's copy of this file is missing or damaged")?;
+        let target = Target::of_files(&facts.info, &facts.host, files).map_err(|cause| cause.to_string())?;
         target.expected.map_err(|_| "we cannot tell what the kubelet makes of this file".to_owned())
     });
     let compare = |active: &Configz| {
@@ -98,7 +97,7 @@ pub async fn baseline(
     let tolerated = Tolerated::already_on(&facts.info, &pods, policy.allowed.contains(&Gate::Readiness));
     let mut baseline = Baseline::new(file, policy.timings, tolerated);
     let (subject, clock, mut told) =
-        (Subject { path, unit, operation: operation.id() }, channel.begin(), false);
+        (Subject { path, other_files: &[], unit, operation: operation.id() }, channel.begin(), false);
     let checks = loop {
         match baseline.step(&channel.round(subject, &Request::Look, compare, clock).await) {
             Step::Finish(checks) => break checks,

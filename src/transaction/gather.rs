@@ -10,6 +10,7 @@ use super::channel::Channel;
 use super::drive;
 use super::operation::{Early, Event, Operation};
 use crate::cluster::Failure;
+use crate::drift;
 use crate::node::guard::NODE;
 use crate::node::{self, ExecError};
 use crate::plan::{self, Decision, Facts, Need, NoPlan, NodeReport};
@@ -148,9 +149,12 @@ impl<'a> Visit<'a> {
                     machine.cgroups.extend(further.cgroups);
                 }
             }
-            Need::Preflight(path, bytes) => {
-                tracing::debug!("{name}: preflight of {path}");
-                facts.preflight = Some(node::preflight(self.channel.pod(), &facts.host, &path, &bytes).await);
+            Need::Preflight(files) => {
+                tracing::debug!("{name}: preflight");
+                facts.preflight = Some(match drift::with_files(&facts.host, &files) {
+                    Ok(host) => node::preflight(self.channel.pod(), &host, &files).await,
+                    Err(reason) => node::Preflight::NotChecked(reason.to_string()),
+                });
             }
         }
     }

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use crate::cluster::RolloutLease;
 use crate::plan::{self, Goal, NodePlan, NodeReport};
-use crate::record::change::Outcome;
+use crate::record::change::{Outcome, Role};
 use crate::record::node::NodeInfo;
 use gather::Visit;
 use machine::Transaction;
@@ -134,10 +134,10 @@ async fn change(
         Ok(()) => Transaction::begin(&change),
         Err(reason) => Transaction::call_off(&change, reason),
     };
-    let files = [&plan.target.content, plan.way_back()].map(|file| Some(file.clone()));
+    let files = [Role::Candidate, Role::RestorePoint].map(|role| Some(plan.files(role)));
     let conclusion =
-        drive::trial((operation, &mut visit.channel, &visit.facts), machine, &change, files).await;
-    let verified_under = visit.facts.verified_under(&plan.target.path, plan.restarts);
+        drive::trial((operation, &mut visit.channel, &visit.facts), machine, &change, &files).await;
+    let verified_under = files.map(|files| visit.facts.verified_under(&files?, plan.restarts));
     let mut report = record::end(visit, journal, conclusion, verified_under).await;
     report.ending.notes.extend(notes);
     report

@@ -34,12 +34,13 @@ pub async fn start(visit: &Visit<'_>, journal: &Journal) -> Result<(), String> {
     recorded.await.map_err(|error| format!("the change could not be recorded in the cluster: {error}"))
 }
 
-/// Gives the newest change in `journal` its ending. `verified_under` are the surroundings that its checks prove.
+/// Gives the newest change in `journal` its ending. The surroundings are those that its checks would prove, of
+/// the candidate and of the restore point.
 pub async fn end(
     visit: &Visit<'_>,
     mut journal: Journal,
     conclusion: Conclusion,
-    verified_under: Option<Surroundings>,
+    [of_candidate, of_restore_point]: [Option<Surroundings>; 2],
 ) -> NodeReport {
     let node = &visit.facts.info;
     let Some(before) = journal.changes().next().map(|entry| Summary::new(node, entry)) else {
@@ -60,6 +61,7 @@ pub async fn end(
     let (ending, is_healthy_now) = plan::second_look(&visit.facts, &before, ending);
     let id = &before.terms.operation;
     tracing::debug!("{}: recording {id} as {}", node.name, ending.outcome);
+    let verified_under = if ending.outcome == Outcome::RolledBack { of_restore_point } else { of_candidate };
     journal.end(id, &ending, verified_under, Timestamp::now());
     let closed = if is_settled { Some(close(visit, id, &journal, before.closed).await) } else { None };
 

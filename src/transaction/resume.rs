@@ -9,7 +9,7 @@ use super::{drive, record};
 use crate::node::guard::NODE;
 use crate::node::{self, Scope};
 use crate::plan::{self, Leftover, NodeReport};
-use crate::record::change::{Outcome, Summary};
+use crate::record::change::{Outcome, Role, Summary};
 use crate::record::node::NodeInfo;
 
 /// Ends as the interrupted operation would have. With nothing left to do, checks the node as it is.
@@ -59,9 +59,10 @@ async fn inherit(visit: &mut Visit<'_>, last: &Summary) -> NodeReport {
     let mut missed = operation.cluster.warnings(&last.node, None).await;
     missed.iter_mut().for_each(|warnings| warnings.retain(|warning| !node::is_debug_pod(&warning.pod)));
     let machine = Transaction::inherit(change, operation.policy.verify_command.is_some(), missed.into());
-    let files = [&terms.candidate, &terms.restore_point].map(|hash| facts.history.file_on(&facts.host, hash));
-    let conclusion = drive::trial((operation, &mut visit.channel, facts), machine, change, files).await;
-    let verified_under = facts.verified_under(&terms.path, false);
+    let files =
+        [Role::Candidate, Role::RestorePoint].map(|role| facts.history.files_of(&facts.host, terms, role));
+    let conclusion = drive::trial((operation, &mut visit.channel, facts), machine, change, &files).await;
+    let verified_under = files.map(|files| facts.verified_under(&files?, false));
     let report = record::end(visit, facts.history.journal.clone(), conclusion, verified_under).await;
     if report.change.is_some() {
         remove_debug_pods(visit).await;

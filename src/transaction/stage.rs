@@ -5,8 +5,7 @@ use super::operation::Early;
 use crate::node;
 use crate::node::guard::{NODE, Refusal, Staging};
 use crate::plan::{self, Facts, Goal, NoPlan, NodePlan, NodeReport, Policy};
-use crate::record::change::{Change, Journal, Outcome};
-use crate::record::node::Content;
+use crate::record::change::{Change, Journal, Outcome, Role};
 
 /// A node that refuses has nothing of ours left on it. One that does not answer (the inner error) may have.
 pub async fn stage(
@@ -15,8 +14,8 @@ pub async fn stage(
     change: &Change,
     journal: &Journal,
 ) -> Early<Result<(), String>> {
-    let [found, restore_point, candidate] = [plan.found(), plan.way_back(), &plan.target.content]
-        .map(|file: &Content| file.bytes().map(|bytes| &**bytes));
+    let [found, restore_point, candidate] =
+        &[Role::Found, Role::RestorePoint, Role::Candidate].map(|role| plan.files(role));
     let (terms, previous, pod) = (&change.terms, visit.facts.history.current.as_deref(), visit.channel.pod());
     tracing::debug!("{}: staging {} for {}", plan.info.name, terms.candidate, terms.path);
     let refusal = match NODE
@@ -35,7 +34,7 @@ pub async fn stage(
     {
         reason = format!("{reason}; it is {}'s", change.author.by);
     }
-    Err(NodeReport::new(&plan.info, Outcome::Refused, format!("{reason}. The file is as it was")).into())
+    Err(NodeReport::new(&plan.info, Outcome::Refused, format!("{reason}. Nothing was written")).into())
 }
 
 /// Plans again, against the files, the Node and its Pods as they are now, with no drain to come.

@@ -100,6 +100,7 @@ impl ChangeArgs {
             allowed: self.allow.clone(),
             verify_command: trial.verify.verify_command.clone(),
             drain: None,
+            resets_managers: false,
             reach: match self.dry_run {
                 Some(DryRun::Client) => Reach::Plan,
                 Some(DryRun::Server) => Reach::Preflight,

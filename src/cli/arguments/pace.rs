@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::cluster::DrainOptions;
+use crate::plan::Policy;
 use crate::record::workload::DrainRules;
 use crate::reference::folder::{Budget, Settings, parse_duration};
 use crate::rollout::Pace;
@@ -25,6 +26,10 @@ pub struct PaceArgs {
     /// Cordon each node and evict its Pods first, as kubectl drain does
     #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true, default_missing_value = "always")]
     drain: Option<When>,
+
+    /// Let the CPU and memory managers' settings change, by deleting their checkpoints on a drained node
+    #[arg(long, requires = "drain")]
+    reset_managers: bool,
 
     /// Drain: leave the Pods of DaemonSets, which would otherwise forbid it
     #[arg(long, requires = "drain")]
@@ -65,7 +70,11 @@ impl PaceArgs {
         Pace { max_unavailable, canary_only: false, concurrency }
     }
 
-    pub fn drain(&self) -> Option<DrainOptions> {
+    pub fn add_to(&self, policy: Policy) -> Policy {
+        Policy { drain: self.drain(), resets_managers: self.reset_managers, ..policy }
+    }
+
+    fn drain(&self) -> Option<DrainOptions> {
         let Self { ignore_daemonsets, delete_emptydir_data, force, .. } = *self;
         let skip_wait = self.skip_wait_for_delete_timeout.map(|seconds| Duration::from_secs(seconds.into()));
         Some(DrainOptions {

@@ -6,22 +6,22 @@ use crate::cli::arguments::{
 use crate::cli::session::{Purpose, Session};
 use crate::cli::{snapshot_file, ui};
 use crate::error::{Error, Result};
-use crate::plan::{Drafts, Goal, NodeReport, Policy, Reach, Write, exit_code};
+use crate::plan::{Drafts, Goal, NodeReport, Policy, Reach, exit_code};
 use crate::record::change::{Class, Outcome};
 use crate::record::node::NodeInfo;
-use crate::reference::folder::{Assignment, Match, References};
+use crate::reference::folder::{Assignment, Match, References, Settings, Write};
 use crate::report::document::Document;
 use crate::report::operation::{self as text, OperationReport};
 use crate::rollout::{Account, Fleet, Outline, Pace};
 
-const NOT_IN_A_SNAPSHOT: &str = "A snapshot has no history and no Services: restore points, quarantine, the preflight \
-    and the waves are settled only against the cluster.";
+const NOT_IN_A_SNAPSHOT: &str = "A snapshot has no history and no Services: restore points, quarantine, the preflight, \
+    changes to flags and the waves are settled only against the cluster.";
 
 /// Bring nodes in line with their references
 ///
 /// Shows the plan, with the Pods that a restart would cost, and asks. Then one canary of each class is
-/// changed, and the other nodes in waves. On each, a guard replaces the file and restarts the kubelet,
-/// and puts the old file back unless this plugin sees every check pass. The first failure stops the run.
+/// changed, and the other nodes in waves. On each, a guard replaces the files and restarts the kubelet,
+/// and puts the old ones back unless this plugin sees every check pass. The first failure stops the run.
 ///
 /// Exits 0 when verified, 1 when refused, 2 on an error before any change, 3 when rolled back, 4 when a
 /// node was seen in a bad state, 5 when its state is unknown, and 6 when only the record failed.
@@ -37,9 +37,13 @@ pub struct Args {
     #[command(flatten)]
     trial: TrialArgs,
 
-    /// Where the managed fields go
-    #[arg(long, value_name = "WHERE", default_value = "file")]
-    write: Write,
+    /// Where the managed fields go [default: file]
+    #[arg(long, value_name = "WHERE")]
+    write: Option<Write>,
+
+    /// Move the flags that have a field into the file, and change no value. Takes no references
+    #[arg(long, conflicts_with_all = ["path", "mode", "fields", "write", "snapshot", "reset_managers"])]
+    migrate_flags: bool,
 
     /// Stop after the canaries; a run without this flag goes on from there
     #[arg(long)]
@@ -70,45 +74,62 @@ impl Args {
         if self.snapshot.is_some() && self.change.dry_run() != Some(DryRun::Client) {
             return Err(Error::new("a snapshot can only be planned from").hint("add --dry-run=client"));
         }
-        let references = self.references.load(&self.nodes.class)?;
-        let settings = &references.settings;
-        if self.write == Write::DropIn && settings.mode == Match::Bytes {
+        let references =
+            (!self.migrate_flags).then(|| self.references.load(&self.nodes.class)).transpose()?;
+        let settings = &self.nodes.class.settings_of(references.as_ref())?;
+        let write = self.write.unwrap_or(settings.write);
+        if references.is_some() && write == Write::DropIn && settings.mode == Match::Bytes {
             return Err(Error::new(
                 "match bytes is about the main file, so it cannot be written as a drop-in",
             )
             .hint("use --match all, or --write=file"));
         }
         let consent = self.change.consent(self.references.are_on_stdin());
-        let policy =
-            Policy { drain: self.pace.drain(), ..self.change.policy(&self.trial, settings, consent) };
+        let policy = self.pace.add_to(self.change.policy(&self.trial, settings, consent));
         let pace = Pace {
             canary_only: self.canary_only,
             ..self.pace.pace(self.pods.concurrency(settings), settings)
         };
-        if let Some(path) = &self.snapshot {
-            return self.plan_snapshot(path, &references, &Policy { reach: Reach::Snapshot, ..policy }, pace);
+        if let Some((path, references)) = self.snapshot.as_ref().zip(references.as_ref()) {
+            return self.plan_snapshot(
+                path,
+                references,
+                write,
+                &Policy { reach: Reach::Snapshot, ..policy },
+                pace,
+            );
         }
 
         let cluster = connection.connect_with(settings).await?;
         let mut fleet = Fleet { goals: Vec::new(), skipped: Vec::new() };
         for node in self.nodes.select(&cluster, settings).await? {
-            match goal(&references, &node, self.write)? {
+            let goal = match &references {
+                Some(references) => goal(references, &node, write)?,
+                None => Ok(Goal::WithoutFlags(class_of(settings, &node))),
+            };
+            match goal {
                 Ok(goal) => fleet.goals.push((node, goal)),
                 Err(skipped) => fleet.skipped.push(*skipped),
             }
         }
         let (change_cause, output) = (self.change.change_cause.clone(), self.change.output);
-        let purpose = Purpose { policy, change_cause, references: Some(references.origin.clone()), output };
+        let purpose = Purpose { policy, change_cause, references: references.map(|it| it.origin), output };
         let session = Session::start(&cluster, settings, &self.pods, purpose).await?;
         session.conclude(&session.roll_out(fleet, pace, consent, Some((&self.nodes, settings))).await)
     }
 
-    fn plan_snapshot(&self, path: &Path, references: &References, policy: &Policy, pace: Pace) -> Result<u8> {
+    fn plan_snapshot(
+        &self,
+        path: &Path,
+        references: &References,
+        write: Write,
+        policy: &Policy,
+        pace: Pace,
+    ) -> Result<u8> {
         let snapshot = snapshot_file::open(path, &self.nodes, &references.settings)?;
         let (mut drafts, mut plans, mut settled) = (Drafts::default(), Vec::new(), Vec::new());
         for node in snapshot.nodes {
-            match goal(references, &node.info, self.write)?.and_then(|goal| drafts.plan(node, &goal, policy))
-            {
+            match goal(references, &node.info, write)?.and_then(|goal| drafts.plan(node, &goal, policy)) {
                 Ok(plan) => plans.push(plan),
                 Err(report) => settled.push(*report),
             }
@@ -134,13 +155,15 @@ impl Args {
     }
 }
 
+fn class_of(settings: &Settings, node: &NodeInfo) -> Option<Class> {
+    settings.class_of(node).map(|name| Class { name: name.to_owned(), label: settings.class_label.clone() })
+}
+
 /// What the references want of a node, or its report if they say nothing of it.
 fn goal(references: &References, node: &NodeInfo, write: Write) -> Result<Result<Goal, Box<NodeReport>>> {
-    let settings = &references.settings;
-    let class = |name: &str| Class { name: name.to_owned(), label: settings.class_label.clone() };
     Ok(match references.assign(node)? {
         Assignment::Desired(desired) => {
-            Ok(Goal::Reference { desired, class: settings.class_of(node).map(class), write })
+            Ok(Goal::Reference { desired, class: class_of(&references.settings, node), write })
         }
         Assignment::Skipped(reason) => Err(NodeReport::new(node, Outcome::NotStarted, reason).into()),
     })

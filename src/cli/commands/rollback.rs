@@ -3,7 +3,7 @@ use crate::cli::session::{Purpose, Session};
 use crate::cli::ui;
 use crate::cluster::{Cluster, Selection};
 use crate::error::{Error, Result};
-use crate::plan::{Goal, NodeReport, Policy, Toward};
+use crate::plan::{Goal, Toward};
 use crate::record::change::Outcome;
 use crate::record::node::NodeInfo;
 use crate::reference::folder::Settings;
@@ -12,7 +12,7 @@ use crate::rollout::Fleet;
 
 /// Take nodes back to the state before their last apply
 ///
-/// The same guarded and verified change as apply, toward a file from the node's own history. It needs no
+/// The same guarded and verified change as apply, toward files from the node's own history. It needs no
 /// references. If the file has been edited since, only the apply's fields go back. The values that it
 /// takes away are quarantined. Exit codes are those of apply.
 #[derive(clap::Args)]
@@ -69,29 +69,16 @@ impl Args {
         }
         let (consent, pace) =
             (self.change.consent(false), self.pace.pace(self.pods.concurrency(&settings), &settings));
-        let policy =
-            Policy { drain: self.pace.drain(), ..self.change.policy(&self.trial, &settings, consent) };
+        let policy = self.pace.add_to(self.change.policy(&self.trial, &settings, consent));
         let purpose = Purpose {
             policy,
             change_cause: self.change.change_cause.clone(),
             references: None,
             output: self.change.output,
         };
-        // A change replaces one file, and a revision may differ from the node in two.
-        loop {
-            let session = Session::start(&cluster, &settings, &self.pods, purpose.clone()).await?;
-            let goals = nodes.iter().map(|node| (node.clone(), Goal::Back(toward.clone()))).collect();
-            let account = session.roll_out(Fleet { goals, skipped: Vec::new() }, pace, consent, None).await;
-            if !account.reports.iter().any(is_halfway) {
-                return session.conclude(&account);
-            }
-            if let Some(reason) = session.operation.stop.reason() {
-                ui::warning(&format!(
-                    "only the first of two changes was made, since {reason}; run the command again"
-                ));
-                return session.conclude(&account).map(|code| code.max(1));
-            }
-        }
+        let session = Session::start(&cluster, &settings, &self.pods, purpose).await?;
+        let goals = nodes.into_iter().map(|node| (node, Goal::Back(toward.clone()))).collect();
+        session.conclude(&session.roll_out(Fleet { goals, skipped: Vec::new() }, pace, consent, None).await)
     }
 
     /// Chosen nodes need no record in the cluster: their own journals know the operation.
@@ -120,11 +107,6 @@ impl Args {
         }
         some(nodes, id)
     }
-}
-
-fn is_halfway(report: &NodeReport) -> bool {
-    let route = report.plan.as_ref().and_then(|plan| plan.route.as_ref());
-    report.outcome() == Outcome::Restored && route.is_some_and(|route| route.has_second_step)
 }
 
 fn some(nodes: Vec<NodeInfo>, id: &str) -> Result<Vec<NodeInfo>> {

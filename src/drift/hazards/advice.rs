@@ -109,7 +109,7 @@ fn deprecated_flags(judge: &mut Judge<'_>) {
     let files = listed(flags.iter().filter_map(|(flag, _)| judge.host.flag_file(flag)));
     let mend = match listed(flags.iter().filter_map(|(_, field)| *field)) {
         fields if fields.is_empty() => "remove them".to_owned(),
-        fields => format!("set {fields} in the file instead"),
+        fields => format!("move them to {fields} with: kubectl kubeletcfg apply --migrate-flags"),
     };
     let reason = format!("deprecated flags: {}", listed(flags.iter().map(|(flag, _)| flag)));
     judge.add(Hazard::minor(When::Upgrade, reason).at((!files.is_empty()).then_some(files)).mend(mend));

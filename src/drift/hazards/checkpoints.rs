@@ -2,8 +2,8 @@
 
 use super::machine::absolute;
 use super::{Hazard, Judge, When};
-use crate::kubelet::{CpuSet, Quantity};
-use crate::record::node::{Checkpoint, Machine, PathKind};
+use crate::kubelet::{CpuSet, Flags, Quantity};
+use crate::record::node::{Checkpoint, HostState, Machine, PathKind};
 
 /// The field that does not fit, and how.
 type Misfit = Option<(&'static str, String)>;
@@ -14,10 +14,14 @@ const MANAGERS: [(&str, &str, StaticRule); 2] = [
     ("memory_manager_state", "memoryManagerPolicy", static_memory),
 ];
 
+pub fn checkpoint_path(host: &HostState, name: &str) -> String {
+    absolute(host, &format!("{}/{name}", Flags::parse(&host.command().args).root_dir()))
+}
+
 pub(super) fn check(judge: &mut Judge<'_>) {
     let Some(machine) = &judge.host.facts.machine else { return };
     for (name, field, static_rule) in MANAGERS {
-        let path = absolute(judge.host, &format!("{}/{name}", judge.flags.root_dir()));
+        let path = checkpoint_path(judge.host, name);
         let Some(checkpoint) = machine.checkpoints.get(&path) else {
             if machine.paths.get(&path) != Some(&PathKind::Absent) {
                 judge.cannot(format!("whether {path} fits: it could not be read"));
@@ -39,10 +43,11 @@ pub(super) fn check(judge: &mut Judge<'_>) {
             Some(_) => None,
         };
         if let Some((field, reason)) = misfit {
-            let mend = "undo the change; or drain the node, stop the kubelet, and delete the checkpoint";
-            let hazard =
-                Hazard::fatal(When::Restart, reason).at(judge.source(field).unwrap_or(path)).mend(mend);
-            judge.add(Hazard { is_of_checkpoint: true, ..hazard });
+            let mend = "undo the change, or apply it with --reset-managers --drain";
+            let hazard = Hazard::fatal(When::Restart, reason)
+                .at(judge.source(field).unwrap_or(path.clone()))
+                .mend(mend);
+            judge.add(Hazard { checkpoint: Some(path), ..hazard });
         }
     }
 }

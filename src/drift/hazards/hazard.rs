@@ -26,9 +26,9 @@ pub struct Hazard {
     pub source: Option<String>,
     /// What to do.
     pub mend: Option<String>,
-    /// Whether deleting a manager's checkpoint would end it.
+    /// The checkpoint whose deletion would end it.
     #[serde(skip)]
-    pub is_of_checkpoint: bool,
+    pub checkpoint: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -62,7 +62,7 @@ impl When {
 
 impl Hazard {
     pub(super) fn minor(when: When, reason: impl Into<String>) -> Self {
-        Self { when, fatal: false, reason: reason.into(), source: None, mend: None, is_of_checkpoint: false }
+        Self { when, fatal: false, reason: reason.into(), source: None, mend: None, checkpoint: None }
     }
 
     pub(super) fn fatal(when: When, reason: impl Into<String>) -> Self {

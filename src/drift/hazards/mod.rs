@@ -18,6 +18,7 @@ use super::row::pending_upgrade;
 use super::target::Target;
 use crate::kubelet::{Effect, Effective, Fault, FieldPath, Flags, Source, Version};
 use crate::record::node::{HostState, NodeInfo, ServiceAddresses};
+pub use checkpoints::checkpoint_path;
 pub use hazard::{Hazard, Outlook, When};
 
 const NOT_RECORDED: &str = "files and cgroups that the kubelet needs, checkpoints, live sysctls, swap at boot, \

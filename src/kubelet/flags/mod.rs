@@ -1,5 +1,6 @@
 //! The kubelet's command line.
 
+mod spelling;
 mod values;
 
 use std::borrow::Cow;
@@ -7,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
+pub use self::spelling::Rewrite;
 use super::config::Config;
 use super::scalar::go_bool;
 use super::schema::{FIELDS, Field, Kind, nearest};

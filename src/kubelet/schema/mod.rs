@@ -145,6 +145,15 @@ impl Kind {
         }
     }
 
+    /// As [`Kind::zero`], but a list or a map is there and has nothing in it.
+    pub fn empty(self) -> Value {
+        match self {
+            Self::List(_) => Value::Array(Vec::new()),
+            Self::Map(_) => Self::Struct.zero(),
+            _ => self.zero(),
+        }
+    }
+
     /// Whether a decoded value is zero or empty.
     pub(super) fn is_zero(self, value: &Value) -> bool {
         match value {

@@ -18,9 +18,9 @@ use super::pod::{DebugPod, DebugPods};
 use super::protocol::{self, Reply, Script};
 use super::shell::{DEADLINE, Shell};
 use crate::record::change::{
-    History, HostView, JOURNAL_FORMAT, Journal, Request, STATE_DIR, Terms, Unreadable, Verdict,
+    FileStep, History, HostView, JOURNAL_FORMAT, Journal, Request, STATE_DIR, Terms, Unreadable, Verdict,
 };
-use crate::record::node::NodeInfo;
+use crate::record::node::{Files, NodeInfo};
 pub use reply::Refusal;
 
 /// Short, so that an exec that hangs does not keep us from checking in with the guard.
@@ -47,15 +47,16 @@ pub struct Layout<'a> {
 
 pub const NODE: Layout = Layout { state: STATE_DIR, units: "/etc/systemd/system" };
 
-/// The file and the unit that a look is about, and the operation that a request is for.
+/// The files and the unit that a look is about, and the operation that a request is for.
 #[derive(Clone, Copy, Debug)]
 pub struct Subject<'a> {
     pub path: &'a str,
+    pub other_files: &'a [FileStep],
     pub unit: &'a str,
     pub operation: &'a str,
 }
 
-/// All that an operation needs on the node. A file that is `None` is absent.
+/// All that an operation needs on the node.
 #[derive(Clone, Copy, Debug)]
 pub struct Staging<'a> {
     pub terms: &'a Terms,
@@ -63,12 +64,13 @@ pub struct Staging<'a> {
     pub journal: &'a Journal,
     /// The last operation at the time of the plan. If there has been another, the node refuses.
     pub previous: Option<&'a str>,
-    pub found: Option<&'a [u8]>,
-    pub restore_point: Option<&'a [u8]>,
-    pub candidate: Option<&'a [u8]>,
+    /// Each in the order of the terms' files.
+    pub found: &'a Files,
+    pub restore_point: &'a Files,
+    pub candidate: &'a Files,
 }
 
-type Inputs = Vec<(&'static str, Vec<u8>)>;
+type Inputs = Vec<(String, Vec<u8>)>;
 
 pub struct Call<T> {
     script: String,
@@ -97,7 +99,8 @@ impl<T> Call<T> {
     }
 
     fn request(&self) -> protocol::Request {
-        let inputs: Vec<_> = self.inputs.iter().map(|(name, bytes)| (*name, bytes.as_slice())).collect();
+        let inputs: Vec<_> =
+            self.inputs.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice())).collect();
         protocol::Request::new(Script::on_host(&self.script), &inputs)
     }
 
@@ -112,14 +115,21 @@ impl<T> Call<T> {
 
 impl<'a> From<&'a Terms> for Subject<'a> {
     fn from(terms: &'a Terms) -> Self {
-        Self { path: &terms.path, unit: &terms.unit, operation: &terms.operation }
+        Self {
+            path: &terms.path,
+            other_files: &terms.other_files,
+            unit: &terms.unit,
+            operation: &terms.operation,
+        }
     }
 }
 
 impl Layout<'_> {
     pub fn stage(self, staging: Staging<'_>) -> Call<Result<(), Refusal>> {
         let terms = staging.terms;
-        let file = |bytes: Option<&[u8]>| bytes.unwrap_or_default().to_vec();
+        let step = |FileStep { path, found, candidate, restore_point }: &FileStep| {
+            line(format!("{found} {candidate} {restore_point} {path}"))
+        };
         let inputs = vec![
             ("format", line(JOURNAL_FORMAT)),
             ("id", line(&terms.operation)),
@@ -131,11 +141,22 @@ impl Layout<'_> {
             ("guard", installed(GUARD)),
             ("guard.service", self.guard_unit(terms).into()),
             ("recover", installed(RECOVER)),
-            ("found", file(staging.found)),
-            ("restore-point", file(staging.restore_point)),
-            ("candidate", file(staging.candidate)),
+            ("steps", terms.other_files.iter().flat_map(step).collect()),
+            ("checkpoints", terms.checkpoints.iter().flat_map(line).collect()),
         ];
-        self.call(&[STAGE], inputs, reply::staged)
+        let mut call = self.call(&[STAGE], inputs, reply::staged);
+        let roles = [
+            ("found", staging.found),
+            ("restore-point", staging.restore_point),
+            ("candidate", staging.candidate),
+        ];
+        for (role, files) in roles {
+            call.inputs.extend((1..).zip(files).map(|(number, (_, content))| {
+                let name = if number == 1 { role.to_owned() } else { format!("{role}-{number}") };
+                (name, content.bytes().map(|bytes| bytes.to_vec()).unwrap_or_default())
+            }));
+        }
+        call
     }
 
     pub fn request(self, subject: Subject<'_>, request: &Request) -> Call<HostView> {
@@ -152,6 +173,7 @@ impl Layout<'_> {
         let inputs = vec![
             ("request", line(format!("{words}\n{}", subject.operation))),
             ("path", subject.path.into()),
+            ("others", subject.other_files.iter().flat_map(|file| line(&file.path)).collect()),
             ("unit", line(subject.unit)),
         ];
         Call { deadline: REQUEST_DEADLINE, ..self.call(&[REQUEST, VIEW], inputs, reply::view) }
@@ -173,10 +195,15 @@ impl Layout<'_> {
         self.call(&[TIDY], Vec::new(), |_| Ok(()))
     }
 
-    fn call<T>(self, parts: &[&str], inputs: Inputs, read: fn(&Reply) -> Result<T, String>) -> Call<T> {
+    fn call<T>(
+        self,
+        parts: &[&str],
+        inputs: Vec<(&str, Vec<u8>)>,
+        read: fn(&Reply) -> Result<T, String>,
+    ) -> Call<T> {
         Call {
             script: format!("state={}\n{COMMON}{}", self.state, parts.concat()),
-            inputs,
+            inputs: inputs.into_iter().map(|(name, bytes)| (name.to_owned(), bytes)).collect(),
             read,
             deadline: DEADLINE,
         }
@@ -192,16 +219,17 @@ impl Layout<'_> {
         )
     }
 
-    fn guard_unit(self, Terms { operation, unit, path, .. }: &Terms) -> String {
+    fn guard_unit(self, terms @ Terms { operation, unit, .. }: &Terms) -> String {
         let state = self.state;
-        // The file may be on a disk of its own. A name that needs quoting is left to the usual mounts.
-        let is_plain = |path: &&String| path.starts_with('/') && path.split('/').skip(1).all(Terms::is_word);
-        let file = Some(path).filter(is_plain).map_or("", String::as_str);
+        // A file may be on a disk of its own. A name that needs quoting is left to the usual mounts.
+        let is_plain = |path: &String| path.starts_with('/') && path.split('/').skip(1).all(Terms::is_word);
+        let files =
+            terms.files().into_iter().map(|file| file.path).filter(is_plain).collect::<Vec<_>>().join(" ");
         format!(
             "[Unit]\n\
              Description=kubeletcfg guard of operation {operation}\n\
              Before={unit}\n\
-             RequiresMountsFor={state} {file}\n\
+             RequiresMountsFor={state} {files}\n\
              StartLimitIntervalSec=0\n\
              [Service]\n\
              ExecStartPre=/bin/sh {state}/operations/{operation}/guard boot {operation}\n\

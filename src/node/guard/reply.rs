@@ -21,7 +21,7 @@ const SECRET_LINES: [&str; 3] = ["manifest-url-header", "staticPodURLHeader", "H
 /// Why a node did not take on an operation. Nothing of it is left there.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("the file has been edited since the plan was made")]
+    #[error("a file has been edited since the plan was made")]
     Edited,
     #[error("operation {0} has taken the node since the plan was made")]
     Taken(String),
@@ -71,7 +71,8 @@ pub fn view(reply: &Reply) -> Result<HostView, String> {
     let facts: HashMap<&str, &str> = text.lines().filter_map(|line| line.split_once(' ')).collect();
     let uptime = facts.get("uptime").and_then(|text| seconds(text)).ok_or("it has no uptime")?;
     let now = facts.get("now").and_then(|text| moment(text)).ok_or("it has no time")?;
-    let hash = facts.get("file").and_then(|&hash| FileHash::try_from(hash.to_owned()).ok());
+    let hashes = |all: &&str| all.split(',').map(|hash| FileHash::try_from(hash.to_owned()).ok()).collect();
+    let hash = facts.get("file").and_then(hashes).map(FileHash::of_set);
     let started = facts.get("start-ticks").and_then(|ticks| ticks.parse::<u64>().ok());
     let kubelet = facts.get("invocation").zip(started).map(|(&id, ticks)| Invocation {
         id: id.to_owned(),

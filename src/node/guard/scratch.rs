@@ -9,7 +9,8 @@ use tempfile::TempDir;
 
 use super::{Call, Layout, Refusal, Staging};
 use crate::node::protocol::Reply;
-use crate::record::change::{FileHash, HostView, Journal, Request, Terms, sample};
+use crate::record::change::{FileHash, FileStep, HostView, Journal, Request, Role, Terms, sample};
+use crate::record::node::Content;
 
 pub const OLD: &[u8] = b"maxPods: 110\n";
 pub const NEW: &[u8] = b"maxPods: 50\n";
@@ -42,6 +43,20 @@ impl Scratch {
         scratch
     }
 
+    /// The same, with a second file and a checkpoint. A kubelet writes its file into a checkpoint that is missing, and
+    /// exits over one that holds another.
+    pub fn with_set(shell: &'static [&'static str]) -> Self {
+        let mut scratch = Self::new(shell);
+        let inside = |name: &str| scratch.path(name).to_str().unwrap().to_owned();
+        let second = FileStep { path: inside("etc/flags"), ..scratch.terms.files().remove(0) };
+        (scratch.terms.other_files, scratch.terms.checkpoints) =
+            (vec![second], vec![inside("etc/checkpoint")]);
+        scratch.write("etc/flags", OLD);
+        scratch.write("etc/checkpoint", OLD);
+        scratch.write("has-manager", "");
+        scratch
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.home.path().join("root").join(name)
     }
@@ -58,6 +73,14 @@ impl Scratch {
         fs::read(&self.terms.path).ok()
     }
 
+    pub fn files(&self) -> Vec<Option<Vec<u8>>> {
+        self.terms.files().iter().map(|file| fs::read(&file.path).ok()).collect()
+    }
+
+    pub fn kubelet_runs(&self) -> bool {
+        !self.text("kubelet").ends_with(" 0\n")
+    }
+
     pub fn layout(&self) -> Layout<'_> {
         Layout { state: &self.state, units: &self.units }
     }
@@ -65,7 +88,11 @@ impl Scratch {
     pub fn stage(&self) -> Option<Result<(), Refusal>> {
         let file = |hash: &FileHash| [OLD, NEW].into_iter().find(|bytes| FileHash::of(Some(bytes)) == *hash);
         let (terms, journal) = (&self.terms, &self.journal());
-        let (found, candidate) = (file(&terms.found), file(&terms.candidate));
+        let files = |role| {
+            let content = |step: &FileStep| file(step.hash(role)).map_or(Content::Absent, Content::of);
+            Vec::from_iter(terms.files().iter().map(|step| (step.path.clone(), content(step))))
+        };
+        let (found, candidate) = (&files(Role::Found), &files(Role::Candidate));
         let mut call = self.layout().stage(Staging {
             terms,
             journal,
@@ -108,8 +135,8 @@ impl Scratch {
         self.path("units/multi-user.target.wants").join(self.terms.guard_unit()).exists()
     }
 
-    /// Gives the file that the kubelet starts on.
-    pub fn reboot(&self) -> Option<Vec<u8>> {
+    /// Gives the files that the kubelet starts on.
+    pub fn reboot(&self) -> Vec<Option<Vec<u8>>> {
         self.kill_kubelet();
         if self.operation("boot").exists() {
             fs::write(self.operation("boot"), "an-earlier-boot\n").unwrap();
@@ -118,8 +145,8 @@ impl Scratch {
         if self.guard_is_enabled() {
             self.run_installed(&self.operation("guard"), &["boot", &self.terms.operation]);
         }
-        self.write("kubelet", format!("{} {}\n", self.starts() + 1, std::process::id()));
-        self.file()
+        self.run("launch", &[]);
+        self.files()
     }
 
     pub fn kill_kubelet(&self) {

@@ -45,6 +45,17 @@ date() {
   echo "$clock"
 }
 
+launch() {
+  read -r starts pid <"$ROOT/kubelet"
+  [ "$pid" = 0 ] || return 0
+  if grep -qs fatal "$ROOT/etc/config.yaml"; then next_pid=0; else next_pid=$LIVE_PID; fi
+  if [ -e "$ROOT/has-manager" ]; then
+    [ -e "$ROOT/etc/checkpoint" ] || command cat "$ROOT/etc/config.yaml" >"$ROOT/etc/checkpoint"
+    cmp -s "$ROOT/etc/checkpoint" "$ROOT/etc/config.yaml" || next_pid=0
+  fi
+  echo "$((starts + 1)) $next_pid" >"$ROOT/kubelet"
+}
+
 systemctl() {
   read -r starts pid <"$ROOT/kubelet"
   case $* in
@@ -56,11 +67,7 @@ systemctl() {
       ;;
     show*) [ ! -s "$ROOT/guard" ] || echo ActiveState=active MainPID=1 ;;
     stop*kubelet.service) step systemctl "$@" && echo "$starts 0" >"$ROOT/kubelet" ;;
-    start*kubelet.service)
-      step systemctl "$@"
-      if grep -qs fatal "$ROOT/etc/config.yaml"; then next_pid=0; else next_pid=$LIVE_PID; fi
-      [ "$pid" != 0 ] || echo "$((starts + 1)) $next_pid" >"$ROOT/kubelet"
-      ;;
+    start*kubelet.service) step systemctl "$@" && launch ;;
     start*) step systemctl "$@" && echo running >"$ROOT/guard" ;;
     stop*) : >"$ROOT/guard" ;;
   esac

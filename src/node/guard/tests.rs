@@ -63,17 +63,17 @@ fn is_confirmed(node: &Scratch) -> bool {
 }
 
 /// What a course leaves: the file, the marks, whether a kubelet runs, and whether a guard is enabled.
-fn result(node: &Scratch) -> (Option<Vec<u8>>, BTreeSet<String>, bool, bool) {
+fn result(node: &Scratch) -> (Vec<Option<Vec<u8>>>, BTreeSet<String>, bool, bool) {
     let marks = node.path("state/operations/op/marks").read_dir().unwrap();
     let marks = marks.map(|mark| mark.unwrap().file_name().into_string().unwrap());
     let marks = marks.filter(|mark| mark != "trial-exited" && mark != "return-stopped").collect();
-    (node.file(), marks, !node.text("kubelet").ends_with(" 0\n"), node.guard_is_enabled())
+    (node.files(), marks, node.kubelet_runs(), node.guard_is_enabled())
 }
 
-fn kill_at_every_step(shell: &'static [&'static str]) {
+fn kill_at_every_step(new_node: impl Fn() -> Scratch) {
     let mut kills = 0;
     for (course, covered) in COURSES {
-        let node = Scratch::new(shell);
+        let node = new_node();
         course[..covered].iter().for_each(|&next| act(&node, next));
         for &next in &course[covered..] {
             node.save("before");
@@ -87,8 +87,10 @@ fn kill_at_every_step(shell: &'static [&'static str]) {
                 }
                 kills += 1;
                 let at = format!("{next:?} of {course:?}, killed at step {step}");
-                let file = node.file().unwrap();
-                assert!(file == OLD || file == NEW, "{at}");
+                assert!(
+                    node.files().into_iter().map(Option::unwrap).all(|it| it == OLD || it == NEW),
+                    "{at}"
+                );
                 assert_eq!(
                     std::fs::metadata(&node.terms.path).unwrap().permissions().mode() & 0o777,
                     MODE,
@@ -97,7 +99,11 @@ fn kill_at_every_step(shell: &'static [&'static str]) {
                 node.save("killed");
 
                 let should_boot_on = if is_confirmed(&node) { NEW } else { OLD };
-                assert_eq!(node.reboot().unwrap(), should_boot_on, "{at}, then a boot");
+                assert!(
+                    node.reboot().iter().all(|it| it.as_deref() == Some(should_boot_on)),
+                    "{at}, then a boot"
+                );
+                assert!(node.kubelet_runs(), "{at}, then a boot");
 
                 node.go_back_to("killed");
                 act(&node, next);
@@ -119,18 +125,23 @@ fn kill_at_every_step(shell: &'static [&'static str]) {
 
 #[test]
 fn killed_at_every_step_under_dash() {
-    kill_at_every_step(&["dash"]);
+    kill_at_every_step(|| Scratch::new(&["dash"]));
+}
+
+#[test]
+fn a_set_is_killed_at_every_step() {
+    kill_at_every_step(|| Scratch::with_set(&["dash"]));
 }
 
 #[test]
 fn killed_at_every_step_under_bash() {
-    kill_at_every_step(&["bash", "--posix"]);
+    kill_at_every_step(|| Scratch::new(&["bash", "--posix"]));
 }
 
 #[test]
 #[ignore = "needs busybox; .ci/run installs it and runs this"]
 fn killed_at_every_step_under_busybox() {
-    kill_at_every_step(&["busybox", "sh"]);
+    kill_at_every_step(|| Scratch::with_set(&["busybox", "sh"]));
 }
 
 /// Replays the steps against a disk that forgets whatever was not synced.
@@ -138,7 +149,7 @@ fn killed_at_every_step_under_busybox() {
 fn nothing_rests_on_a_write_that_is_not_synced() {
     let parent = |path: &str| Path::new(path).parent().unwrap().to_str().unwrap().to_owned();
     for (course, _) in COURSES {
-        let node = Scratch::new(SH);
+        let node = Scratch::with_set(SH);
         let (mut unsynced, mut synced) = (BTreeSet::<String>::new(), BTreeSet::<String>::new());
         let mut commits = 0;
         for &next in course {
@@ -156,7 +167,7 @@ fn nothing_rests_on_a_write_that_is_not_synced() {
                     ["cp" | "mv", _, spare] if spare.contains("/etc/.kubeletcfg-") => {}
                     ["mv", from, to] => {
                         assert!(synced.remove(from), "{step}: its source was not synced");
-                        if to == node.terms.path || to.ends_with("/current") {
+                        if node.terms.files().iter().any(|file| file.path == to) || to.ends_with("/current") {
                             assert_eq!(unsynced, BTreeSet::new(), "{step}");
                             commits += 1;
                         }
@@ -166,6 +177,7 @@ fn nothing_rests_on_a_write_that_is_not_synced() {
                         let name = |source: &&str| format!("{folder}/{}", source.rsplit('/').next().unwrap());
                         unsynced.extend(sources.iter().map(name).chain([folder.to_owned()]));
                     }
+                    ["rm", file] if file.ends_with("/checkpoint") => drop(unsynced.insert(parent(file))),
                     ["ln", _, link] => drop(unsynced.insert(parent(link))),
                     ["mkdir", ref folders @ ..] => {
                         unsynced.extend(folders.iter().map(|folder| parent(folder)))
@@ -176,7 +188,48 @@ fn nothing_rests_on_a_write_that_is_not_synced() {
             }
             assert_eq!(unsynced, BTreeSet::new(), "at the end of {next:?}");
         }
-        assert!(commits >= 2, "{course:?} never replaced the file");
+        assert!(commits >= 3, "{course:?} never replaced the file");
+    }
+}
+
+#[test]
+fn no_file_of_a_set_goes_back_unless_all_may() {
+    let node = Scratch::with_set(SH);
+    [Stage, HandOver, Guard].into_iter().for_each(|next| act(&node, next));
+    node.write("etc/flags", "edited");
+    let refusal = String::from_utf8(node.recover(&[]).stderr).unwrap();
+    assert!(refusal.contains("etc/flags") && refusal.contains("somebody has edited it"), "{refusal}");
+    node.request(&Request::Restore(RestoreReason::Unproven));
+    act(&node, Guard);
+    assert_eq!(node.files(), [Some(NEW.into()), Some("edited".into())]);
+    assert!(node.kubelet_runs() && !progress(&node).put_back);
+}
+
+#[test]
+fn a_set_that_cannot_be_written_whole_is_withdrawn() {
+    let node = Scratch::with_set(SH);
+    [Stage, HandOver].into_iter().for_each(|next| act(&node, next));
+    std::fs::remove_file(node.path("etc/.kubeletcfg-op-candidate-2")).unwrap();
+    std::fs::create_dir_all(node.path("etc/.kubeletcfg-op-candidate-2.part/in-the-way")).unwrap();
+    act(&node, Guard);
+    assert_eq!(node.files(), [Some(OLD.into()), Some(OLD.into())]);
+    assert_eq!((progress(&node).verdict, node.starts()), (Some(Verdict::Void), 1));
+}
+
+#[test]
+fn a_boot_completes_a_set_that_is_not_to_be_restored() {
+    let mut node = Scratch::with_set(SH);
+    node.terms.guard_restores = false;
+    [Stage, HandOver].into_iter().for_each(|next| act(&node, next));
+    node.save("before");
+    for step in 0.. {
+        node.go_back_to("before");
+        let killed = node.kill_at(step, || act(&node, Guard));
+        let files = node.reboot();
+        assert!(files[0] == files[1] && node.kubelet_runs(), "step {step}");
+        if !killed {
+            break;
+        }
     }
 }
 
@@ -361,6 +414,6 @@ fn a_newer_format_and_a_damaged_copy_are_not_used() {
     assert_eq!(history().unwrap().file(hash), Some(crate::record::node::Content::of(OLD)));
     node.damage_restore_point();
     assert_eq!(history().map(|it| (it.open, it.file(hash))), Ok((true, None)));
-    node.write("state/format", "2\n");
-    assert_eq!(history(), Err(crate::record::change::Unreadable::Newer(2)));
+    node.write("state/format", "3\n");
+    assert_eq!(history(), Err(crate::record::change::Unreadable::Newer(3)));
 }

@@ -7,16 +7,24 @@ mod answer;
 
 use super::protocol::{Request, Script};
 use super::shell::{DEADLINE, Shell};
-use crate::record::node::HostState;
+use crate::record::node::{Content, HostState};
 pub use answer::Preflight;
 
 const PREFLIGHT: Script<'static> = Script::on_host(include_str!("../scripts/preflight.sh"));
 
-/// Runs the next binary with the next flags and drop-ins on `candidate` at `path`: the file of `--config`, or a drop-in.
-pub async fn preflight(shell: &impl Shell, host: &HostState, path: &str, candidate: &[u8]) -> Preflight {
+/// Runs the next binary with `files` in place. `host` is the node as it would be with them, and so has their flags.
+pub async fn preflight(shell: &impl Shell, host: &HostState, files: &[(String, Content)]) -> Preflight {
     let command = host.command();
     let words = || std::iter::once(&command.binary).chain(&command.args);
-    let folder = host.drop_ins.as_ref().filter(|_| !host.is_main(path)).map_or("", |folder| &folder.dir);
+    let bytes = |content: &Content| content.bytes().map(|bytes| bytes.to_vec()).unwrap_or_default();
+    let main = files.iter().find(|(path, _)| host.is_main(path));
+    let (path, candidate) = main.map(|(path, content)| (path.as_str(), bytes(content))).unwrap_or_default();
+    let drop_in = host.drop_ins.as_ref().and_then(|folder| {
+        let within = format!("{}/", folder.dir.trim_end_matches('/'));
+        let (name, content) = files.iter().find_map(|(path, it)| Some((path.strip_prefix(&within)?, it)))?;
+        name.ends_with(".conf").then(|| (folder.dir.as_str(), name, bytes(content)))
+    });
+    let (folder, name, drop_in) = drop_in.unwrap_or_default();
     let unsuitable =
         if !command.binary.rsplit('/').next().is_some_and(|program| program.starts_with("kubelet")) {
             Some("the kubelet is part of another program")
@@ -33,7 +41,9 @@ pub async fn preflight(shell: &impl Shell, host: &HostState, path: &str, candida
         ("command", lines.as_bytes()),
         ("cwd", command.cwd.as_bytes()),
         ("target", path.as_bytes()),
-        ("candidate", candidate),
+        ("candidate", &candidate),
+        ("drop-in", &drop_in),
+        ("drop-in-name", name.as_bytes()),
         ("folder", folder.as_bytes()),
     ];
     match shell.run(&Request::new(PREFLIGHT, &inputs), DEADLINE).await {

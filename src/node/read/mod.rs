@@ -11,6 +11,7 @@ use super::protocol::{Reply, Request, Script};
 use super::shell::{DEADLINE, Shell};
 use crate::record::node::{HostState, Machine, NodeInfo};
 use observation::Observation;
+pub use systemd::start as unit_start;
 
 const READ: Script<'static> =
     Script::in_pod(concat!(include_str!("../scripts/read.sh"), include_str!("../scripts/machine.sh")));

@@ -6,10 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::files::files;
 use super::machine;
-use super::systemd::{self, NoStart, Start, UnitFiles};
+use super::systemd::{self, NoStart, Start};
 use crate::kubelet::Flags;
 use crate::node::protocol::Reply;
-use crate::record::node::{CommandLine, DropIns, HostFacts, HostFile, HostState, NextStart, Process, Unit};
+use crate::record::node::{
+    CommandLine, DropIns, HostFacts, HostFile, HostState, NextStart, Process, Unit, UnitFiles,
+};
 use crate::record::reading::Reading;
 
 /// Linux counts a process's start in hundredths of a second on every architecture.
@@ -26,7 +28,7 @@ pub struct Paths {
 pub struct Observation {
     running: Process,
     unit: Option<Unit>,
-    next: Result<Start, NoStart>,
+    next: Result<(Start, UnitFiles), NoStart>,
     looked_at: Paths,
     binary_runs: bool,
     version_output: Option<String>,
@@ -53,7 +55,7 @@ impl Observation {
         };
         let mut facts = facts(reply)?;
         match &next {
-            Ok(start) => facts.preparations.clone_from(&start.preparations),
+            Ok((start, _)) => facts.preparations.clone_from(&start.preparations),
             Err(NoStart::Fails(cause)) => facts.unit_fault = Some(cause.clone()),
             Err(NoStart::Unclear(_)) => {}
         }
@@ -84,7 +86,7 @@ impl Observation {
 
     /// What the script must be told to look at, if it guessed wrong or left the version unasked.
     pub fn still_to_read(&self) -> Option<Paths> {
-        let command = self.next.as_ref().map_or(&self.running.command, |next| &next.command);
+        let command = self.next.as_ref().map_or(&self.running.command, |(next, _)| &next.command);
         let flags = Flags::parse(&command.args);
         let path = |value: Option<&str>| match value {
             Some(path) if !path.is_empty() && !path.starts_with('/') => {
@@ -115,7 +117,8 @@ impl Observation {
                 None => Reading::Unknown(format!("{} --version said: {output}", self.looked_at.binary)),
             },
         };
-        let next = self.next.map(|Start { command, flag_files, .. }| NextStart {
+        let next = self.next.map(|(Start { command, flag_files, .. }, files)| NextStart {
+            unit_files: Some(files.into()),
             command,
             flag_files,
             binary_replaced: !self.binary_runs,
@@ -147,17 +150,18 @@ fn process(reply: &Reply) -> Option<Process> {
     })
 }
 
-fn next_start(reply: &Reply, unit: &Unit, running: &CommandLine) -> Result<Start, NoStart> {
+fn next_start(reply: &Reply, unit: &Unit, running: &CommandLine) -> Result<(Start, UnitFiles), NoStart> {
     if let Some(failure) = reply.text("failure") {
         return Err(failure.into());
     }
-    let mut start = systemd::start(&UnitFiles {
-        name: &unit.name,
-        hostname: &reply.text("hostname").unwrap_or_default(),
-        fragments: &files(reply, "unit-file")?,
-        drop_ins: &files(reply, "unit-drop-in")?,
-        environment: &files(reply, "environment-file")?,
-    })?;
+    let unit_files = UnitFiles {
+        name: unit.name.clone(),
+        hostname: reply.text("hostname").unwrap_or_default(),
+        fragments: files(reply, "unit-file")?,
+        drop_ins: files(reply, "unit-drop-in")?,
+        environment: files(reply, "environment-file")?,
+    };
+    let mut start = systemd::start(&unit_files)?;
     let binary = &mut start.command.binary;
     if binary.rsplit('/').next() != Some("kubelet") {
         return Err(format!("{} starts the kubelet through {binary}", unit.name).into());
@@ -165,7 +169,7 @@ fn next_start(reply: &Reply, unit: &Unit, running: &CommandLine) -> Result<Start
     if !binary.starts_with('/') {
         binary.clone_from(&running.binary);
     }
-    Ok(start)
+    Ok((start, unit_files))
 }
 
 fn facts(reply: &Reply) -> Result<HostFacts, String> {

@@ -6,16 +6,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::record::node::{CommandLine, Content, HostFile, Preparation};
-
-pub struct UnitFiles<'a> {
-    pub name: &'a str,
-    pub hostname: &'a str,
-    /// Like the drop-ins, in the order of the folders' precedence.
-    pub fragments: &'a [HostFile],
-    pub drop_ins: &'a [HostFile],
-    pub environment: &'a [HostFile],
-}
+use crate::record::node::{CommandLine, Content, HostFile, Preparation, UnitFiles};
 
 #[derive(Debug)]
 pub struct Start {
@@ -63,13 +54,13 @@ pub fn in_order(files: &[HostFile]) -> impl Iterator<Item = &HostFile> {
     winners.into_values()
 }
 
-pub fn start(unit: &UnitFiles<'_>) -> Result<Start, NoStart> {
+pub fn start(unit: &UnitFiles) -> Result<Start, NoStart> {
     let fragment = unit.fragments.first().ok_or_else(|| format!("no file defines {}", unit.name))?;
     if fragment.content.bytes().is_some_and(|bytes| bytes.is_empty()) {
         return Err(NoStart::Fails(format!("{} is masked by {}", unit.name, fragment.path)));
     }
     let mut service = Service::default();
-    for file in std::iter::once(fragment).chain(in_order(unit.drop_ins)) {
+    for file in std::iter::once(fragment).chain(in_order(&unit.drop_ins)) {
         service.read(file);
     }
     let [(line, unit_file)] = service.exec_start.as_slice() else {
@@ -142,7 +133,7 @@ impl<'a> Service<'a> {
     }
 
     /// Environment files win over `Environment=`, wherever either stands.
-    fn variables(&self, unit: &UnitFiles<'a>) -> Result<BTreeMap<String, Sourced<'a>>, NoStart> {
+    fn variables(&self, unit: &'a UnitFiles) -> Result<BTreeMap<String, Sourced<'a>>, NoStart> {
         let mut variables = BTreeMap::new();
         for (line, file) in &self.environment {
             for assignment in split(&specifiers(line, unit)?, true) {
@@ -185,7 +176,7 @@ fn logical_lines(text: &str) -> Vec<String> {
     lines
 }
 
-fn specifiers(text: &str, unit: &UnitFiles<'_>) -> Result<String, String> {
+fn specifiers(text: &str, unit: &UnitFiles) -> Result<String, String> {
     let mut expanded = String::new();
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
@@ -193,8 +184,8 @@ fn specifiers(text: &str, unit: &UnitFiles<'_>) -> Result<String, String> {
             characters.next_if(|next| character == '%' && (next.is_ascii_alphanumeric() || *next == '%'));
         match specifier {
             None | Some('%') => expanded.push(character),
-            Some('H') => expanded.push_str(unit.hostname),
-            Some('n') => expanded.push_str(unit.name),
+            Some('H') => expanded.push_str(&unit.hostname),
+            Some('n') => expanded.push_str(&unit.name),
             Some('N' | 'p') => expanded.push_str(unit.name.trim_end_matches(".service")),
             Some(other) => return Err(format!("{} uses the specifier %{other}", unit.name)),
         }

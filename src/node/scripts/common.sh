@@ -3,6 +3,8 @@
 #
 # An operation's progress is a set of marks. A mark is a symlink whose target is its value: making one
 # is atomic, fails if it exists, and needs no free block. The verdict is the mark that decides.
+#
+# An operation replaces a set of files, and may reset checkpoints. A function that speaks of $file is for each_file.
 # shellcheck disable=SC2034,SC2154 # variables pass between the parts of a script
 
 PATH=${PATH:-}${PATH:+:}/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -30,13 +32,30 @@ read_current() {
   [ ! -f "$state/current" ] || read -r current <"$state/current"
 }
 
+read_terms() { # FOLDER
+  steps=$1/steps
+  read -r unit first_found first_candidate first_restore_point restarts guard_restores patience lifetime units \
+    <"$1/terms" && first_file=$(cat "$1/path")
+}
+
 load() { # ID
   id=$1 op=$state/operations/$1 guard_unit=kubeletcfg-guard-$1.service
-  read -r unit found candidate restore_point restarts guard_restores patience lifetime units <"$op/terms" &&
-    read -r staged_boot <"$op/boot" &&
-    read -r boot </proc/sys/kernel/random/boot_id &&
-    file=$(cat "$op/path")
+  read_terms "$op" && read -r staged_boot <"$op/boot" && read -r boot </proc/sys/kernel/random/boot_id
 }
+
+# Stops at the first file for which the command fails, and leaves $file set to that.
+each_file() { # COMMAND...
+  file=$first_file found=$first_found candidate=$first_candidate restore_point=$first_restore_point suffix='' number=1
+  "$@" || return 1
+  [ ! -s "$steps" ] || while read -r found candidate restore_point file <&8; do
+    number=$((number + 1)) suffix=-$number
+    "$@" || return 1
+  done 8<"$steps"
+}
+
+holds_found() { [ "$(hash_of "$file")" = "$found" ]; }
+holds_candidate() { [ "$(hash_of "$file")" = "$candidate" ]; }
+holds_restore_point() { [ "$(hash_of "$file")" = "$restore_point" ]; }
 
 has() { [ -L "$op/marks/$1" ]; }
 value() { ! has "$1" || readlink "$op/marks/$1"; }
@@ -74,7 +93,7 @@ claim() { # VERDICT: $verdict then holds whichever won
 
 # Whether the operation has done nothing to the node so far.
 untouched() {
-  ! has started || { ! has trial-replaced && [ "$(hash_of "$file")" = "$found" ]; }
+  ! has started || { ! has trial-replaced && each_file holds_found; }
 }
 
 copy_is_whole() { # HASH
@@ -91,7 +110,7 @@ install_file() { # SOURCE DESTINATION
 # Spares lie beside the file, so that a rename puts them in place even on a full disk.
 locate() { # ROLE
   target=$(readlink -f "$file") || target=$file
-  spare=${target%/*}/.kubeletcfg-$id-$1
+  spare=${target%/*}/.kubeletcfg-$id-$1$suffix
 }
 
 make_spare() { # ROLE HASH
@@ -108,10 +127,12 @@ make_spare() { # ROLE HASH
     mv -f "$spare.part" "$spare"
 }
 
-drop_spares() {
+drop_spares_beside() {
   locate any
-  rm -f "${target%/*}/.kubeletcfg-$id"-*
+  rm -f "${target%/*}/.kubeletcfg-$id"-* || true
 }
+
+drop_spares() { each_file drop_spares_beside; }
 
 put() { # ROLE HASH
   make_spare "$1" "$2" || return 1
@@ -130,29 +151,42 @@ restore_point_is_whole() {
 
 # Whether $on_disk is the file that we wrote, or an edit with which the kubelet has exited.
 may_be_replaced() {
-  [ "$on_disk" = "$candidate" ] || [ "$on_disk" = "$(value edit-exited)" ]
+  [ "$on_disk" = "$candidate" ] || case ,$(value edit-exited), in *",$on_disk,"*) ;; *) false ;; esac
 }
 
 keep_edit() {
   case $on_disk in "$candidate" | absent) return 0 ;; esac
   make_room
-  install_file "$file" "$state/edited-$id" && sync "$state" && note edit-kept
+  install_file "$file" "$state/edited-$id$suffix" && sync "$state" && note edit-kept
 }
 
-# Brings back the restore point, or sets $obstacle.
-put_back() {
-  obstacle=
+can_be_put_back() {
   on_disk=$(hash_of "$file")
   if [ "$on_disk" = "$restore_point" ]; then
-    locate restore
-    sync "${target%/*}/" # whoever renamed it may have died before this
+    return 0
   elif ! may_be_replaced; then
     obstacle=foreign-edit
   elif ! restore_point_is_whole; then
     obstacle=damaged-copy
+  fi
+  [ -z "$obstacle" ]
+}
+
+put_one_back() {
+  can_be_put_back || return 1
+  if [ "$on_disk" = "$restore_point" ]; then
+    locate restore
+    sync "${target%/*}/" || true # whoever renamed it may have died before this
   elif ! keep_edit || ! put restore "$restore_point"; then
     obstacle=unwritable
+    return 1
   fi
+}
+
+# Brings back the restore point, or sets $obstacle. No file goes back unless all of them may.
+put_back() {
+  obstacle=
+  { [ ! -s "$steps" ] || each_file can_be_put_back; } && each_file put_one_back
   if [ -n "$obstacle" ]; then
     note_anew obstacle "$obstacle"
     return 1
@@ -161,9 +195,9 @@ put_back() {
 }
 
 read_unit() { # UNIT
-  invocation='' main_pid=0 unit_state='' sub_state='' job='' needs_reload=''
-  properties=$(systemctl show -p InvocationID -p MainPID -p ActiveState -p SubState -p Job -p NeedDaemonReload "$1") ||
-    return 1
+  invocation='' main_pid=0 unit_state='' sub_state='' job='' needs_reload='' upheld=''
+  properties=$(systemctl show -p InvocationID -p MainPID -p ActiveState -p SubState -p Job -p NeedDaemonReload \
+    -p UpheldBy "$1") || return 1
   # Split in the shell: a here-document would need room in /tmp.
   set -f
   for property in $properties; do
@@ -173,6 +207,7 @@ read_unit() { # UNIT
       ActiveState=*) unit_state=${property#*=} ;;
       SubState=*) sub_state=${property#*=} ;;
       Job=[1-9]*) job=${property#*=} ;;
+      UpheldBy=?*) upheld=yes ;;
       NeedDaemonReload=*) needs_reload=${property#*=} ;;
     esac
   done
@@ -190,15 +225,30 @@ note_dependents() {
   [ -z "$dependents" ] || note dependents "${dependents# }"
 }
 
+# No kubelet may run meanwhile, or it could write one again.
+drop_checkpoints() {
+  [ ! -s "$op/checkpoints" ] || while read -r checkpoint <&8; do
+    rm -f "$checkpoint" && sync "${checkpoint%/*}/"
+  done 8<"$op/checkpoints"
+  return 0
+}
+
 # Heartbeats count whole seconds. Letting one turn tells the next kubelet's from the last one's.
+# systemd starts an upheld unit again as soon as it stops, so such a kubelet is frozen for that long instead.
 stop_kubelet() { # [MARK]
   read_unit "$unit"
-  [ "$needs_reload" != yes ] || systemctl daemon-reload # the plan was made from the unit's files
+  [ "$needs_reload" != yes ] || { systemctl daemon-reload; read_unit "$unit"; } # the plan was made from the unit's files
   note_dependents
-  systemctl stop "$unit"
+  if [ -n "$upheld" ]; then systemctl kill --kill-who=main --signal=STOP "$unit"; else systemctl stop "$unit"; fi
+  drop_checkpoints
   stopped_at=$(date +%s)
   while [ "$(date +%s)" = "$stopped_at" ]; do nap; done
-  [ $# = 0 ] || note "$1" "$(date +%s)"
+  stopped_at=$(date +%s)
+  if [ -n "$upheld" ]; then
+    systemctl kill --kill-who=main --signal=KILL "$unit"
+    systemctl stop "$unit"
+  fi
+  [ $# = 0 ] || note "$1" "$stopped_at"
 }
 
 start_kubelet() {

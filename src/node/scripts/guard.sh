@@ -16,33 +16,50 @@ give_up() { # REASON
 }
 
 call_off() { # OBSTACLE
-  say "leaving $file alone: $1"
+  say "leaving the files alone: $1"
   note obstacle "$1"
   claim void
 }
 
-replace_file() {
-  on_disk=$(hash_of "$file")
-  if has started && [ "$on_disk" = "$candidate" ]; then
-    locate candidate
-    sync "${target%/*}/"
-  elif [ "$on_disk" != "$found" ]; then
-    if has started; then give_up failed; else call_off foreign-edit; fi
-    return
-  elif ! copy_is_whole "$candidate" || ! copy_is_whole "$restore_point"; then
-    call_off damaged-copy
-    return
-  else
-    tick
-    mark started "$uptime_seconds" || return 1
-    if [ "$candidate" != "$found" ] && ! put candidate "$candidate"; then
-      untouched && call_off unwritable
-      return
-    fi
-    say "$file holds the candidate $candidate"
-  fi
-  mark trial-replaced
+is_as_planned() {
+  holds_found || { has started && holds_candidate; }
 }
+
+copies_are_whole() {
+  copy_is_whole "$candidate" && copy_is_whole "$restore_point"
+}
+
+put_candidate() {
+  [ "$candidate" != "$found" ] || return 0
+  if holds_candidate; then
+    locate candidate
+    sync "${target%/*}/" || true
+  else
+    put candidate "$candidate" && say "$file holds the candidate $candidate"
+  fi
+}
+
+# No kubelet has been started on it yet.
+withdraw_candidate() {
+  [ "$candidate" = "$found" ] || ! holds_candidate || put restore "$found"
+}
+
+replace_files() {
+  if ! each_file is_as_planned; then
+    if has started; then give_up failed; else call_off foreign-edit; fi
+  elif untouched && ! each_file copies_are_whole; then
+    call_off damaged-copy
+  elif tick && ! mark started "$uptime_seconds"; then
+    return 1
+  elif each_file put_candidate; then
+    mark trial-replaced
+  else
+    each_file withdraw_candidate
+    untouched && call_off unwritable
+  fi
+}
+
+add_hash() { edit=$edit${edit:+,}$(hash_of "$file"); }
 
 # Sets $alive. Before the kubelet has a process, a start that is still under way counts.
 look_at_kubelet() {
@@ -131,10 +148,12 @@ kubelet_lasts() {
 # Somebody's edit stays if a kubelet lasts. It may be replaced once one has exited with exactly that.
 edit_stays() {
   say "somebody has edited $file; it stays if a kubelet lasts"
+  edit=
+  each_file add_hash
   ! kubelet_lasts || return 0
-  if [ "$(value edit-tried)" = "$on_disk" ]; then
+  if [ "$(value edit-tried)" = "$edit" ]; then
     say "the kubelet has exited with the edit too; keeping that as $state/edited-$id"
-    note_anew edit-exited "$on_disk"
+    note_anew edit-exited "$edit"
   else
     say "the kubelet is down; starting it on the edit"
     if has trial-invocation && ! has edit-tried && [ "$boot" = "$staged_boot" ]; then
@@ -143,7 +162,7 @@ edit_stays() {
     keep_log
     stop_kubelet
     start_kubelet
-    note_anew edit-tried "$on_disk"
+    note_anew edit-tried "$edit"
   fi
   return 1
 }
@@ -154,7 +173,7 @@ start_if_we_stopped_it() {
 }
 
 # Fails only where nothing is left to try, or an edit is to stay.
-restore_file() {
+restore_files() {
   told=
   until lock && put_back; do
     unlock
@@ -167,12 +186,12 @@ restore_file() {
     esac
   done
   unlock
-  say "$file holds the restore point $restore_point"
+  say "the restore point is back"
 }
 
 run_return() {
   if ! has return-stopped; then
-    if ! restore_file; then
+    if ! restore_files; then
       [ -f "$op/kubelet.log" ] || keep_log
       return 0
     fi
@@ -192,7 +211,14 @@ at_boot() {
   case $(value verdict) in
     restore-* | manual)
       if ! has return-stopped && put_back && read_unit "$unit" && [ "$main_pid" = 0 ]; then
+        drop_checkpoints
         note return-stopped "$(date +%s)"
+      fi
+      ;;
+    '') # nothing is to be restored, so the set is completed
+      if ! has trial-stopped && each_file is_as_planned && each_file put_candidate; then
+        drop_checkpoints
+        note trial-replaced
       fi
       ;;
   esac
@@ -201,7 +227,7 @@ at_boot() {
 watch() {
   if [ "$boot" = "$staged_boot" ]; then
     lock || return 1
-    has verdict || has trial-replaced || replace_file || return 1
+    has verdict || has trial-replaced || replace_files || return 1
     unlock
     has verdict || ! has trial-replaced || run_trial || return 1
   fi

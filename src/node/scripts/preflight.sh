@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Lets the node's kubelet read a candidate configuration and stop before it does anything with it.
-# Inputs: command (the program, then its arguments, one a line), cwd, candidate, target (the file that the
-# candidate stands in for) and folder (its --config-dir, if it is a drop-in).
+# Inputs: command (the program, then its arguments, one a line), cwd, candidate and target (the main file that it
+# stands in for), and drop-in and folder (our drop-in, perhaps empty, and the --config-dir). A path may be empty.
 set --
 while IFS= read -r word; do set -- "$@" "$word"; done <"$IN/command"
 cd "$(cat "$IN/cwd")" || exit
@@ -10,14 +10,15 @@ mkdir "$IN/root" "$IN/pki" "$IN/tmp" || exit
 # Only this namespace sees the candidate in the file's place, and relative paths resolve as they will later.
 # A file that does not exist yet has nothing to mount over.
 target=$(cat "$IN/target")
-if [ ! -f "$target" ]; then
-  if [ -s "$IN/folder" ]; then
-    cp -RL "$(cat "$IN/folder")/." "$IN/drop-ins" && cp "$IN/candidate" "$IN/drop-ins/${target##*/}" || exit
-    set -- "$@" "--config-dir=$IN/drop-ins"
-  else
-    set -- "$@" "--config=$IN/candidate"
-  fi
+if [ -n "$target" ] && [ ! -f "$target" ]; then
+  set -- "$@" "--config=$IN/candidate"
   target=
+fi
+if [ -s "$IN/folder" ]; then
+  own=$IN/drop-ins/$(cat "$IN/drop-in-name")
+  cp -RL "$(cat "$IN/folder")/." "$IN/drop-ins" && rm -f "$own" || exit
+  [ ! -s "$IN/drop-in" ] || cp "$IN/drop-in" "$own" || exit
+  set -- "$@" "--config-dir=$IN/drop-ins"
 fi
 
 # shellcheck disable=SC2016 # The inner shell expands these.

@@ -11,6 +11,9 @@ stop() {
   exit 1
 }
 
+tell_restored() { echo "$file holds the restore point."; }
+has_spare() { holds_restore_point || make_spare restore "$restore_point"; }
+
 case $0 in */*) state=${0%/*} ;; *) state=. ;; esac
 wanted='' even_if_confirmed=no
 for argument in "$@"; do
@@ -30,30 +33,29 @@ load "$current" || stop "the record of operation $current is damaged."
 
 if untouched; then
   claim void
-  stop "operation $id never touched $file."
+  stop "operation $id never touched $first_file."
 fi
-on_disk=$(hash_of "$file")
-if [ "$on_disk" != "$restore_point" ]; then
-  may_be_replaced ||
-    stop "$file ($on_disk) is neither the candidate of operation $id nor its restore point: somebody has edited it."
-  restore_point_is_whole ||
-    stop "the restore point $state/files/$restore_point is missing or damaged."
-fi
+obstacle=
+each_file can_be_put_back || case $obstacle in
+  foreign-edit) stop "$file ($on_disk) is neither the candidate of operation $id nor its restore point: somebody has edited it." ;;
+  *) stop "the restore point $state/files/$restore_point is missing or damaged." ;;
+esac
 if [ "$(value verdict)" = confirmed ] && [ "$even_if_confirmed" = no ]; then
   stop "operation $id passed every check and was confirmed. To take it back all the same, add --even-if-confirmed."
 fi
 # The guard stays at its post until we know that we can do its work.
-[ "$on_disk" = "$restore_point" ] || make_spare restore "$restore_point" || stop "cannot write beside $file."
+each_file has_spare || stop "cannot write beside $file."
 claim manual || stop "could not write to $op/marks."
 
 systemctl stop "$guard_unit" 2>/dev/null
-if [ "$on_disk" = "$restore_point" ] && has return-stopped && read_unit "$unit" && [ "$main_pid" != 0 ]; then
-  echo "$file already holds the restore point, and $unit has been started on it."
+if each_file holds_restore_point && has return-stopped && read_unit "$unit" && [ "$main_pid" != 0 ]; then
+  echo "$first_file already holds the restore point, and $unit has been started on it."
 else
-  put_back || stop "could not write $file ($obstacle)."
+  put_back || { echo "recover: could not write $file ($obstacle). Mend that, and run this again." >&2; exit 1; }
   stop_kubelet return-stopped
   start_kubelet
-  echo "$file holds the restore point, and $unit was told to start."
+  each_file tell_restored
+  echo "$unit was told to start."
 fi
 note guard-done
 retire_guard

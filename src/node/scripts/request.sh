@@ -29,10 +29,10 @@ hand_over() {
   fi
 }
 
-# Only the very process that was verified, on the very file, can be confirmed.
+# Only the very process that was verified, on the very files, can be confirmed.
 confirm() { # INVOCATION
   has started && read_unit "$unit" && [ "$main_pid" != 0 ] && [ "$invocation" = "$1" ] &&
-    [ "$(hash_of "$file")" = "$candidate" ] && claim confirmed
+    each_file holds_candidate && claim confirmed
 }
 
 stop_for_drill() {

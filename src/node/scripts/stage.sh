@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Lays down all that an operation needs, and takes the node's lock by naming it in `current`.
-# Until that last step nothing counts, and the kubelet's file is never touched.
+# Until that last step nothing counts, and the kubelet's files are never touched.
 # shellcheck disable=SC2034,SC2154 # variables pass between the parts of a script
 
 refuse() { # WORD [DETAIL]
@@ -12,6 +12,13 @@ store() { # INPUT HASH
   copy_is_whole "$2" || { install_file "$IN/$1" "$state/files/$2" && copy_is_whole "$2"; }
 }
 
+store_file() {
+  store "found$suffix" "$found" && store "restore-point$suffix" "$restore_point" &&
+    store "candidate$suffix" "$candidate" &&
+    { [ "$candidate" = "$found" ] || make_spare candidate "$candidate"; } &&
+    { [ "$candidate" = "$restore_point" ] || make_spare restore "$restore_point"; }
+}
+
 # All the marks that a restore rests on, and room for those whose values are not known yet.
 make_reserve() {
   rm -f "$op"/reserve/* &&
@@ -20,31 +27,30 @@ make_reserve() {
       room-1 room-2 room-3 room-4 room-5 room-6 room-7 room-8 room-9 "$op/reserve/"
 }
 
+# The format comes after all that needs room, so that a full disk migrates nothing.
 write_all() {
   mkdir -p "$state/files" "$op/marks" "$op/reserve" && make_reserve &&
-    install_file "$IN/format" "$state/format" &&
-    install_file "$IN/recover" "$state/recover" &&
-    cp "$IN/terms" "$IN/path" "$IN/soak" "$IN/guard" "$IN/guard.service" "$IN/journal.json" "$op/" &&
+    cp "$IN/terms" "$IN/path" "$IN/steps" "$IN/checkpoints" "$IN/soak" "$IN/guard" "$IN/guard.service" \
+      "$IN/journal.json" "$op/" &&
     cat /proc/sys/kernel/random/boot_id >"$op/boot" &&
     tick && echo "$uptime_seconds" >"$op/check-in" &&
-    sync "$op/terms" "$op/path" "$op/soak" "$op/guard" "$op/guard.service" "$op/journal.json" "$op/boot" &&
-    load "$id" &&
-    store found "$found" && store restore-point "$restore_point" && store candidate "$candidate" &&
-    { [ "$candidate" = "$found" ] || make_spare candidate "$candidate"; } &&
-    { [ "$candidate" = "$restore_point" ] || make_spare restore "$restore_point"; } &&
+    sync "$op/terms" "$op/path" "$op/steps" "$op/checkpoints" "$op/soak" "$op/guard" "$op/guard.service" \
+      "$op/journal.json" "$op/boot" &&
+    load "$id" && each_file store_file &&
+    install_file "$IN/recover" "$state/recover" &&
+    install_file "$IN/format" "$state/format" &&
     sync "$op/marks" "$op" "$state/files" "$state/operations" "$state" "${state%/*}" &&
     install_file "$IN/id" "$state/current"
 }
 
 read -r id <"$IN/id"
 read -r previous <"$IN/previous"
-read -r _ found _ <"$IN/terms"
-file=$(cat "$IN/path")
+read_terms "$IN"
 
 for program in flock sha256sum systemctl readlink; do
   command -v "$program" >/dev/null || refuse missing "$program"
 done
-[ "$(hash_of "$file")" = "$found" ] || refuse edited
+each_file holds_found || refuse edited
 problem=$(mkdir -p "$state" 2>&1) || refuse unwritable "$problem"
 lock || exit 1
 

@@ -17,7 +17,9 @@ view_operation() {
 
 view_kubelet() {
   read -r kubelet_unit <"$IN/unit"
-  echo "file $(hash_of "$(cat "$IN/path")")"
+  hashes=$(hash_of "$(cat "$IN/path")")
+  while read -r other; do hashes=$hashes,$(hash_of "$other"); done <"$IN/others"
+  echo "file $hashes"
   read_unit "$kubelet_unit" || return 1
   if [ "$main_pid" != 0 ] && read -r stat <"/proc/$main_pid/stat"; then
     # shellcheck disable=SC2086 # split into fields

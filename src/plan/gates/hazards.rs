@@ -14,7 +14,7 @@ pub fn of_hazards(
     let (present, mut findings, mut others) = (LazyCell::new(present), Vec::new(), Vec::new());
     // That refusal has the procedure for a checkpoint.
     let is_unsupported = of_fields.iter().any(|finding| finding.gate == Gate::Unsupported);
-    for hazard in hazards.into_iter().filter(|hazard| !(hazard.is_of_checkpoint && is_unsupported)) {
+    for hazard in hazards.into_iter().filter(|hazard| !(hazard.checkpoint.is_some() && is_unsupported)) {
         match (hazard.fatal, hazard.when) {
             // Whether the change brings it in or not: the restart would meet it, and so would a restore.
             (true, When::Restart) => findings.push(Gate::Invalid.because(hazard.in_full())),

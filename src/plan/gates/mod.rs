@@ -15,6 +15,7 @@ pub use gate::{Finding, Gate};
 pub(super) use hazards::of_hazards;
 pub(super) use history::{of_failures, of_pending_edits};
 pub use owner::{no_target, not_ours};
+pub(super) use unsupported::outdated_checkpoints;
 
 /// Changing one of these can lock the API server out of the kubelet.
 const CHANNEL_FIELDS: [&str; 7] = [
@@ -72,9 +73,13 @@ fn unproven(info: &NodeInfo, host: &HostState, active: &Configz, target: &Target
 
 fn shadowed(difference: &Difference, host: &HostState, target: &Target) -> Option<Finding> {
     let expected = target.expected.clone().ok()?.in_effect();
+    let mut could_win = false;
     let (layer, step) = match expected.source(&difference.path) {
         Source::Flag(flag) => {
             let file = host.flag_file(flag).unwrap_or("the kubelet's unit");
+            let is_in_the_unit =
+                file.ends_with(".service") || file.contains("service.d/") || !file.starts_with('/');
+            could_win = !is_in_the_unit;
             (
                 format!("{flag} in {file}"),
                 format!("remove {flag} from {file}, restart the kubelet, and apply again"),
@@ -86,6 +91,7 @@ fn shadowed(difference: &Difference, host: &HostState, target: &Target) -> Optio
             "update that first: apply with --match all, then again".to_owned(),
         ),
         Source::DropIn(place) => {
+            could_win = drift::own_drop_in(host).is_some_and(|own| place.file.split('/').lt(own.split('/')));
             (format!("the drop-in {place}"), format!("change or remove it in {}", place.file))
         }
         Source::Default | Source::File(_) => (
@@ -93,13 +99,17 @@ fn shadowed(difference: &Difference, host: &HostState, target: &Target) -> Optio
             "see each value's source: kubectl kubeletcfg show NODE".to_owned(),
         ),
     };
-    Some(Gate::Shadowed.because(format!("{} would be overridden by {layer}", difference.path)).then(step))
+    let finding = Gate::Shadowed.because(format!("{} would be overridden by {layer}", difference.path));
+    Some(match could_win {
+        true => finding.then("to write each value where it wins: --write=auto").then(format!("or {step}")),
+        false => finding.then(step),
+    })
 }
 
-pub(super) fn of_fields(transition: &Transition<'_>) -> Vec<Finding> {
+pub(super) fn of_fields(transition: &Transition<'_>, resets_managers: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
     for change in transition.changes.iter().filter(|change| !is_side_effect(transition, change)) {
-        if let Some(finding) = unsupported::field(transition, change) {
+        if let Some(finding) = unsupported::field(transition, change, resets_managers) {
             findings.push(finding);
             continue;
         }

@@ -1,7 +1,8 @@
 //! Changes that restoring the file would not undo, or that could never be verified.
 
 use super::{Finding, Gate};
-use crate::kubelet::{Difference, Flags, Risk};
+use crate::drift;
+use crate::kubelet::{Difference, Risk};
 use crate::plan::transition::{Transition, describe, texts};
 
 enum Way {
@@ -12,7 +13,16 @@ enum Way {
     ByHand(&'static str),
 }
 
-pub fn field(transition: &Transition<'_>, change: &Difference) -> Option<Finding> {
+/// The paths of those that would no longer fit.
+pub fn outdated_checkpoints(transition: &Transition<'_>) -> Vec<String> {
+    let path = |change| match objection(transition, change)?.1 {
+        Way::Checkpoint(name) => Some(drift::checkpoint_path(transition.host, name)),
+        _ => None,
+    };
+    transition.changes.iter().filter_map(path).collect()
+}
+
+pub fn field(transition: &Transition<'_>, change: &Difference, resets_managers: bool) -> Option<Finding> {
     let (why, way) = objection(transition, change)?;
     let file = transition.host.config.as_ref().map_or("the kubelet's file", |file| &file.path);
     let unit = transition.host.unit.as_ref().map_or("kubelet", |unit| &unit.name);
@@ -25,13 +35,8 @@ pub fn field(transition: &Transition<'_>, change: &Difference) -> Option<Finding
             .then("kubectl uncordon NODE")
     };
     Some(match way {
-        Way::Checkpoint(name) => {
-            let flags = Flags::parse(&transition.host.command().args);
-            let root = flags.root_dir();
-            drained(format!(
-                "on the node: systemctl stop {unit}; edit {file}; rm {root}/{name}; systemctl start {unit}"
-            ))
-        }
+        Way::Checkpoint(_) if resets_managers => return None,
+        Way::Checkpoint(_) => finding.then("to drain the node and delete it: --reset-managers --drain"),
         Way::Reboot => drained(format!("on the node: edit {file}, and reboot")),
         Way::ByHand(step) => {
             finding.then(step).then(format!("on the node: edit {file}; systemctl restart {unit}"))

@@ -5,7 +5,7 @@ use super::*;
 use crate::cluster::{ApiError, Failure};
 use crate::record::change::{Outcome, sample::change};
 use crate::reference::document::Reference;
-use crate::reference::folder::{Desired, Match};
+use crate::reference::folder::{Desired, Match, Write};
 
 const APPLIED: &str = "# old\nmaxPods: 50\n";
 
@@ -100,10 +100,8 @@ fn no_guard_goes_back_to_a_file_that_does_not_parse() {
 #[test]
 fn only_a_restart_verifies_a_file_under_pending_flags() {
     let mut facts = facts();
-    assert!(facts.verified_under(sample::CONFIG_PATH, false).is_some());
+    let files = vec![(sample::CONFIG_PATH.to_owned(), Content::of(APPLIED))];
+    assert!(facts.verified_under(&files, false).is_some());
     add_flag(&mut facts);
-    assert_eq!(
-        [true, false].map(|restarts| facts.verified_under(sample::CONFIG_PATH, restarts).is_some()),
-        [true, false]
-    );
+    assert_eq!([true, false].map(|restarts| facts.verified_under(&files, restarts).is_some()), [true, false]);
 }

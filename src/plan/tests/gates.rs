@@ -39,7 +39,7 @@ fn a_reservation_is_ordinary_except_under_a_static_policy() {
     assert_eq!(case.gates(&reserving("cpu: 500m, memory: 1Gi")), []);
     let findings = case.assess(&reserving("cpu: 1500m")).findings;
     assert_eq!(findings[0].gate, Unsupported);
-    assert!(findings[0].procedure[1].contains("rm /data/cpu_manager_state"), "{findings:?}");
+    assert!(findings[0].procedure[0].contains("--reset-managers --drain"), "{findings:?}");
 }
 
 #[test]

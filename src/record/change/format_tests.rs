@@ -11,10 +11,9 @@ use super::*;
 fn opens_whole<T: serde::Serialize>(stored: &str, open: fn(&[u8]) -> Result<T, Unreadable>) -> T {
     let opened = open(stored.as_bytes()).unwrap();
     assert_eq!(json!(opened), serde_json::from_str::<Value>(stored).unwrap());
-    let newer = open(
-        stored.replace("\"format\": 1", "\"format\":1").replace("\"format\":1", "\"format\":2").as_bytes(),
-    );
-    assert_eq!(newer.err(), Some(Unreadable::Newer(2)));
+    let mut newer = json!(opened);
+    newer["format"] = json!(3);
+    assert_eq!(open(newer.to_string().as_bytes()).err(), Some(Unreadable::Newer(3)));
     opened
 }
 
@@ -35,6 +34,15 @@ fn the_journal() {
     let outcomes: Vec<_> = journal.changes().filter_map(|(_, change)| change.outcome()).collect();
     assert_eq!(outcomes, [Outcome::RolledBack, Outcome::Restored, Outcome::Applied]);
     assert_eq!(journal.last_known_good().unwrap().number, 3);
+}
+
+#[test]
+fn a_set_after_changes_of_format_1() {
+    let journal = opens_whole(&text("../2/journal.json"), Journal::open);
+    let steps = journal.changes().map(|(_, it)| (it.terms.files().len(), it.terms.checkpoints.len()));
+    assert_eq!(Vec::from_iter(steps), [(2, 1), (1, 0), (1, 0)]);
+    let summary = opens_whole(&text("../2/last-change.json"), Summary::open);
+    assert_eq!(summary.terms.other_files[0].path, "/etc/default/kubelet");
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{FileHash, Journal};
-use crate::record::node::{Content, HostState};
+use super::{FileHash, Journal, Role, Terms};
+use crate::record::node::{Content, Files, HostState};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct History {
@@ -22,6 +22,15 @@ impl History {
     /// `None` if the node has no whole copy.
     pub fn file(&self, hash: &FileHash) -> Option<Content> {
         if hash.is_absent() { Some(Content::Absent) } else { self.files.get(hash).cloned() }
+    }
+
+    /// `None` if the node lacks one of them.
+    pub fn files_of(&self, host: &HostState, terms: &Terms, role: Role) -> Option<Files> {
+        terms
+            .files()
+            .iter()
+            .map(|file| Some((file.path.clone(), self.file_on(host, file.hash(role))?)))
+            .collect()
     }
 
     /// A stored copy, or else a file that the kubelet reads now.

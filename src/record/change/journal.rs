@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Ending, Kind, Outcome, Revision, Surroundings, Unreadable, open_versioned};
+use super::{Change, Ending, FileHash, Kind, Outcome, Revision, Surroundings, Unreadable, open_versioned};
 
 /// The version of `journal.json` and of the folder around it.
-pub const JOURNAL_FORMAT: u32 = 1;
+pub const JOURNAL_FORMAT: u32 = 2;
 
 const REVISIONS_KEPT: usize = 10;
 
@@ -30,6 +30,12 @@ impl Default for Journal {
 impl Journal {
     pub fn open(json: &[u8]) -> Result<Self, Unreadable> {
         open_versioned(json, JOURNAL_FORMAT)
+    }
+
+    /// A journal keeps its format until we change its node. Format 1 is format 2 with one file a change.
+    #[must_use]
+    pub fn migrated(self) -> Self {
+        Self { format: JOURNAL_FORMAT, ..self }
     }
 
     pub fn revisions(&self) -> &[Revision] {
@@ -69,6 +75,27 @@ impl Journal {
             Some((change, Some(Outcome::NotStarted))) => self.revision(change.found_revision),
             _ => Some(newest),
         }
+    }
+
+    /// What this file was left holding, also where a set had it beside another.
+    pub fn left_in(&self, path: &str) -> Option<&FileHash> {
+        let newer = self.revisions.iter().rev().take_while(|revision| revision.path != path);
+        let in_a_set = newer.filter_map(|revision| revision.change.as_ref()).find_map(|change| {
+            let file = change.terms.other_files.iter().find(|file| file.path == path)?;
+            Some(match change.outcome() {
+                Some(Outcome::RolledBack) => &file.restore_point,
+                Some(Outcome::NotStarted) => &file.found,
+                _ => &file.candidate,
+            })
+        });
+        in_a_set.or_else(|| Some(&self.left_on(path)?.sha256))
+    }
+
+    /// Each file of a change, with what it held before.
+    pub fn before(&self, change: &Change) -> Vec<(String, FileHash)> {
+        let first = self.revision(change.before()).map_or(&change.terms.found, |before| &before.sha256);
+        let others = change.terms.other_files.iter().map(|file| (file.path.clone(), file.found.clone()));
+        [(change.terms.path.clone(), first.clone())].into_iter().chain(others).collect()
     }
 
     /// Notes the file as it was found, and gives its revision: a new one unless we left it so.

@@ -22,7 +22,7 @@ pub use progress::{HostView, Invocation, Obstacle, Progress, Request, RestoreRea
 pub use quarantine::{Quarantined, Scope};
 pub use revision::{Author, Change, Class, FieldChange, Kind, Revision, Surroundings, Tolerated};
 pub use summary::{LAST_CHANGE, OperationRecord, Summary};
-pub use terms::{FileHash, Terms, Timings};
+pub use terms::{FileHash, FileStep, Role, Terms, Timings};
 
 use serde::de::DeserializeOwned;
 

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::terms::Stored;
 use super::{Ending, FileHash, Outcome, Terms};
 use crate::record::digest::sha256;
 use crate::record::node::{HostState, NodeInfo};
@@ -77,6 +78,8 @@ pub struct Change {
     pub withdraws: Vec<FieldChange>,
     pub has_verify_command: bool,
     pub tolerated: Tolerated,
+    #[serde(flatten, serialize_with = "Stored::serialize", deserialize_with = "Stored::deserialize")]
+    #[schemars(with = "Stored")]
     pub terms: Terms,
     /// `None` while the change is unfinished.
     pub ending: Option<Ending>,

@@ -48,7 +48,7 @@ pub fn change(operation: &str, old: &[u8], new: &[u8]) -> Change {
             restore_point: FileHash::of(Some(old)),
             restarts: true,
             guard_restores: true,
-            timings: Timings::default(),
+            ..Terms::default()
         },
         ending: None,
     }

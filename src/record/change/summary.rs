@@ -6,11 +6,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::terms::Stored;
 use super::{Author, Change, Class, FieldChange, Kind, Outcome, Revision, Terms, Unreadable, open_versioned};
 use crate::record::node::NodeInfo;
 
 pub const LAST_CHANGE: &str = "kubeletcfg.io/last-change";
 const FORMAT: u32 = 1;
+/// A release that knows only one file a change must not print a procedure for part of a set.
+const FORMAT_OF_SETS: u32 = 2;
 /// The key of what an operation's nodes share. No node can have this name.
 const HEADER_KEY: &str = "_operation";
 const UNFINISHED: &str = "unfinished";
@@ -30,6 +33,8 @@ pub struct Summary {
     pub class: Option<Class>,
     pub fields: Vec<FieldChange>,
     pub restore_revision: Option<u32>,
+    #[serde(flatten, serialize_with = "Stored::serialize", deserialize_with = "Stored::deserialize")]
+    #[schemars(with = "Stored")]
     pub terms: Terms,
     /// `None` while the change is unfinished.
     pub outcome: Option<Outcome>,
@@ -44,7 +49,7 @@ pub struct Summary {
 impl Summary {
     pub fn new(node: &NodeInfo, (revision, change): (&Revision, &Change)) -> Self {
         Self {
-            format: FORMAT,
+            format: if change.terms.has_several_steps() { FORMAT_OF_SETS } else { FORMAT },
             node: node.name.clone(),
             addresses: node.addresses.iter().map(|address| address.address.clone()).collect(),
             revision: revision.number,
@@ -63,7 +68,7 @@ impl Summary {
     }
 
     pub fn open(json: &[u8]) -> Result<Self, Unreadable> {
-        open_versioned(json, FORMAT)
+        open_versioned(json, FORMAT_OF_SETS)
     }
 
     /// What the Node says of its last change, if it has had one.

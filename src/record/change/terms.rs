@@ -1,4 +1,4 @@
-//! What the guard is told: which file, which contents, and how long to wait.
+//! What the guard is told: which files, which contents, and how long to wait.
 
 use std::fmt;
 use std::time::Duration;
@@ -19,6 +19,16 @@ impl FileHash {
 
     pub fn of(bytes: Option<&[u8]>) -> Self {
         Self(bytes.map_or_else(|| Self::ABSENT.to_owned(), sha256))
+    }
+
+    /// One that stands for several files. That of a single file is its own.
+    pub fn of_set(hashes: Vec<Self>) -> Self {
+        match <[Self; 1]>::try_from(hashes) {
+            Ok([only]) => only,
+            Err(all) => {
+                Self(sha256(all.iter().flat_map(|hash| hash.0.bytes()).collect::<Vec<_>>().as_slice()))
+            }
+        }
     }
 
     pub fn is_absent(&self) -> bool {
@@ -107,6 +117,24 @@ impl Timings {
     }
 }
 
+/// One file of a change set.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FileStep {
+    pub path: String,
+    pub found: FileHash,
+    pub candidate: FileHash,
+    pub restore_point: FileHash,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Found,
+    Candidate,
+    RestorePoint,
+}
+
+/// The path and the hashes are those of the set's first file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Terms {
@@ -122,9 +150,70 @@ pub struct Terms {
     pub restarts: bool,
     pub guard_restores: bool,
     pub timings: Timings,
+    #[serde(skip)]
+    pub other_files: Vec<FileStep>,
+    /// They are deleted while no kubelet runs, before the trial and before a return.
+    #[serde(skip)]
+    pub checkpoints: Vec<String>,
+}
+
+/// How a record holds its terms. A set of one file has only the key of format 1.
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
+pub(super) struct Stored {
+    terms: Terms,
+    /// Every file of a set of several, the first included.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    files: Vec<FileStep>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    checkpoints: Vec<String>,
+}
+
+impl Stored {
+    pub fn serialize<S: serde::Serializer>(terms: &Terms, out: S) -> Result<S::Ok, S::Error> {
+        let files = if terms.other_files.is_empty() { Vec::new() } else { terms.files() };
+        Serialize::serialize(
+            &Self { terms: terms.clone(), files, checkpoints: terms.checkpoints.clone() },
+            out,
+        )
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Terms, D::Error> {
+        let Self { terms, files, checkpoints } = Deserialize::deserialize(input)?;
+        Ok(Terms { other_files: files.into_iter().skip(1).collect(), checkpoints, ..terms })
+    }
+}
+
+impl FileStep {
+    pub fn hash(&self, role: Role) -> &FileHash {
+        match role {
+            Role::Found => &self.found,
+            Role::Candidate => &self.candidate,
+            Role::RestorePoint => &self.restore_point,
+        }
+    }
 }
 
 impl Terms {
+    pub fn files(&self) -> Vec<FileStep> {
+        let Self { path, found, candidate, restore_point, other_files, .. } = self.clone();
+        [FileStep { path, found, candidate, restore_point }].into_iter().chain(other_files).collect()
+    }
+
+    /// Of all the files together.
+    pub fn hash(&self, role: Role) -> FileHash {
+        FileHash::of_set(self.files().iter().map(|file| file.hash(role).clone()).collect())
+    }
+
+    /// Whether a release that knows only format 1 would take it for less than it is.
+    pub fn has_several_steps(&self) -> bool {
+        !self.other_files.is_empty() || !self.checkpoints.is_empty()
+    }
+
+    /// Whether a return leaves other files than the trial has.
+    pub fn return_differs(&self) -> bool {
+        self.hash(Role::RestorePoint) != self.hash(Role::Candidate)
+    }
+
     /// Whether a name can stand in a path, a URL, a unit file and a line of words.
     pub fn is_word(text: &str) -> bool {
         text.starts_with(|first: char| first.is_ascii_alphanumeric())
@@ -133,12 +222,12 @@ impl Terms {
 
     /// Where a kubelet would exit with the file as found, the candidate is its own restore point.
     pub fn has_way_back(&self) -> bool {
-        self.restore_point != self.candidate || self.found == self.candidate || self.guard_restores
+        self.return_differs() || self.hash(Role::Found) == self.hash(Role::Candidate) || self.guard_restores
     }
 
     /// Where the guard keeps somebody's edit with which the kubelet has exited.
     pub fn kept_edit(&self) -> String {
-        format!("{STATE_DIR}/edited-{}", self.operation)
+        format!("{STATE_DIR}/edited-{}{}", self.operation, if self.other_files.is_empty() { "" } else { "*" })
     }
 
     pub fn guard_unit(&self) -> String {

@@ -1,6 +1,7 @@
 //! What a debug Pod saw on the host.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -62,7 +63,24 @@ pub struct NextStart {
     pub binary_replaced: bool,
     /// Spelled as a Node spells it: `v1.34.3`.
     pub version: Reading<String>,
+    /// They may hold secrets, so no snapshot has them.
+    #[serde(skip)]
+    pub unit_files: Option<Arc<UnitFiles>>,
 }
+
+/// All that the next command line is made from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct UnitFiles {
+    pub name: String,
+    pub hostname: String,
+    /// Like the drop-ins, in the order of the folders' precedence.
+    pub fragments: Vec<HostFile>,
+    pub drop_ins: Vec<HostFile>,
+    pub environment: Vec<HostFile>,
+}
+
+/// Paths, each with what it holds or would hold.
+pub type Files = Vec<(String, Content)>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -146,6 +164,14 @@ impl HostState {
     /// The main file, then the drop-ins.
     pub fn files(&self) -> impl Iterator<Item = &HostFile> {
         self.config.iter().chain(self.drop_ins.iter().flat_map(|folder| &folder.files))
+    }
+
+    pub fn unit_files(&self) -> Option<&UnitFiles> {
+        self.next.seen()?.unit_files.as_deref()
+    }
+
+    pub fn environment_file(&self, path: &str) -> Option<&HostFile> {
+        self.unit_files()?.environment.iter().find(|file| file.path == path)
     }
 
     pub fn is_main(&self, path: &str) -> bool {

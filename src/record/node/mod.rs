@@ -15,7 +15,9 @@ use serde::{Deserialize, Serialize};
 
 use super::reading::Reading;
 pub use bytes::Bytes;
-pub use host::{CommandLine, Content, DropIns, HostFacts, HostFile, HostState, NextStart, Process, Unit};
+pub use host::{
+    CommandLine, Content, DropIns, Files, HostFacts, HostFile, HostState, NextStart, Process, Unit, UnitFiles,
+};
 pub use info::{ANNOTATION_PREFIX, Address, Condition, NodeInfo, SCALE_DOWN_DISABLED, Taint};
 pub use machine::{Boot, Checkpoint, Machine, PathKind, Preparation, Setting};
 pub use snapshot::{Recorded, Snapshot};

@@ -26,6 +26,7 @@ pub fn host(config: &str, flags: &[&str]) -> HostState {
             command,
             flag_files: flags.iter().map(flag_file).collect(),
             binary_replaced: false,
+            unit_files: None,
             version: Reading::Seen("v1.34.3".into()),
         }),
         config: Some(HostFile { path: CONFIG_PATH.into(), link_target: None, content: Content::of(config) }),
@@ -56,4 +57,17 @@ fn machine() -> Machine {
         boot: Some(Boot { starter: Some("multi-user.target.wants".into()), ..Boot::default() }),
         ..Machine::default()
     }
+}
+
+/// A unit with this `ExecStart` line and these environment files.
+pub fn unit(start: &str, environment: &[(&str, &str)]) -> UnitFiles {
+    let file = |&(path, text): &(&str, &str)| HostFile {
+        path: path.into(),
+        link_target: None,
+        content: Content::of(text),
+    };
+    let lines: String = environment.iter().map(|(path, _)| format!("EnvironmentFile=-{path}\n")).collect();
+    let unit = format!("[Service]\n{lines}ExecStart=/usr/bin/kubelet --config={CONFIG_PATH} {start}\n");
+    let fragments = vec![file(&("/usr/lib/systemd/system/kubelet.service", &unit))];
+    UnitFiles { fragments, environment: environment.iter().map(file).collect(), ..UnitFiles::default() }
 }

@@ -69,6 +69,12 @@ impl Reference {
         &self.fields
     }
 
+    /// Whether it gives a value to this field, or to something in it.
+    pub fn sets(&self, path: &FieldPath) -> bool {
+        let mut set = self.fields.iter().filter(|named| named.value.is_some());
+        set.any(|named| named.path.contains(path) || path.contains(&named.path))
+    }
+
     pub fn layers(&self) -> &[Layer] {
         &self.layers
     }

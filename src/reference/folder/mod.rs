@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::kubelet::{FieldPath, limits, schema};
 use crate::record::node::NodeInfo;
 pub use git::Git;
-pub use settings::{Exception, Match, SETTINGS_FILE, Settings};
+pub use settings::{Exception, Match, SETTINGS_FILE, Settings, Write};
 pub use values::{Budget, parse_duration};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];

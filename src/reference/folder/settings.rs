@@ -45,6 +45,19 @@ pub enum Match {
     Bytes,
 }
 
+/// Where an apply puts the managed fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Write {
+    /// In the file of --config, unless our drop-in already sets one of them
+    #[default]
+    File,
+    /// In a file of our own under --config-dir, which outlasts whoever rewrites the main file
+    DropIn,
+    /// Each where it wins: in its flag, in our drop-in over somebody else's, or else in the main file
+    Auto,
+}
+
 impl Display for Match {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         out.write_str(match self {
@@ -71,6 +84,7 @@ pub struct Settings {
     pub base: Option<PathBuf>,
     #[serde(rename = "match")]
     pub mode: Match,
+    pub write: Write,
     pub exceptions: Vec<Arc<Exception>>,
     /// A name of the only cluster that these references are for.
     pub cluster: Option<String>,

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::Runbook;
 use crate::plan::{Assessment, Gate, NodePlan, NodeReport, RestorePoint};
 use crate::record::change::{Check, Checks, FieldChange, FileHash, Outcome, Quarantined};
+use crate::record::node::Content;
 use crate::reference::folder::Origin;
 use crate::rollout::{Account, Wave};
 
@@ -61,6 +62,8 @@ struct Plan<'a> {
     path: &'a str,
     actual_sha256: FileHash,
     desired_sha256: FileHash,
+    /// Each file that is written.
+    files: Vec<Written>,
     writes: bool,
     restarts: bool,
     fields: &'a [FieldChange],
@@ -72,6 +75,14 @@ struct Plan<'a> {
     preflight: Option<&'a str>,
     #[serde(flatten)]
     assessment: &'a Assessment,
+}
+
+#[derive(Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Written {
+    path: String,
+    actual_sha256: FileHash,
+    desired_sha256: FileHash,
 }
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -134,11 +145,17 @@ impl<'a> Plan<'a> {
             let revision = point.verified_revision();
             Some(Restore { sha256: point.content()?.into(), verified: revision.is_some(), revision })
         };
+        let written = |(path, content): (String, Content)| Written {
+            actual_sha256: crate::drift::found(&plan.host, &path).into(),
+            desired_sha256: (&content).into(),
+            path,
+        };
         Self {
             class: plan.class.as_ref().map(|class| class.name.as_str()),
             path: &plan.target.path,
             actual_sha256: plan.found().into(),
             desired_sha256: (&plan.target.content).into(),
+            files: plan.target.written(&plan.host).into_iter().map(written).collect(),
             writes: plan.writes,
             restarts: plan.restarts,
             fields: &plan.fields,

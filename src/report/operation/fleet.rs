@@ -5,6 +5,7 @@ use owo_colors::OwoColorize;
 use super::{node, outcome_words, plan};
 use crate::plan::{Gate, NodePlan, NodeReport, Policy};
 use crate::record::change::Outcome;
+use crate::record::change::Role;
 use crate::report::forecast;
 use crate::report::text::{count, escape, grouped, indented, some_names, table};
 use crate::rollout::{Outline, Wave};
@@ -18,8 +19,8 @@ pub fn outline(outline: &Outline, policy: &Policy) -> String {
     let change = |plan: &NodePlan| {
         (
             plan.class.as_ref().map(|class| class.name.clone()),
-            plan.writes,
-            plan.restarts,
+            plan.target.written(&plan.host).into_iter().map(|(path, _)| path).collect::<Vec<_>>(),
+            (plan.restarts, plan.assessment.checkpoints.clone()),
             plan::fields(&plan.fields),
         )
     };
@@ -53,7 +54,7 @@ fn mixed_operations(outline: &Outline) -> String {
 fn alike(plans: &[&NodePlan], policy: &Policy) -> String {
     let mut text = String::new();
     if let Some(first) = plans.first() {
-        if plans.iter().any(|plan| plan.found() != first.found()) && first.writes {
+        if plans.iter().any(|plan| plan.files(Role::Found) != first.files(Role::Found)) && first.writes {
             text += &format!("  Their files differ. On {}:\n", first.info.name);
         }
         text += &plan::change(first);

@@ -65,6 +65,11 @@ pub fn revision(journal: &Journal, revision: &Revision, file: Result<&str, &str>
             ("Commit:", or_none(change.author.commit.as_deref())),
             ("Allowed gates:", or_none(allowed.as_deref())),
         ]);
+        let others = change.terms.other_files.iter();
+        facts.extend(
+            others.map(|file| ("Also:", format!("{}, kept as {}", file.path, file.candidate.stored_at()))),
+        );
+        facts.extend(change.terms.checkpoints.iter().map(|checkpoint| ("Reset:", checkpoint.clone())));
         details += &fields(&change.fields);
         if let Some(ending) = &change.ending {
             details += &format!("  {}\n", sentence(&ending.reason));

@@ -2,6 +2,7 @@
 
 use owo_colors::OwoColorize;
 
+use crate::drift;
 use crate::plan::{NodePlan, Policy, RestorePoint, shown};
 use crate::record::change::{FieldChange, Kind};
 use crate::report::text::{escape, indented, table};
@@ -19,10 +20,16 @@ pub(super) fn destination(plan: &NodePlan) -> String {
 
 pub(super) fn change(plan: &NodePlan) -> String {
     let mut text = String::new();
-    if plan.writes {
-        text += &indented("  ", &diff::unified(&plan.target.path, plan.found(), &plan.target.content));
+    for (path, content) in plan.target.written(&plan.host) {
+        text += &indented("  ", &diff::unified(&path, drift::found(&plan.host, &path), &content));
     }
     text += &fields(&plan.fields);
+    for checkpoint in &plan.assessment.checkpoints {
+        text += &format!(
+            "  Deletes {} while the kubelet is stopped, and again for a return.\n",
+            escape(checkpoint)
+        );
+    }
     text + match (plan.kind, plan.restarts, plan.writes) {
         (Kind::Drill, ..) => {
             "  Stops the kubelet on purpose. The guard must start it again; the file stays as it is.\n"

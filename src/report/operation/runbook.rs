@@ -5,7 +5,7 @@ use std::fmt;
 use super::node::destination;
 use super::{outcome_words, when};
 use crate::plan::NodeReport;
-use crate::record::change::{Kind, Outcome, STATE_DIR, Summary, Terms};
+use crate::record::change::{FileStep, Kind, Outcome, STATE_DIR, Summary, Terms};
 use crate::record::node::NodeInfo;
 use crate::report::text::{escape, indented, quote};
 
@@ -76,6 +76,12 @@ impl<'a> Runbook<'a> {
         let verified =
             if change.restore_revision.is_some() { "which passed every check" } else { "never verified" };
         writeln!(out, "  Restore point: {} ({}, {verified})", terms.restore_point, destination(change))?;
+        for file in &terms.other_files {
+            writeln!(out, "  Also:          {}", escape(&file.path))?;
+        }
+        for checkpoint in &terms.checkpoints {
+            writeln!(out, "  A return deletes {} while the kubelet is stopped.", escape(checkpoint))?;
+        }
         match (change.closed, terms.guard_restores) {
             (true, _) => Ok(()),
             (false, true) => {
@@ -137,29 +143,22 @@ impl fmt::Display for Runbook<'_> {
     }
 }
 
-/// A subshell, so that a refusal does not end the operator's login.
+/// A subshell, so that a refusal does not end the operator's login. All that can fail comes before the guard is stopped.
 fn long_way(terms: &Terms, confirmed: bool) -> String {
-    let Terms { found, candidate, restore_point, .. } = terms;
-    let (file, unit, guard) = (quote(&terms.path), quote(&terms.unit), quote(&terms.guard_unit()));
+    let (unit, guard) = (quote(&terms.unit), quote(&terms.guard_unit()));
     let (operation, marks) = (quote(&terms.operation), quote(&format!("{}/marks", terms.folder())));
+    let step = |(number, FileStep { path, found, candidate, restore_point }): (u32, FileStep)| {
+        let spare = if number == 1 { "restore".to_owned() } else { format!("restore-{number}") };
+        format!(
+            "  with \"$1\" {} {spare} \\\n    {found} \\\n    {candidate} \\\n    {restore_point}",
+            quote(&path)
+        )
+    };
+    let files = (1..).zip(terms.files()).map(step).collect::<Vec<_>>().join(" &&\n");
     let only = |wanted: bool, lines: String| if wanted { lines + "\n" } else { String::new() };
     let not_confirmed =
         r#"[ "$(readlink "$marks/verdict")" != confirmed ] || stop "the change was verified and confirmed""#;
     let before_the_verdict = only(!confirmed, not_confirmed.to_owned());
-    // All that can fail comes before the guard is stopped.
-    let spare = only(
-        !restore_point.is_absent(),
-        format!(
-            r#"spare=$(dirname "$target")/.kubeletcfg-{operation}-restore
-if [ "$(hash_of "$spare")" != "$restore_point" ]; then
-  copy={STATE_DIR}/files/$restore_point
-  [ "$(hash_of "$copy")" = "$restore_point" ] || stop "the restore point is missing or damaged"
-  [ ! -e "$target" ] || cp -a "$target" "$spare"
-  cat "$copy" >"$spare"
-fi
-sync "$spare""#
-        ),
-    );
     let verdict = only(
         !confirmed,
         format!(
@@ -167,29 +166,52 @@ sync "$spare""#
 sync "$marks"; systemctl stop {guard} 2>/dev/null || true"#
         ),
     );
-    let put_back = if restore_point.is_absent() { r#"rm "$target""# } else { r#"mv -f "$spare" "$target""# };
+    // Frozen and not stopped, since systemd may start a stopped kubelet by itself.
+    let checkpoints: Vec<_> = terms.checkpoints.iter().map(|path| quote(path)).collect();
+    let signal = format!("systemctl kill --kill-who=main {unit} 2>/dev/null --signal");
+    let reset = only(
+        !checkpoints.is_empty(),
+        format!("{signal}=STOP || true\nrm -f {}; sync\n{signal}=KILL || true", checkpoints.join(" ")),
+    );
     let script = format!(
         r#"set -e
-file={file}
-found={found}
-candidate={candidate}
-restore_point={restore_point}
 marks={marks}
+# Each file, with its hashes as found, of the candidate and of the restore point.
+each() {{
+{files}
+}}
+with() {{
+  file=$2 found=$4 candidate=$5 restore_point=$6 target=$(readlink -f "$2") on_disk=$(hash_of "$2")
+  spare=$(dirname "$target")/.kubeletcfg-{operation}-$3 copy={STATE_DIR}/files/$6
+  "$1"
+}}
 stop() {{ echo "Nothing was changed: $1."; exit 1; }}
 hash_of() {{ if [ -e "$1" ]; then sha256sum <"$1" | cut -c1-64; else echo absent; fi; }}
-untouched() {{ [ ! -L "$marks/started" ] || {{ [ ! -L "$marks/trial-replaced" ] && [ "$(hash_of "$file")" = "$found" ]; }}; }}
+is_as_found() {{ [ "$on_disk" = "$found" ]; }}
+is_back() {{ [ "$on_disk" = "$restore_point" ]; }}
+is_ours() {{ is_back || [ "$on_disk" = "$candidate" ] || stop "somebody has edited $file"; }}
+prepare() {{
+  [ "$restore_point" != absent ] && ! is_back && [ "$(hash_of "$spare")" != "$restore_point" ] || return 0
+  [ "$(hash_of "$copy")" = "$restore_point" ] || stop "the restore point is missing or damaged"
+  {{ [ ! -e "$target" ] || cp -a "$target" "$spare"; }} && cat "$copy" >"$spare" || stop "cannot write beside $file"
+}}
+put_back() {{
+  if is_back; then :; elif [ "$restore_point" = absent ]; then rm "$target"; else sync "$spare" && mv -f "$spare" "$target"; fi &&
+    sync "$(dirname "$target")"
+}}
+untouched() {{ [ ! -L "$marks/started" ] || {{ [ ! -L "$marks/trial-replaced" ] && each is_as_found; }}; }}
 [ "$(cat {STATE_DIR}/current)" = {operation} ] || stop "there has been a newer change"
 if untouched; then
   ln -s void "$marks/verdict" 2>/dev/null || true; systemctl stop {guard} 2>/dev/null || true
   ! untouched || stop "the change never touched the file"
 fi
-case $(hash_of "$file") in "$candidate" | "$restore_point") ;; *) stop "somebody has edited the file" ;; esac
-{before_the_verdict}[ ! -L "$marks/return-stopped" ] || [ "$(hash_of "$file")" != "$restore_point" ] || ! systemctl is-active --quiet {unit} ||
+each is_ours
+{before_the_verdict}[ ! -L "$marks/return-stopped" ] || ! each is_back || ! systemctl is-active --quiet {unit} ||
   stop "the kubelet already runs on the restore point"
-target=$(readlink -f "$file")
-{spare}{verdict}[ "$(hash_of "$file")" = "$restore_point" ] || {put_back}
-sync "$(dirname "$target")"; ln -s yes "$marks/return-replaced" 2>/dev/null || true
-systemctl reset-failed {unit} || true; systemctl restart {unit}
+each prepare
+{verdict}each put_back
+ln -s yes "$marks/return-replaced" 2>/dev/null || true
+{reset}systemctl reset-failed {unit} || true; systemctl restart {unit}
 ln -s yes "$marks/guard-done" 2>/dev/null || true"#
     );
     format!("(\n{})", indented("  ", &script))

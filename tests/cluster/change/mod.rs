@@ -11,5 +11,6 @@ mod obstacles;
 mod prompt;
 mod released;
 mod restore;
+mod sets;
 mod support;
 mod working;

@@ -23,7 +23,10 @@ fn an_open_operation_of_a_release_is_ended_and_its_history_still_serves() {
     node.power_cycle().await_kubelet();
     assert_eq!(lab.resume(node).ended(3, "rolled_back")["revision"], 4);
     assert_eq!((&node.configz()["maxPods"], node.leftovers()), (&json!(50), String::new()));
+    let format = || node.read("/var/lib/kubeletcfg/format");
+    assert_eq!(format(), "1\n", "only a change migrates a node");
     lab.roll_back(node, "--to-revision 1").ended(0, "restored");
-    assert_eq!(node.configz()["maxPods"], 110);
+    assert_eq!((&node.configz()["maxPods"], format().as_str()), (&json!(110), "2\n"));
+    assert_eq!(lab.report(format!("history {node} -o json"))["revisions"].as_array().unwrap().len(), 5);
     lab.kubectl(["delete", "configmap", "--namespace=default", "--selector=kubeletcfg.io/record"]);
 }

@@ -14,6 +14,7 @@ use crate::harness::{Lab, Node, Run};
 use oracle::Claims;
 
 const NODES_AT_ONCE: usize = 8;
+const FLAGS: &str = "/etc/default/kubelet";
 const QUICK: &str = "--soak 3s -o json";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +63,7 @@ fn series(seed: u64, rounds: u32) {
         ! grep -q 'MaxFiles: 1...$' {0}"#,
         Node::CONFIG
     ));
+    node.write(FLAGS, "KUBELET_EXTRA_ARGS=--max-open-files=1500000\n").restart();
     // Our state gets a disk of its own to fill, or one that outlasts a power cut. A full root disk would cost the images.
     let rare = if seed % 2 == 1 {
         node.sh(
@@ -92,8 +94,11 @@ fn round(lab: &Lab, (change, fault): (Change, Fault), number: u32, rng: &mut Rng
         Change::FatalForNewPods => ("podPidsLimit", 1),
     };
     let (file, before) = (node.config(), node.configz()[field].take());
-    lab.write("reference.yaml", format!("{field}: {value}"));
-    let apply = format!("apply -f reference.yaml {node} --yes {QUICK} --confirm-timeout 15s");
+    // Every other change is a set: the file, and a flag.
+    let (flags, flag_before) = (node.read(FLAGS), node.configz()["maxOpenFiles"].take());
+    let flag_value = if number.is_multiple_of(2) { (2_000_000 + number).into() } else { flag_before.clone() };
+    lab.write("reference.yaml", format!("{field}: {value}\nmaxOpenFiles: {flag_value}"));
+    let apply = format!("apply -f reference.yaml {node} --yes {QUICK} --confirm-timeout 15s --write=auto");
     let resume = format!("resume {node} {QUICK}");
 
     let mut running = lab.spawn(apply.clone());
@@ -134,10 +139,17 @@ fn round(lab: &Lab, (change, fault): (Change, Fault), number: u32, rng: &mut Rng
     let stays = || node.config().contains(&format!("{field}: {value}\n"));
     let is_mended = fault == Fault::Edit && change == Change::FatalForNewPods && runs[0].code >= 4 && stays();
     if is_mended {
-        node.write(Node::CONFIG, &file).restart();
+        node.write(Node::CONFIG, &file).write(FLAGS, &flags).restart();
     }
     runs.push(lab.run(resume));
-    let claims = Claims { field, before, value, is_harmful: change != Change::Good, runs: &runs };
+    let claims = Claims {
+        field,
+        before,
+        value,
+        flag: [flag_before, flag_value],
+        is_harmful: change != Change::Good,
+        runs: &runs,
+    };
     let story = runs.iter().map(Run::to_string).collect::<Vec<_>>().join("\n");
     oracle::judge(lab, &claims).unwrap_or_else(|untruth| panic!("{title}: {untruth}\n{story}"));
     lab.run("release --all");

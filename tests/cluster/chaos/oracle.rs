@@ -8,6 +8,8 @@ pub struct Claims<'a> {
     pub field: &'a str,
     pub before: Value,
     pub value: u32,
+    /// `--max-open-files`, without the change and with it.
+    pub flag: [Value; 2],
     pub is_harmful: bool,
     /// The last is a `resume`, made after every fault was over.
     pub runs: &'a [Run],
@@ -35,6 +37,9 @@ pub fn judge(lab: &Lab, claims: &Claims<'_>) -> Result<(), String> {
     let on_disk = node.config().contains(&format!("{}: {}\n", claims.field, claims.value));
     let is_new = active == claims.value;
     ensure(is_new == on_disk && (is_new || active == claims.before), "the file and the kubelet disagree")?;
+    let flag = &claims.flag[usize::from(is_new)];
+    let has_flag = node.read(super::FLAGS).ends_with(&format!("={flag}\n"));
+    ensure(has_flag && node.configz()["maxOpenFiles"] == *flag, "a set is half done")?;
     ensure(!(is_new && claims.is_harmful), "a harmful value stayed")?;
     ensure(is_new || !said("applied"), "it was reported as applied")?;
     let was_denied = said("rolled_back") || said("not_started");

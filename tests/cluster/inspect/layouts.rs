@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{AS_LENT, diff, lab_with};
+use crate::harness::Lab;
 use crate::harness::{Node, eventually};
 
 const UNIT: &str = "/usr/lib/systemd/system/kubelet.service";
@@ -68,4 +69,34 @@ fn a_pod_or_a_child_that_calls_itself_kubelet_is_not_taken_for_it() {
     node.sh("cp /bin/sleep /srv/kubelet; systemd-run /srv/kubelet 600");
     eventually("two more kubelets", || node.sh("pgrep -x kubelet").lines().count() > 2);
     assert_eq!(diff(&lab, "", 0)[0]["configPath"], Node::CONFIG);
+}
+
+/// The kubelet's own command line says what systemd made of a file. A flag that we read otherwise would be pending.
+#[test]
+fn environment_files_are_read_as_systemd_reads_them() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let mut rng = fastrand::Rng::with_seed(0);
+    let mut pick = |choices: &'static str| rng.choice(Vec::from_iter(choices.split('|'))).unwrap();
+    let (mut file, mut variables) = (String::new(), String::new());
+    for number in 0..150 {
+        let word = pick(
+            "--node-labels=@|--node-labels @|--node-labels='@'|--node-labels=\\\"@\\\"|--node-labels=a=b,\\\n@",
+        );
+        let value = [word, word].join(pick(" |  |\t| \\\n")).replace('@', &format!("k{number}=v"));
+        let quote = if value.contains(['\'', '\\']) { "\"" } else { pick("|\"|'") };
+        let (before, equals) = (pick("|  |# V=\"\n|; a\n|junk\n|\n"), pick("=|= | ="));
+        file += &format!("{before}V{number}{equals}{quote}{value}{quote}{}", pick("\n|\r\n| \n"));
+        variables += &format!(" $V{number}");
+    }
+    let start = node.sh("grep ^ExecStart= /usr/lib/systemd/system/kubelet.service");
+    let unit = format!("[Service]\nEnvironmentFile=/flags\nExecStart=\n{}{variables}\n", start.trim());
+    node.write("/flags", file).write("/etc/systemd/system/kubelet.service.d/test.conf", unit);
+    node.sh("systemctl daemon-reload");
+    node.restart();
+    let snapshot = lab.run(format!("snapshot {node}")).json();
+    let host = &snapshot["nodes"][0]["host"]["seen"];
+    let args = &host["running"]["command"]["args"];
+    assert!(args.as_array().is_some_and(|args| args.len() > 300), "{snapshot}");
+    assert_eq!(host["next"]["seen"]["command"]["args"], *args);
 }

@@ -22,7 +22,7 @@ fn a_refusal_gives_the_figures_or_the_procedure_and_touches_nothing() {
         (
             "cpuManagerPolicy: static\nkubeReserved: {cpu: 500m}",
             "--allow pod-loss",
-            &["unsupported:", &format!("kubectl drain {node}"), "rm /var/lib/kubelet/cpu_manager_state"],
+            &["unsupported:", "--reset-managers --drain"],
         ),
         (
             &without_static_pods,

@@ -83,8 +83,7 @@ fn verbose_names_requests_and_steps_and_no_content() {
     node.write(Node::CONFIG, format!("# hunter2\n{}", node.config()));
     let run = lab.apply_to(node, "maxPods: 50", "-v");
     run.ended(0, "applied");
-    for line in ["GET /api/v1/nodes/node-1/proxy/configz", "node-1: preflight of", "node-1: asking HandOver"]
-    {
+    for line in ["GET /api/v1/nodes/node-1/proxy/configz", "node-1: preflight", "node-1: asking HandOver"] {
         assert!(run.stderr.contains(line), "{line}\n{run}");
     }
     assert!(!run.to_string().contains("hunter2"), "{run}");

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::record::change::{
-    FileHash, HostView, Invocation, Obstacle, Progress, Request, RestoreReason, Terms, Verdict,
+    FileHash, HostView, Invocation, Obstacle, Progress, Request, RestoreReason, Role, Terms, Verdict,
 };
 use crate::record::reading::Reading;
 
@@ -17,6 +17,8 @@ pub enum File {
     #[default]
     Old,
     New,
+    /// Of a set, the first file is new and the second old.
+    Mixed,
     Foreign,
     /// What a restore from a damaged copy would leave.
     Torn,
@@ -50,6 +52,8 @@ pub enum Safeguard {
     GuardIsRestarted,
     RestoreIsRetried,
     EditIsTried,
+    SetIsCompleted,
+    CheckpointGoesBack,
     /// The next five are taken out by deceiving the machine.
     HeartbeatTime,
     Soak,
@@ -59,7 +63,7 @@ pub enum Safeguard {
 }
 
 impl Safeguard {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 17] = [
         Self::SingleVerdict,
         Self::ForeignEditCheck,
         Self::CopyCheck,
@@ -70,6 +74,8 @@ impl Safeguard {
         Self::GuardIsRestarted,
         Self::RestoreIsRetried,
         Self::EditIsTried,
+        Self::SetIsCompleted,
+        Self::CheckpointGoesBack,
         Self::HeartbeatTime,
         Self::Soak,
         Self::ActiveValues,
@@ -106,6 +112,8 @@ pub struct Node {
     pub unwritable_until: u64,
     pub without: Option<Safeguard>,
     pub file: File,
+    /// Whether the manager's checkpoint is of the new policy. A kubelet makes one that is missing.
+    checkpoint: Option<bool>,
     pub copy_whole: bool,
     pub kubelet: Option<Kubelet>,
     pub marks: Progress,
@@ -145,6 +153,7 @@ impl Node {
             marks: Progress { id: terms.operation.clone(), ..Progress::default() },
             terms,
             kubelet: Some(Kubelet { invocation: 1, ..Kubelet::default() }),
+            checkpoint: Some(false),
             copy_whole: true,
             heartbeat: (now, true),
             lease: now,
@@ -162,6 +171,21 @@ impl Node {
     /// A change that restarts nothing has the same values in both files.
     pub fn has_values_of(&self, file: File) -> bool {
         self.kubelet.is_some_and(|it| it.file == file || !self.terms.restarts && it.file != File::Foreign)
+    }
+
+    /// Whether a kubelet that started now would exit over the checkpoint.
+    pub fn checkpoint_disagrees(&self) -> bool {
+        !self.terms.checkpoints.is_empty() && self.checkpoint == Some(!self.holds_ours())
+    }
+
+    pub fn holds_ours(&self) -> bool {
+        matches!(self.file, File::New | File::Mixed)
+    }
+
+    fn drop_checkpoint(&mut self) {
+        if self.holds_ours() || self.has(Safeguard::CheckpointGoesBack) {
+            self.checkpoint = None;
+        }
     }
 
     pub fn has(&self, safeguard: Safeguard) -> bool {
@@ -219,10 +243,15 @@ impl Node {
             let going_back = matches!(self.marks.verdict, Some(Verdict::Restore(_) | Verdict::Manual));
             if going_back && self.marks.return_since.is_none() && self.put_back() {
                 self.marks.return_since = Some(at(self.now / 1000 * 1000));
+                self.drop_checkpoint();
+            }
+            let is_half_done = self.holds_ours() && self.marks.trial_since.is_none();
+            if self.marks.verdict.is_none() && is_half_done && self.has(Safeguard::SetIsCompleted) {
+                (self.file, self.replaced, self.checkpoint) = (File::New, true, None);
             }
         }
         let unconfirmed = self.terms.guard_restores && self.marks.verdict.is_none();
-        if self.file == File::New && unconfirmed && self.now >= self.unwritable_until {
+        if self.holds_ours() && unconfirmed && self.now >= self.unwritable_until {
             self.broken = Some("the node booted on a file that nobody had confirmed");
         }
         self.start_kubelet();
@@ -241,7 +270,7 @@ impl Node {
         if self.untouched() {
             return self.claim(Verdict::Void);
         }
-        let replaceable = self.file == File::New || self.edit_exited;
+        let replaceable = self.holds_ours() || self.edit_exited;
         if self.file != File::Old && (!replaceable || !self.copy_whole || self.now < self.unwritable_until) {
             return;
         }
@@ -254,6 +283,7 @@ impl Node {
             self.now += 1000; // it lets a second turn too
             self.marks.return_since.get_or_insert(at(self.now / 1000 * 1000));
             self.kubelet = None;
+            self.drop_checkpoint();
             self.start_on_request();
         }
         self.finish_guard();
@@ -313,8 +343,9 @@ impl Node {
     pub fn view(&self) -> HostView {
         let age = |since: u64| Duration::from_millis(self.now - since);
         let file = match self.file {
-            File::Old => self.terms.found.clone(),
-            File::New => self.terms.candidate.clone(),
+            File::Old => self.terms.hash(Role::Found),
+            File::New => self.terms.hash(Role::Candidate),
+            File::Mixed => FileHash::of_set(vec![self.terms.candidate.clone(), self.terms.found.clone()]),
             File::Foreign | File::Torn => FileHash::of(None),
         };
         HostView {
@@ -397,6 +428,7 @@ impl Node {
                     self.marks.exited_after.get_or_insert_default();
                 }
                 (self.edit_tried, self.edit_watch, self.kubelet) = (true, None, None);
+                self.drop_checkpoint();
                 self.start_on_request();
             }
         }
@@ -405,7 +437,7 @@ impl Node {
 
     fn give_up_restoring(&mut self) {
         let is_doomed = self.kubelet.is_none_or(|it| matches!(it.behaviour, Behaviour::ExitsAfter(_)));
-        if self.copy_whole && (self.file == File::New || is_doomed) {
+        if self.copy_whole && (self.holds_ours() || is_doomed) {
             self.broken = Some("the guard ended while there was something left to try");
         }
         self.finish_guard();
@@ -421,8 +453,10 @@ impl Node {
             }
             File::Old if self.copy_whole => {
                 (self.marks.started, self.started_at) = (true, self.now);
-                return (self.file, self.ever_replaced) = (self.candidate(), self.candidate() == File::New);
+                let next = if self.terms.other_files.is_empty() { self.candidate() } else { File::Mixed };
+                return (self.file, self.ever_replaced) = (next, next != File::Old);
             }
+            File::Mixed => return self.file = File::New,
             File::Old => Obstacle::DamagedCopy,
             _ if self.marks.started => return self.give_up_or_finish(RestoreReason::CheckFailed),
             _ => Obstacle::ForeignEdit,
@@ -457,6 +491,7 @@ impl Node {
             || self.stopped_at.is_none()
         {
             self.stopped_at = Some(self.now);
+            self.drop_checkpoint();
             return true;
         }
         if self.stopped_at.is_some_and(|then| then / 1000 == self.now / 1000)
@@ -476,7 +511,10 @@ impl Node {
     }
 
     fn start_kubelet(&mut self) {
+        self.checkpoint = self.checkpoint.or(Some(self.holds_ours()));
         let behaviour = match self.file {
+            File::Old | File::New | File::Mixed if self.checkpoint_disagrees() => Behaviour::ExitsAfter(0),
+            File::Mixed => Behaviour::WrongValues,
             File::New if self.terms.restarts => self.on_new,
             File::Foreign => self.on_foreign,
             _ => self.on_old,

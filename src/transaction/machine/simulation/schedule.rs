@@ -83,6 +83,10 @@ impl Schedule {
                     (change.terms.found.clone(), false, true);
             }
             1 => (change.terms.restarts, change.terms.guard_restores) = (false, false),
+            2..=5 => {
+                change.terms.other_files = change.terms.files();
+                change.terms.checkpoints = vec![String::new(); rng.usize(..2)];
+            }
             _ => {}
         }
         let mut node = Node::staged(change.terms.clone(), 1_000_000 + rng.u64(..1000));
@@ -164,6 +168,9 @@ impl Schedule {
         let stays = matches!(node.marks.verdict, Some(Verdict::Confirmed | Verdict::Kept));
         let excused = stays || !node.terms.guard_restores || !node.copy_whole;
         ensure(node.file != File::New || excused, "an unconfirmed file stayed")?;
+        ensure(node.file != File::Mixed || !node.copy_whole, "a set stayed half done")?;
+        let can_be_whole = node.copy_whole && node.file != File::Foreign;
+        ensure(!can_be_whole || !node.checkpoint_disagrees(), "a checkpoint of the other policy stayed")?;
         let not_started = self.endings.iter().any(|ending| ending.outcome == Outcome::NotStarted);
         ensure(!not_started || !node.ever_replaced, "not_started, yet it ran")?;
         ensure(self.meddled || node.restarts <= 2, "more restarts than a trial and a return")

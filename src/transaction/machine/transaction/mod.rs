@@ -12,7 +12,7 @@ use super::workloads::Workloads;
 use super::{Activity, Round, Step};
 use crate::record::change::{
     Change, CheckName, CheckResult, HostView, Kind, Obstacle, Outcome, Progress, Request, RestoreReason,
-    Terms, Verdict,
+    Role as FileRole, Terms, Verdict,
 };
 use crate::record::reading::Reading;
 use crate::record::workload::Warning;
@@ -93,7 +93,7 @@ impl Transaction {
 
     fn new(change: &Change, role: Role, has_verify_command: bool) -> Self {
         let terms = change.terms.clone();
-        let mut trial = Watch::new(Side::Candidate, terms.candidate.clone(), terms.timings.soak);
+        let mut trial = Watch::new(Side::Candidate, terms.hash(FileRole::Candidate), terms.timings.soak);
         let (verify_command, detail) = match (has_verify_command, change.has_verify_command) {
             (true, _) => (VerifyCommand::Due, "--verify-command was not run"),
             (false, true) => {
@@ -158,9 +158,8 @@ impl Transaction {
                 since..=since.checked_add(self.terms.timings.guard_lifetime()).unwrap_or(since),
             );
         }
-        let taken_back = progress.put_back
-            || self.terms.restore_point != self.terms.candidate
-                && view.file.seen() == Some(&self.terms.restore_point);
+        let taken_back =
+            progress.put_back || self.terms.return_differs() && self.holds(view, FileRole::RestorePoint);
         match progress.verdict {
             Some(Verdict::Void) => Step::Finish(Conclusion::Settled(self.not_started())),
             None if !progress.started => self.start(round),
@@ -260,7 +259,7 @@ impl Transaction {
             return self.settle_on_candidate();
         }
         let same_kubelet = view.kubelet.as_ref().map(|kubelet| &kubelet.id) == self.trial.watched.as_ref();
-        let same_file = view.file.seen() == Some(&self.terms.candidate);
+        let same_file = self.holds(view, FileRole::Candidate);
         if confirmed && self.confirm_sent && same_kubelet && same_file && self.trial.checks().all_passed() {
             return self.settle_on_candidate();
         }
@@ -284,7 +283,7 @@ impl Transaction {
             self.deadline = round.ended + self.terms.timings.trial();
             self.back = Some(Watch::new(
                 Side::RestorePoint,
-                self.terms.restore_point.clone(),
+                self.terms.hash(FileRole::RestorePoint),
                 self.terms.timings.soak,
             ));
             self.activity = Activity::Restoring(self.why_restored());
@@ -298,12 +297,13 @@ impl Transaction {
             self.deadline = round.ended + self.terms.timings.trial();
         }
         let late = round.ended > self.deadline;
+        let is_back = self.holds(view, FileRole::RestorePoint);
         let Some(back) = &mut self.back else { return Step::soon(Request::CheckIn) };
         back.patient = !by_guard || obstacle.is_some();
         back.outdated = self.progress.trial_invocation.clone();
         back.since = self.progress.return_since;
         back.judge(round, view, &self.workloads);
-        if let Some(obstacle) = obstacle.filter(|_| view.file.seen() != Some(&self.terms.restore_point)) {
+        if let Some(obstacle) = obstacle.filter(|_| !is_back) {
             let outcome = if obstacle == Obstacle::ForeignEdit { Outcome::Unknown } else { Outcome::Failed };
             return self.settle(
                 outcome,
@@ -438,6 +438,10 @@ impl Transaction {
         [CheckName::Service, CheckName::NewPod]
             .iter()
             .any(|&name| self.trial.checks().is(name, CheckResult::Failed))
+    }
+
+    fn holds(&self, view: &HostView, role: FileRole) -> bool {
+        view.file.seen() == Some(&self.terms.hash(role))
     }
 
     fn guard_is_missing(&self) -> bool {

@@ -9,7 +9,7 @@ use super::root::Root;
 
 const SCRIPT: &str = ".script";
 /// Inputs whose bytes are hashed or read back. Any that is in neither list is treated as a script.
-const DATA: [&str; 4] = ["found", "restore-point", "candidate", "journal.json"];
+const DATA: [&str; 5] = ["found", "restore-point", "candidate", "drop-in", "journal.json"];
 /// Inputs that are one path, or empty.
 const PATHS: [&str; 4] = ["path", "target", "folder", "cwd"];
 
@@ -80,7 +80,9 @@ impl Exec {
         let text = || str::from_utf8(bytes).unwrap();
         match name {
             SCRIPT if !self.on_host => relocate::pod_script(root, text()).into(),
-            _ if !self.on_host || bytes.is_empty() || DATA.contains(&name) => bytes.into(),
+            _ if !self.on_host || bytes.is_empty() || DATA.iter().any(|data| name.starts_with(data)) => {
+                bytes.into()
+            }
             _ if PATHS.contains(&name) => root.path(text()).to_str().unwrap().into(),
             _ => relocate::host_script(root, text()).into(),
         }

@@ -1,0 +1,125 @@
+//! The files that we may write, and the node as it would be with others in their place.
+
+use super::disk::disk;
+use super::flag_files::holding;
+use super::target::{NoTarget, Target, between};
+use crate::node::unit_start;
+use crate::record::node::{Content, Files, HostFile, HostState, NodeInfo};
+use crate::record::reading::Reading;
+
+/// It sorts after the drop-ins that distributions write.
+const OWN_NAME: &str = "99-kubeletcfg.conf";
+
+/// Where our drop-in goes, if the kubelet has a folder for it.
+pub fn own_drop_in(host: &HostState) -> Option<String> {
+    host.drop_ins.as_ref().map(|folder| format!("{}/{OWN_NAME}", folder.dir.trim_end_matches('/')))
+}
+
+/// What is at a path that we have written, or would.
+pub fn found<'a>(host: &'a HostState, path: &str) -> &'a Content {
+    let file = host.files().find(|file| file.path == path).or(host.environment_file(path));
+    file.map_or(&Content::Absent, |file| &file.content)
+}
+
+/// Each path must be the main file, our drop-in or an environment file of the unit.
+pub fn with_files(host: &HostState, files: &[(String, Content)]) -> Result<HostState, NoTarget> {
+    let mut then = host.clone();
+    for (path, content) in files {
+        let is_ours = own_drop_in(host).as_ref() == Some(path);
+        let unit = then
+            .unit_files()
+            .filter(|_| host.environment_file(path).is_some())
+            .map(|it| holding(it, path, content));
+        match (&mut then.config, &mut then.drop_ins, &mut then.next, unit) {
+            (Some(main), ..) if main.path == *path => main.content = content.clone(),
+            (_, Some(folder), ..) if is_ours => {
+                folder.files.retain(|file| file.path != *path);
+                let file = HostFile { path: path.clone(), link_target: None, content: content.clone() };
+                folder.files.extend((*content != Content::Absent).then_some(file));
+                folder.files.sort_by(|a, b| a.path.split('/').cmp(b.path.split('/')));
+            }
+            (.., Reading::Seen(next), Some(unit)) => {
+                let start = unit_start(&unit).map_err(|cause| NoTarget::Uneditable(cause.to_string()))?;
+                (next.command.args, next.flag_files) = (start.command.args, start.flag_files);
+                next.unit_files = Some(unit.into());
+            }
+            _ => return Err(NoTarget::Uneditable(format!("the kubelet no longer reads {path}"))),
+        }
+    }
+    Ok(then)
+}
+
+impl Target {
+    /// These bytes, or no file at all, at `path`.
+    pub fn of_file(
+        info: &NodeInfo,
+        host: &HostState,
+        path: &str,
+        content: Content,
+    ) -> Result<Self, NoTarget> {
+        Self::of_files(info, host, vec![(path.to_owned(), content)])
+    }
+
+    /// These files together. The journal knows a set by the first of them.
+    pub fn of_files(info: &NodeInfo, host: &HostState, mut files: Files) -> Result<Self, NoTarget> {
+        let expected = match &files[..] {
+            [] => return Err(NoTarget::NoConfigFlag),
+            [(path, content)] if host.is_main(path) => return Self::of_content(info, host, content.clone()),
+            // The guard keeps the further paths one a line.
+            [_, others @ ..]
+                if others.iter().any(|(path, _)| path.trim() != path || path.contains(char::is_control)) =>
+            {
+                return Err(NoTarget::Uneditable(
+                    "its path has a control character, or a space at an end".into(),
+                ));
+            }
+            _ => disk(info, &with_files(host, &files)?),
+        };
+        let changed = match (disk(info, host), &expected) {
+            (Ok(before), Ok(after)) => between(&before, after),
+            _ => Vec::new(),
+        };
+        let (path, content) = files.remove(0);
+        Ok(Self {
+            path,
+            content,
+            others: files,
+            changed,
+            expected,
+            shadowed: Vec::new(),
+            ignored: Vec::new(),
+        })
+    }
+
+    /// The set that makes `host` into `then`. A set of several begins with the main file, changed or not.
+    pub(super) fn leading_to(info: &NodeInfo, host: &HostState, then: &HostState) -> Result<Self, NoTarget> {
+        let environment =
+            then.unit_files().into_iter().flat_map(|unit| &unit.environment).map(|file| file.path.clone());
+        let mut files = Files::new();
+        for path in
+            then.config.iter().map(|main| main.path.clone()).chain(own_drop_in(then)).chain(environment)
+        {
+            let is_new = files.iter().all(|(known, _)| *known != path);
+            if is_new && (host.is_main(&path) || found(host, &path) != found(then, &path)) {
+                files.push((path.clone(), found(then, &path).clone()));
+            }
+        }
+        // With no main file and nothing to change, any of its files stands for the node.
+        let any = host.unit_files().and_then(|unit| unit.environment.first()).filter(|_| files.is_empty());
+        files.extend(any.map(|file| (file.path.clone(), file.content.clone())));
+        Self::of_files(info, host, files)
+    }
+
+    pub fn files(&self) -> Files {
+        [(self.path.clone(), self.content.clone())].into_iter().chain(self.others.iter().cloned()).collect()
+    }
+
+    /// Those of its files that the node does not have already.
+    pub fn written(&self, host: &HostState) -> Files {
+        self.files().into_iter().filter(|(path, content)| found(host, path) != content).collect()
+    }
+
+    pub fn changes_flags(&self, host: &HostState) -> bool {
+        self.written(host).iter().any(|(path, _)| host.environment_file(path).is_some())
+    }
+}
