@@ -133,6 +133,23 @@ fn a_drain_spares_the_pods_that_it_moves_and_no_others() {
 }
 
 #[test]
+fn a_reset_always_drains_and_names_the_pods_that_keep_their_cpus() {
+    let mut case = Case::new();
+    case.pod("web", GI);
+    case.pod("agent", GI).owner = Owner::DaemonSet;
+    let rules = DrainRules { ignore_daemonsets: true, ..DrainRules::default() };
+    case.policy.drain = Some(DrainOptions { rules, when_needed: true, ..DrainOptions::default() });
+    case.policy.resets_managers = true;
+    assert!(case.assess("maxPods: 50").checkpoints.is_empty());
+
+    let reset = case.assess("cpuManagerPolicy: static\nkubeReserved: {cpu: 500m}");
+    assert_eq!(Vec::from_iter(reset.checkpoints), ["/var/lib/kubelet/cpu_manager_state"]);
+    assert_eq!(reset.forecast.unwrap().drained_pods.unwrap(), ["shop/web"]);
+    let names_it = |note: &String| note.starts_with("The drain leaves shop/agent, which");
+    assert!(reset.notes.iter().any(names_it), "{:?}", reset.notes);
+}
+
+#[test]
 fn a_threshold_that_is_crossed_already_is_named_with_both_figures() {
     let case = Case::new();
     let details = |fields| case.assess(fields).findings.into_iter().map(|it| it.detail).collect::<Vec<_>>();

@@ -35,7 +35,7 @@ fn drift_is_shown_by_field_with_its_cause() {
 
     worker-small: 1 of 1 node in sync
 
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (set maxPods in the file instead)
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (move them to maxPods with: kubectl kubeletcfg apply --migrate-flags)
 
     3 nodes: 2 in sync, 1 drifted
     --- exit 1
@@ -70,7 +70,7 @@ fn the_unified_diff_is_what_apply_would_write() {
     +  memory: 512Mi
     --- stderr
     Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from references, match named
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (set maxPods in the file instead)
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (move them to maxPods with: kubectl kubeletcfg apply --migrate-flags)
     3 nodes: 2 in sync, 1 drifted
     --- exit 1
     ");
@@ -129,7 +129,7 @@ fn json_and_yaml_hold_the_same_report() {
               "fatal": false,
               "reason": "deprecated flags: --max-pods",
               "source": "/etc/default/kubelet",
-              "mend": "set maxPods in the file instead"
+              "mend": "move them to maxPods with: kubectl kubeletcfg apply --migrate-flags"
             }
           ],
           "unjudgedHazards": [],
@@ -186,7 +186,7 @@ fn an_unknown_node_outranks_drift_unless_it_is_tolerated() {
       maxPods                150       30      30       --max-pods in /etc/default/kubelet
       podPidsLimit           4096      1024    4096     pending restart (/var/lib/kubelet/config.yaml:50)
 
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (set maxPods in the file instead)
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (move them to maxPods with: kubectl kubeletcfg apply --migrate-flags)
 
     unknown: node-1
       the kubelet does not answer: connection refused

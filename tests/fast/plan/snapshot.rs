@@ -102,7 +102,7 @@ fn a_plan_groups_like_changes_and_names_the_pods_that_would_be_lost() {
         planned   5       db-1, web-1, web-2, web-3, web-4   a dry run; nothing was changed
         refused   1       web-5                              pod-loss
         --- stderr
-        A snapshot has no history and no Services: restore points, quarantine, the preflight and the waves are settled only against the cluster.
+        A snapshot has no history and no Services: restore points, quarantine, the preflight, changes to flags and the waves are settled only against the cluster.
         --- exit 1
         ");
     });
