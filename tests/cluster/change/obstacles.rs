@@ -15,7 +15,7 @@ fn a_rename_that_fails_for_a_while_is_tried_again() {
     node.sh(&format!("umount --lazy {}", Node::CONFIG));
     trial.wait().ended(3, "rolled_back");
     assert_eq!((node.config(), node.leftovers()), (original, String::new()));
-    for step in ["holds the candidate", "the trial is over: exited", "holds the restore point", "done"] {
+    for step in ["holds the candidate", "the trial is over: exited", "the restore point is back", "done"] {
         assert!(journal().contains(step), "{step}\n{}", journal());
     }
 }
