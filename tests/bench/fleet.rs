@@ -6,10 +6,13 @@
 #[path = "../fast/inspect/server/mod.rs"]
 mod server;
 
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use serde::Serializer;
 use serde_json::{Value, json};
 
 use server::Cluster;
@@ -19,8 +22,13 @@ const FLEET: usize = 5000;
 
 fn main() {
     let home = tempfile::tempdir().unwrap();
-    std::fs::write(home.path().join("snapshot.json"), snapshot()).unwrap();
-    measure(&format!("diff --snapshot, {FLEET} nodes"), home.path(), &["--snapshot", "snapshot.json"], 1);
+    for nodes in [FLEET, 10 * FLEET] {
+        write_snapshot(&home.path().join("snapshot.json"), nodes);
+        for format in [&[][..], &["-o", "json"]] {
+            let title = format!("diff --snapshot, {nodes} nodes {}", format.join(" "));
+            measure(&title, home.path(), &[&["--snapshot", "snapshot.json"], format].concat(), 1);
+        }
+    }
 
     for nodes in [FLEET / 10, FLEET] {
         let (pod_start, round_trip) = (Duration::from_secs(1), Duration::from_millis(50));
@@ -32,18 +40,21 @@ fn main() {
 }
 
 /// The example's three nodes over and over, each with a name and an address of its own.
-fn snapshot() -> String {
+fn write_snapshot(path: &Path, count: usize) {
     let mut snapshot: Value =
         serde_json::from_slice(&std::fs::read(format!("{EXAMPLES}/snapshot.json")).unwrap()).unwrap();
     let recorded: Vec<String> = snapshot["nodes"].as_array().unwrap().iter().map(Value::to_string).collect();
-    let copies = recorded.iter().cycle().take(FLEET).enumerate().map(|(number, node)| {
+    let copies = recorded.iter().cycle().take(count).enumerate().map(|(number, node)| {
         let address = format!("--node-ip=10.{}.{}.", number / 250, number % 250);
         let mut node: Value = serde_json::from_str(&node.replace("--node-ip=10.213.0.", &address)).unwrap();
         node["info"]["name"] = json!(format!("node-{number}"));
-        node
+        serde_json::value::RawValue::from_string(format!("{node:#}")).unwrap()
     });
-    snapshot["nodes"] = copies.collect();
-    format!("{snapshot:#}")
+    snapshot.as_object_mut().unwrap().shift_remove("nodes");
+    let mut file = BufWriter::new(File::create(path).unwrap());
+    write!(file, "{},\"nodes\":", snapshot.to_string().strip_suffix('}').unwrap()).unwrap();
+    serde_json::Serializer::new(&mut file).collect_seq(copies).unwrap();
+    file.write_all(b"}").and_then(|()| file.flush()).unwrap();
 }
 
 fn measure(title: &str, home: &Path, args: &[&str], expected_code: i32) {

@@ -144,34 +144,30 @@ impl NodeArgs {
     /// The chosen nodes by name: at least one.
     pub async fn select(&self, cluster: &Cluster, settings: &Settings) -> Result<Vec<NodeInfo>> {
         let selection = Selection { names: self.names.clone(), selector: self.selector.clone() };
-        self.of_classes(cluster.nodes(&selection).await?, settings, |node| node)
+        let mut nodes = cluster.nodes(&selection).await?;
+        nodes.retain(self.of_classes(settings)?);
+        if nodes.is_empty() { Err(self.matches_none()) } else { Ok(nodes) }
     }
 
-    /// Those of `nodes` that `--class` allows: at least one.
-    pub fn of_classes<T>(
-        &self,
-        mut nodes: Vec<T>,
-        settings: &Settings,
-        info: impl Fn(&T) -> &NodeInfo,
-    ) -> Result<Vec<T>> {
-        if !self.classes.is_empty() {
-            if settings.class_label.is_none() && settings.default_class.is_none() {
-                return Err(Error::new("--class needs the label that gives a node's class")
-                    .hint(format!("pass --class-label LABEL, or set classLabel in {SETTINGS_FILE}")));
-            }
-            nodes
-                .retain(|node| self.classes.iter().any(|class| settings.class_of(info(node)) == Some(class)));
+    /// Tells whether `--class` allows a node.
+    pub fn of_classes(&self, settings: &Settings) -> Result<impl Fn(&NodeInfo) -> bool> {
+        if !self.classes.is_empty() && settings.class_label.is_none() && settings.default_class.is_none() {
+            return Err(Error::new("--class needs the label that gives a node's class")
+                .hint(format!("pass --class-label LABEL, or set classLabel in {SETTINGS_FILE}")));
         }
-        if !nodes.is_empty() {
-            return Ok(nodes);
-        }
+        Ok(|node: &NodeInfo| {
+            self.classes.is_empty() || self.classes.iter().any(|class| settings.class_of(node) == Some(class))
+        })
+    }
+
+    pub fn matches_none(&self) -> Error {
         let selector = self.selector.iter().map(|selector| format!(" -l {selector}"));
         let classes = self.classes.iter().map(|class| format!(" --class {class}"));
         let cause = match selector.chain(classes).collect::<String>() {
             choice if choice.is_empty() => "there are no nodes".to_owned(),
             choice => format!("no node matches{choice}"),
         };
-        Err(Error::new(cause).hint("see the nodes and their labels with: kubectl get nodes --show-labels"))
+        Error::new(cause).hint("see the nodes and their labels with: kubectl get nodes --show-labels")
     }
 }
 

@@ -4,7 +4,8 @@ use crate::cli::arguments::{
     ChangeArgs, ConnectionArgs, DryRun, NodeArgs, PaceArgs, PodArgs, ReferenceArgs, TrialArgs,
 };
 use crate::cli::session::{Purpose, Session};
-use crate::cli::{snapshot_file, ui};
+use crate::cli::snapshot_file::SnapshotFile;
+use crate::cli::ui;
 use crate::error::{Error, Result};
 use crate::plan::{Drafts, Goal, NodeReport, Policy, Reach, exit_code};
 use crate::record::change::{Class, Outcome};
@@ -126,14 +127,16 @@ impl Args {
         policy: &Policy,
         pace: Pace,
     ) -> Result<u8> {
-        let snapshot = snapshot_file::open(path, &self.nodes, &references.settings)?;
+        let mut file = SnapshotFile::open(path, &references.settings)?;
         let (mut drafts, mut plans, mut settled) = (Drafts::default(), Vec::new(), Vec::new());
-        for node in snapshot.nodes {
+        file.each_node(&self.nodes, |node| {
             match goal(references, &node.info, write)?.and_then(|goal| drafts.plan(node, &goal, policy)) {
                 Ok(plan) => plans.push(plan),
                 Err(report) => settled.push(*report),
             }
-        }
+            Ok(())
+        })?;
+        let snapshot = file.head;
         let (outline, origin) = (Outline::recorded(plans, settled, pace), Some(&references.origin));
         let plan = if self.change.output.is_none() { text::outline(&outline, policy) } else { String::new() };
         let account = Account::of_dry_run(outline);

@@ -5,12 +5,13 @@ use jiff::Timestamp;
 use crate::cli::arguments::{ConnectionArgs, NodeArgs, PodArgs, ReferenceArgs, known_version};
 use crate::cli::external_diff::ExternalDiff;
 use crate::cli::interrupt::scan_all;
-use crate::cli::{snapshot_file, ui};
+use crate::cli::snapshot_file::SnapshotFile;
+use crate::cli::ui;
 use crate::drift::{Asked, Fleet};
 use crate::error::Result;
 use crate::kubelet::Version;
 use crate::record::change;
-use crate::record::node::{NodeInfo, NodeState, Recorded};
+use crate::record::node::{NodeInfo, NodeState};
 use crate::reference::folder::{Assignment, Budget, Desired, References, Settings};
 use crate::report::diff::{Bookkeeping, DiffReport, Summary};
 use crate::report::document::{Document, Format};
@@ -127,21 +128,25 @@ impl Args {
     ) -> Result<Reading> {
         let cluster = connection.connect_with(settings).await?;
         let nodes = self.nodes.select(&cluster, settings).await?;
-        let mut records = Bookkeeping { unfinished: unfinished(&nodes), quarantined: None };
+        let mut records =
+            Bookkeeping { unfinished: nodes.iter().filter_map(unfinished).collect(), quarantined: None };
         if self.output == Some(Output::Prometheus) {
             match cluster.quarantine().await {
                 Ok(entries) => records.quarantined = Some(entries.len()),
                 Err(error) => ui::warning(&format!("the quarantine could not be read: {error}")),
             }
         }
-        let nodes = assign(nodes, |node| node, references, fleet)?;
+        let mut assigned = Vec::with_capacity(nodes.len());
+        for node in nodes {
+            assigned.extend(assign(&node, references, fleet)?.map(|desired| (node, desired)));
+        }
         if !self.states.active_only {
             fleet.services = Some(cluster.service_addresses().await);
         }
         let add = |state: NodeState, desired: Option<Desired>| {
             fleet.add(&state, settings.class_of(&state.info), desired.as_ref());
         };
-        scan_all(&self.pods.scan(&cluster, settings, self.states), nodes, add).await?;
+        scan_all(&self.pods.scan(&cluster, settings, self.states), assigned, add).await?;
         Ok(Reading { context: cluster.context().to_owned(), snapshot_taken_at: None, records })
     }
 
@@ -152,17 +157,18 @@ impl Args {
         settings: &Settings,
         fleet: &mut Fleet,
     ) -> Result<Reading> {
-        let snapshot = snapshot_file::open(path, &self.nodes, settings)?;
-        fleet.services = Some(snapshot.service_addresses);
-        let records = Bookkeeping {
-            unfinished: unfinished(snapshot.nodes.iter().map(|node| &node.info)),
-            quarantined: None,
-        };
-        for (node, desired) in assign(snapshot.nodes, |node: &Recorded| &node.info, references, fleet)? {
-            let state = node.into_state();
-            fleet.add(&state, settings.class_of(&state.info), desired.as_ref());
-        }
-        Ok(Reading { context: snapshot.context, snapshot_taken_at: Some(snapshot.taken_at), records })
+        let mut file = SnapshotFile::open(path, settings)?;
+        fleet.services = Some(file.head.service_addresses.clone());
+        let mut records = Bookkeeping { unfinished: Vec::new(), quarantined: None };
+        file.each_node(&self.nodes, |node| {
+            records.unfinished.extend(unfinished(&node.info));
+            if let Some(desired) = assign(&node.info, references, fleet)? {
+                let state = node.into_state();
+                fleet.add(&state, settings.class_of(&state.info), desired.as_ref());
+            }
+            Ok(())
+        })?;
+        Ok(Reading { context: file.head.context, snapshot_taken_at: Some(file.head.taken_at), records })
     }
 
     fn print(&self, report: &DiffReport<'_>, records: &Bookkeeping) -> Result<()> {
@@ -193,33 +199,25 @@ impl Args {
     }
 }
 
-fn unfinished<'a>(nodes: impl IntoIterator<Item = &'a NodeInfo>) -> Vec<String> {
-    let is_open = |node: &&NodeInfo| {
-        change::Summary::annotated(node).is_some_and(|change| !change.is_ok_and(|it| it.closed))
-    };
-    nodes.into_iter().filter(is_open).map(|node| node.name.clone()).collect()
+/// Its name, if its last change is.
+fn unfinished(node: &NodeInfo) -> Option<String> {
+    (!change::Summary::annotated(node)?.is_ok_and(|it| it.closed)).then(|| node.name.clone())
 }
 
-/// The nodes, each with its reference if there are any. One that has none is then entered as skipped.
-fn assign<T>(
-    nodes: Vec<T>,
-    info: impl Fn(&T) -> &NodeInfo,
+/// The node's reference, if there are any. A node that they skip gives `None`, and is entered as skipped.
+fn assign(
+    node: &NodeInfo,
     references: Option<&References>,
     fleet: &mut Fleet,
-) -> Result<Vec<(T, Option<Desired>)>> {
-    let Some(references) = references else {
-        return Ok(nodes.into_iter().map(|node| (node, None)).collect());
-    };
-    let mut assigned = Vec::with_capacity(nodes.len());
-    for node in nodes {
-        match references.assign(info(&node))? {
-            Assignment::Desired(desired) => assigned.push((node, Some(desired))),
-            Assignment::Skipped(reason) => {
-                fleet.skip(info(&node), references.settings.class_of(info(&node)), reason)
-            }
+) -> Result<Option<Option<Desired>>> {
+    let Some(references) = references else { return Ok(Some(None)) };
+    Ok(match references.assign(node)? {
+        Assignment::Desired(desired) => Some(Some(desired)),
+        Assignment::Skipped(reason) => {
+            fleet.skip(node, references.settings.class_of(node), reason);
+            None
         }
-    }
-    Ok(assigned)
+    })
 }
 
 /// No tolerance turns a run that saw nothing into a success.

@@ -6,7 +6,8 @@ use serde_json::json;
 use super::INCOMPLETE;
 use crate::cli::arguments::{ConnectionArgs, NodeArgs};
 use crate::cli::files::create;
-use crate::cli::{snapshot_file, ui};
+use crate::cli::snapshot_file::SnapshotFile;
+use crate::cli::ui;
 use crate::error::{Error, Result};
 use crate::record::node::{Configz, NodeInfo};
 use crate::record::reading::Reading;
@@ -87,11 +88,13 @@ impl Args {
             Sample::new(info, configz).map_err(|error| Unread { node, reason: error.cause })
         };
         let results: Vec<_> = if let Some(path) = &self.snapshot {
-            let states = snapshot_file::open(path, &self.nodes, settings)?
-                .nodes
-                .into_iter()
-                .map(|node| node.into_state());
-            states.map(|state| sample(state.info, state.active)).collect()
+            let mut results = Vec::new();
+            SnapshotFile::open(path, settings)?.each_node(&self.nodes, |node| {
+                let state = node.into_state();
+                results.push(sample(state.info, state.active));
+                Ok(())
+            })?;
+            results
         } else {
             let cluster = &connection.connect_with(settings).await?;
             let read = |info: NodeInfo| async move {

@@ -7,6 +7,7 @@ mod machine;
 #[cfg(test)]
 pub mod sample;
 mod snapshot;
+mod snapshot_stream;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

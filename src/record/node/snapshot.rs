@@ -8,8 +8,8 @@ use crate::kubelet::{mask_args, mask_config, mask_file};
 use crate::record::reading::Reading;
 use crate::record::workload::Workloads;
 
-const API_VERSION: &str = "kubeletcfg/v1";
-const KIND: &str = "Snapshot";
+pub(super) const API_VERSION: &str = "kubeletcfg/v1";
+pub(super) const KIND: &str = "Snapshot";
 
 #[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -46,44 +46,10 @@ impl Snapshot {
         let (context, service_addresses) = (context.to_owned(), not_recorded());
         Self { api_version, kind, context, cluster_names, taken_at, service_addresses, nodes }
     }
-
-    /// Reads JSON or YAML. The error completes "FILE ...".
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        #[derive(Default, Deserialize)]
-        #[serde(rename_all = "camelCase", default)]
-        struct Header {
-            api_version: String,
-            kind: String,
-        }
-        let check = |api_version: &str, kind: &str| match (api_version, kind) {
-            (API_VERSION, KIND) => Ok(()),
-            (_, KIND) => Err(format!("has the format {api_version}, and this release reads {API_VERSION}")),
-            _ => Err("is not a snapshot".to_owned()),
-        };
-        match decode::<Self>(bytes) {
-            Ok(snapshot) => check(&snapshot.api_version, &snapshot.kind).map(|()| snapshot),
-            Err(cause) => {
-                // Another format or kind explains the failure better than the first key that is missing.
-                if let Ok(header) = decode::<Header>(bytes) {
-                    check(&header.api_version, &header.kind)?;
-                }
-                Err(format!("is not a whole snapshot: {cause}"))
-            }
-        }
-    }
 }
 
 fn not_recorded() -> ServiceAddresses {
     Reading::Unknown("the snapshot has no Services".to_owned())
-}
-
-fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    if bytes.trim_ascii_start().starts_with(b"{") {
-        return serde_json::from_slice(bytes).map_err(|cause| cause.to_string());
-    }
-    // Through JSON, as it was written.
-    let value = serde_yaml::from_slice(bytes).map_err(|cause| cause.to_string())?;
-    serde_json::from_value(value).map_err(|cause| cause.to_string())
 }
 
 impl Recorded {

@@ -232,6 +232,19 @@ fn the_first_format_opens_and_a_newer_one_is_refused() {
 }
 
 #[test]
+fn a_snapshot_past_its_limit_is_refused_unread() {
+    let home = Sandbox::new();
+    for (start, mebibytes, words) in [("{", 4096, "--no-workloads"), ("kind: Snapshot", 256, "as JSON")] {
+        home.write("large", start);
+        let file = std::fs::File::options().write(true).open(home.path().join("large")).unwrap();
+        file.set_len((mebibytes << 20) + 1).unwrap();
+        let run = home.run(&["diff", "--kubelet-version=1.34", "--snapshot=large"]);
+        assert!(run.code == 2 && run.stderr.contains(&format!("the {mebibytes} MiB")), "{run}");
+        assert!(run.stderr.contains(words), "{run}");
+    }
+}
+
+#[test]
 fn a_bad_choice_of_nodes_is_named() {
     let runs = ["node-9", "-l colour=red", "-l a=(", "--class gpu"].map(|choice| diff(choice).to_string());
     assert_snapshot!(runs.join("\n"), @r#"

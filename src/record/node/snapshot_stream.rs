@@ -1,0 +1,166 @@
+//! Reads a snapshot's JSON one node at a time, so that memory does not grow with the file.
+//!
+//! Each error completes "FILE ...".
+
+use std::fmt;
+use std::io::Read;
+use std::ops::ControlFlow;
+
+use serde::Deserializer;
+use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+use super::snapshot::{API_VERSION, KIND, Recorded, Snapshot};
+
+const HEAD: [&str; 6] = ["apiVersion", "kind", "context", "clusterNames", "takenAt", "serviceAddresses"];
+const NODES: &str = "nodes";
+/// Twenty times what Kubernetes supports.
+const MOST_NODES: usize = 100_000;
+
+impl Snapshot {
+    /// All but the nodes. Where those come last, as we write them, they are not read.
+    pub fn read_head(json: impl Read) -> Result<Self, String> {
+        let mut head = Map::new();
+        let read = serde_json::Deserializer::from_reader(json).deserialize_map(Head(&mut head));
+        let word = |key: &str| head.get(key).and_then(Value::as_str);
+        // Another format or kind explains a failure better than the first key that is missing.
+        match (word("apiVersion"), word("kind"), read) {
+            (Some(API_VERSION), Some(KIND), _) if head.len() == HEAD.len() => {}
+            (Some(API_VERSION), Some(KIND), read) => read.map_err(broken)?,
+            (Some(other), Some(KIND), _) => {
+                return Err(format!("has the format {other}, and this release reads {API_VERSION}"));
+            }
+            (_, None | Some(KIND), Err(cause)) if !cause.is_data() => return Err(broken(cause)),
+            _ => return Err("is not a snapshot".to_owned()),
+        }
+        head.insert(NODES.to_owned(), Value::Array(Vec::new()));
+        serde_json::from_value(head.into()).map_err(broken)
+    }
+
+    /// Hands each node to `take`, until that breaks off. Only at the end is the file known to be whole.
+    pub fn read_nodes(json: impl Read, take: impl FnMut(Recorded) -> ControlFlow<()>) -> Result<(), String> {
+        let (mut input, mut nodes) = (serde_json::Deserializer::from_reader(json), Nodes { take, count: 0 });
+        match input.deserialize_map(&mut nodes).and_then(|()| input.end()) {
+            _ if nodes.count > MOST_NODES => Err(format!("has more than {MOST_NODES} nodes")),
+            read => read.map_err(broken),
+        }
+    }
+}
+
+fn broken(cause: serde_json::Error) -> String {
+    format!("is not a whole snapshot: {cause}")
+}
+
+struct Head<'a>(&'a mut Map<String, Value>);
+
+impl<'de> Visitor<'de> for Head<'_> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a snapshot")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        while self.0.len() < HEAD.len()
+            && let Some(key) = entries.next_key::<String>()?
+        {
+            if HEAD.contains(&key.as_str()) {
+                self.0.insert(key, entries.next_value()?);
+            } else {
+                entries.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Nodes<F> {
+    take: F,
+    count: usize,
+}
+
+/// Visits the snapshot, and then its list of nodes.
+impl<'de, F: FnMut(Recorded) -> ControlFlow<()>> Visitor<'de> for &mut Nodes<F> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a list of nodes")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        let mut has_nodes = false;
+        while let Some(key) = entries.next_key::<String>()? {
+            match key.as_str() {
+                NODES if std::mem::replace(&mut has_nodes, true) => {
+                    return Err(Error::duplicate_field(NODES));
+                }
+                NODES => entries.next_value_seed(&mut *self)?,
+                _ => drop(entries.next_value::<IgnoredAny>()?),
+            }
+        }
+        if has_nodes { Ok(()) } else { Err(Error::missing_field(NODES)) }
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut nodes: A) -> Result<(), A::Error> {
+        while let Some(node) = nodes.next_element()? {
+            self.count += 1;
+            if self.count > MOST_NODES || (self.take)(node).is_break() {
+                return Err(Error::custom("it was not read to its end"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'de, F: FnMut(Recorded) -> ControlFlow<()>> DeserializeSeed<'de> for &mut Nodes<F> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+        input.deserialize_seq(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EXAMPLE: &str = include_str!("../../../docs/examples/snapshot.json");
+
+    fn read(json: &str) -> Result<(bool, usize), String> {
+        let (head, mut count) = (Snapshot::read_head(json.as_bytes())?, 0);
+        Snapshot::read_nodes(json.as_bytes(), |_| {
+            count += 1;
+            ControlFlow::Continue(())
+        })?;
+        Ok((head.service_addresses.seen().is_some(), count))
+    }
+
+    #[test]
+    fn the_order_of_keys_does_not_matter() {
+        let mut snapshot: Value = serde_json::from_str(EXAMPLE).unwrap();
+        snapshot["serviceAddresses"] = serde_json::json!({"seen": ["10.96.0.10"]});
+        snapshot.sort_all_objects();
+        assert_eq!(read(&snapshot.to_string()), Ok((true, 3)));
+    }
+
+    #[test]
+    fn no_part_of_a_snapshot_passes_for_the_whole() {
+        let whole = EXAMPLE.trim_end();
+        assert!(read(whole).is_ok());
+        for length in (0..whole.len()).step_by(499).chain([whole.len() - 1]) {
+            assert!(read(&whole[..length]).unwrap_err().starts_with("is not a whole snapshot"), "{length}");
+        }
+        assert!(read(&whole.repeat(2)).unwrap_err().contains("trailing"));
+        assert!(
+            read(&whole.replace("\"nodes\"", "\"other\"")).unwrap_err().contains("missing field `nodes`")
+        );
+    }
+
+    #[test]
+    fn too_many_nodes_are_refused() {
+        let node = r#"{"info":{},"host":{"unknown":""},"active":{"unknown":""}}"#;
+        let json = format!(r#"{{"nodes":[{}]}}"#, vec![node; MOST_NODES + 1].join(","));
+        let read = Snapshot::read_nodes(json.as_bytes(), |_| ControlFlow::Continue(()));
+        assert_eq!(read.unwrap_err(), "has more than 100000 nodes");
+    }
+}
