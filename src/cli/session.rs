@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::time::timeout;
 
 use super::arguments::{NodeArgs, PodArgs};
@@ -21,7 +22,7 @@ use crate::report::document::{Document, Format};
 use crate::report::operation::{OperationReport, heading, left_open};
 use crate::report::text::{command_line, some_names};
 use crate::rollout::{self, Account, Consent, Fleet, Pace};
-use crate::transaction::{Operation, Stop};
+use crate::transaction::{Operation, Stop, Survey};
 
 /// Beyond its trials, a Pod may have to outlast a drain. One that ends too soon is replaced.
 const POD_MARGIN: Duration = Duration::from_secs(30 * 60);
@@ -49,12 +50,12 @@ impl Session {
         purpose: Purpose,
     ) -> Result<Self> {
         let Purpose { policy, change_cause, references, output } = purpose;
-        if policy.reach == Reach::Change {
-            cluster.require_access_to_change().await?;
-        }
+        let access = (policy.reach == Reach::Change).then(|| cluster.require_access_to_change());
+        let (access, user) = tokio::join!(OptionFuture::from(access), cluster.user_name());
+        access.transpose()?;
         let git = references.as_ref().and_then(|origin| origin.git.as_ref());
         let author = Author {
-            by: cluster.user_name().await.unwrap_or_else(|_| "an unknown user".to_owned()),
+            by: user.unwrap_or_else(|_| "an unknown user".to_owned()),
             change_cause: change_cause
                 .or(git.map(|git| git.subject.clone()))
                 .map(|cause| cause.chars().take(500).collect()),
@@ -64,8 +65,10 @@ impl Session {
         let (heading, saved) =
             (heading(cluster.context(), references.as_ref()), Saved::for_server(&cluster.identity().server));
         let console = Arc::new(Console::new(heading, policy.clone(), output, saved));
+        let debug_pods = pods.debug_pods(cluster, settings, 3 * policy.timings.guard_lifetime() + POD_MARGIN);
         let operation = Operation {
-            debug_pods: pods.debug_pods(cluster, settings, 3 * policy.timings.guard_lifetime() + POD_MARGIN),
+            survey: Survey::new(cluster, debug_pods.run_id()),
+            debug_pods,
             author,
             command: command_line(
                 std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()),
@@ -74,7 +77,7 @@ impl Session {
             cluster: cluster.clone(),
             observer: console.clone(),
             stop: Stop::default(),
-            failures: Default::default(),
+            staged: Default::default(),
         };
         Ok(Self { operation, console, references, output })
     }

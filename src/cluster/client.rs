@@ -10,8 +10,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
+use super::backoff::Backoff;
 use super::error::{self, ApiError, Failure};
 use super::kubeconfig::{self, Identity, Overrides};
 use super::transport;
@@ -43,6 +44,7 @@ struct Shared {
     identity: Identity,
     config: kube::Config,
     timeout: Duration,
+    backoff: Backoff,
     session: Mutex<Session>,
 }
 
@@ -67,6 +69,7 @@ impl Cluster {
                 identity,
                 config,
                 timeout: overrides.request_timeout.unwrap_or(REQUEST_TIMEOUT),
+                backoff: Backoff::default(),
                 session: Mutex::new(Session { client, renewed: None }),
             }),
         };
@@ -112,6 +115,7 @@ impl Cluster {
         let patience = Instant::now() + BUSY_PATIENCE;
         let mut renewed = false;
         loop {
+            self.shared.backoff.wait().await;
             let (server, limit, began) = (&self.shared.identity.server, self.shared.timeout, Instant::now());
             let answer = match timeout(limit, request(self.client().await)).await {
                 Ok(answer) => answer.map_err(|cause| ApiError::of(&cause, server)),
@@ -122,8 +126,11 @@ impl Cluster {
             tracing::debug!(took = ?began.elapsed(), failure, "{what}");
             let Err(error) = &answer else { return answer };
             match error.failure {
-                Failure::Busy(wait) if Instant::now() + wait < patience => {
-                    sleep(wait.mul_f64(1.0 + fastrand::f64() / 2.0)).await;
+                Failure::Busy(wait) => {
+                    self.shared.backoff.refused(wait);
+                    if Instant::now() + wait >= patience {
+                        return answer;
+                    }
                 }
                 Failure::Unauthorized if !renewed => {
                     renewed = true;
@@ -192,11 +199,20 @@ impl Cluster {
 
     /// After a silence that may be a kubelet's: why the API server itself gives no answer, if it gives none.
     pub async fn own_silence(&self) -> Option<ApiError> {
+        let busy = || {
+            let message = "the API server has too many requests, and has asked us to wait";
+            self.shared.backoff.left().map(|left| ApiError::new(Failure::Busy(left), message))
+        };
+        if let Some(busy) = busy() {
+            return Some(busy);
+        }
         let unanswered = match timeout(PROBE_TIMEOUT, self.get_bytes("/version")).await {
             Ok(answer) => answer
                 .err()
                 .filter(|error| matches!(error.failure, Failure::Unreachable | Failure::TimedOut))?,
-            Err(_) => ApiError::timed_out(&self.shared.identity.server, PROBE_TIMEOUT),
+            Err(_) => {
+                busy().unwrap_or_else(|| ApiError::timed_out(&self.shared.identity.server, PROBE_TIMEOUT))
+            }
         };
         Some(ApiError { failure: Failure::Unreachable, ..unanswered })
     }

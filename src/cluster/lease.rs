@@ -13,14 +13,14 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::client::Cluster;
+use super::client::{Cluster, decode};
 use super::error::{ApiError, Failure};
 use crate::record::change::Kind;
 
 const NAME: &str = "kubeletcfg-rollout";
 const KIND: &str = "kubeletcfg.io/kind";
 const DURATION: Duration = Duration::from_secs(15);
-const RENEWAL: Duration = Duration::from_secs(2);
+const RENEWAL: Duration = Duration::from_secs(3);
 /// Long enough to see a live holder renew, however wrong its clock is.
 const SHORTEST_WATCH: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(500);
@@ -79,7 +79,7 @@ impl RolloutLease {
                 }
             }
             match holder.write(found.as_ref()).await {
-                Ok(()) => return Ok(Claim::Won { lease: Self::keep(holder, on_loss), from: rival }),
+                Ok(ours) => return Ok(Claim::Won { lease: Self::keep(holder, ours, on_loss), from: rival }),
                 Err(error) if matches!(error.failure, Failure::Conflict | Failure::AlreadyExists) => {
                     sleep(POLL.mul_f64(fastrand::f64())).await;
                 }
@@ -102,25 +102,25 @@ impl RolloutLease {
         let _ = self.keeper.await;
     }
 
-    fn keep(holder: Holder, on_loss: impl FnOnce(String) + Send + 'static) -> Self {
+    fn keep(holder: Holder, mut lease: Lease, on_loss: impl FnOnce(String) + Send + 'static) -> Self {
         let ((stop, stopped), ours) = (oneshot::channel(), holder.clone());
         let keeper = tokio::spawn(async move {
-            ours.renew_until(stopped).await.unwrap_or_else(on_loss);
-            let _ = timeout(SHORTEST_WATCH, ours.give_up()).await;
+            ours.renew_until(&mut lease, stopped).await.unwrap_or_else(on_loss);
+            let _ = timeout(SHORTEST_WATCH, ours.give_up(&lease)).await;
         });
         Self { holder, stop, keeper }
     }
 }
 
 impl Holder {
-    async fn renew_until(&self, mut stopped: oneshot::Receiver<()>) -> Result<(), String> {
+    async fn renew_until(&self, lease: &mut Lease, mut stopped: oneshot::Receiver<()>) -> Result<(), String> {
         let mut renewed = Instant::now();
         while timeout(RENEWAL, &mut stopped).await.is_err() {
             let asked = Instant::now();
             // Give up a little before anybody else may take over.
-            let renewal = timeout_at(renewed + DURATION - RENEWAL, self.renew()).await;
+            let renewal = timeout_at(renewed + DURATION - RENEWAL, self.renew(lease)).await;
             match renewal.map_err(|_| "the rollout's Lease could not be renewed in time")? {
-                Ok(kept) => renewed = kept.map(|()| asked)?,
+                Ok(kept) => (*lease, renewed) = (kept?, asked),
                 Err(_) if renewed.elapsed() < DURATION - 2 * RENEWAL => {}
                 Err(error) => return Err(format!("the rollout's Lease could not be renewed: {error}")),
             }
@@ -128,7 +128,12 @@ impl Holder {
         Ok(())
     }
 
-    async fn renew(&self) -> Result<Result<(), String>, ApiError> {
+    /// It is read only if it is no longer as we last wrote it.
+    async fn renew(&self, last: &Lease) -> Result<Result<Lease, String>, ApiError> {
+        match self.write(Some(last)).await {
+            Err(error) if matches!(error.failure, Failure::Conflict | Failure::NotFound) => {}
+            written => return written.map(Ok),
+        }
         match self.own(self.read().await?) {
             Ok(lease) => self.write(Some(&lease)).await.map(Ok),
             Err(lost) => Ok(Err(lost)),
@@ -144,8 +149,15 @@ impl Holder {
         }
     }
 
-    async fn give_up(&self) -> Result<(), ApiError> {
+    async fn give_up(&self, last: &Lease) -> Result<(), ApiError> {
+        if self.delete(last).await.is_ok() {
+            return Ok(());
+        }
         let Ok(lease) = self.own(self.read().await?) else { return Ok(()) };
+        self.delete(&lease).await
+    }
+
+    async fn delete(&self, lease: &Lease) -> Result<(), ApiError> {
         let unchanged = json!({"preconditions": {"resourceVersion": lease.metadata.resource_version}});
         self.cluster.write(Method::DELETE, &format!("{}/{NAME}", self.leases()), &unchanged).await.map(drop)
     }
@@ -155,13 +167,15 @@ impl Holder {
     }
 
     /// Succeeds only if the Lease is still `found`.
-    async fn write(&self, found: Option<&Lease>) -> Result<(), ApiError> {
+    async fn write(&self, found: Option<&Lease>) -> Result<Lease, ApiError> {
         let now = MicroTime(Timestamp::now());
         let ours = found.filter(|found| holder_of(found).as_ref() == Some(&self.name));
         let lease = json!({
             "metadata": {
                 "name": NAME,
                 "labels": {"app.kubernetes.io/managed-by": "kubeletcfg", KIND: self.kind},
+                // Without it, writing a Lease that has been deleted would make it anew.
+                "uid": found.and_then(|found| found.metadata.uid.as_ref()),
                 "resourceVersion": found.and_then(|found| found.metadata.resource_version.as_ref()),
             },
             "spec": {
@@ -171,11 +185,11 @@ impl Holder {
                 "renewTime": now,
             },
         });
-        match found {
-            Some(_) => self.cluster.write(Method::PUT, &format!("{}/{NAME}", self.leases()), &lease).await,
-            None => self.cluster.write(Method::POST, &self.leases(), &lease).await,
-        }
-        .map(drop)
+        let (method, path) = match found {
+            Some(_) => (Method::PUT, format!("{}/{NAME}", self.leases())),
+            None => (Method::POST, self.leases()),
+        };
+        decode(&path, &self.cluster.write(method, &path, &lease).await?)
     }
 
     fn leases(&self) -> String {

@@ -37,15 +37,12 @@ pub enum Closing {
 }
 
 impl Cluster {
-    pub async fn annotate(&self, summary: &Summary) -> Result<(), ApiError> {
-        let patch = json!({"metadata": {"annotations": {LAST_CHANGE: json!(summary).to_string()}}});
-        self.write(Method::PATCH, &path(&summary.node), &patch).await.map(drop)
-    }
-
-    /// Keeps autoscalers away unless somebody has said either way, and cordons the node if
+    /// Writes `summary`, keeps autoscalers away unless somebody has said either way, and cordons the node if
     /// asked. Returns whether a cordon is ours: one that somebody else set is left as it is.
-    pub async fn hold(&self, node: &str, operation: &str, cordon: bool) -> Result<bool, ApiError> {
-        self.amend(node, |node, patch| {
+    pub async fn hold(&self, summary: &Summary, cordon: bool) -> Result<bool, ApiError> {
+        let operation = &summary.terms.operation;
+        self.amend(&summary.node, |node, patch| {
+            patch["metadata"]["annotations"][LAST_CHANGE] = json!(summary).to_string().into();
             for (hold, mark) in HOLDS.into_iter().filter(|(hold, _)| annotation(node, hold).is_none()) {
                 let annotations = &mut patch["metadata"]["annotations"];
                 (annotations[hold], annotations[mark]) = (json!("true"), json!(operation));

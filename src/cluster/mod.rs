@@ -1,6 +1,7 @@
 //! Talks to the API server, one file a subject.
 
 mod access;
+mod backoff;
 mod certificates;
 mod client;
 mod config_maps;

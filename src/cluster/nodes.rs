@@ -41,6 +41,20 @@ impl Cluster {
         self.get::<Node>(&format!("/api/v1/nodes/{}", url_encode(name))).await.map(NodeInfo::from)
     }
 
+    pub async fn node_if_any(&self, name: &str) -> Result<Option<NodeInfo>, ApiError> {
+        Ok(self.get_if_any::<Node>(&format!("/api/v1/nodes/{}", url_encode(name))).await?.map(NodeInfo::from))
+    }
+
+    /// The first few that match, however many there are.
+    pub async fn some_nodes(&self, selector: &str, limit: usize) -> Result<Vec<NodeInfo>, ApiError> {
+        #[derive(Deserialize)]
+        struct Page {
+            items: Option<Vec<Node>>,
+        }
+        let path = format!("/api/v1/nodes?labelSelector={}&limit={limit}", url_encode(selector));
+        Ok(self.get::<Page>(&path).await?.items.into_iter().flatten().map(NodeInfo::from).collect())
+    }
+
     /// The chosen nodes, by name. A name that does not exist is an error; an empty list is not.
     pub async fn nodes(&self, selection: &Selection) -> Result<Vec<NodeInfo>> {
         let mut nodes = if selection.names.is_empty() {

@@ -170,15 +170,11 @@ impl Facts {
 }
 
 impl Failures {
-    /// As far as they bear on `operation`, whose records are in `namespace`.
-    pub fn new(quarantined: Vec<Quarantined>, nodes: &[NodeInfo], operation: &str, namespace: &str) -> Self {
-        let is_unresolved = |other: &Summary| {
-            other.kind == Kind::Apply
-                && !other.closed
-                && other.outcome != Some(Outcome::NotStarted)
-                && other.terms.operation != operation
-                && other.author.namespace == namespace
-        };
-        Self { quarantined, unresolved: nodes.iter().filter_map(Summary::on).filter(is_unresolved).collect() }
+    /// `unfinished` are the nodes on which other runs have not finished.
+    pub fn new(quarantined: Vec<Quarantined>, unfinished: &[NodeInfo]) -> Self {
+        let is_unresolved =
+            |other: &Summary| other.kind == Kind::Apply && other.outcome != Some(Outcome::NotStarted);
+        let unresolved = unfinished.iter().filter_map(Summary::on).filter(is_unresolved).collect();
+        Self { quarantined, unresolved }
     }
 }

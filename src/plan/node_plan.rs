@@ -162,7 +162,12 @@ impl NodePlan {
     }
 
     /// The change that carries out this plan, and the node's journal with it.
-    pub fn change(&self, operation: &str, author: &Author, policy: &Policy) -> (Change, Journal) {
+    pub fn change(
+        &self,
+        (operation, record_part): (&str, u32),
+        author: &Author,
+        policy: &Policy,
+    ) -> (Change, Journal) {
         let lifted = self.assessment.findings.iter().map(|finding| finding.gate);
         let lifted = lifted.chain(self.basis.tolerated.unready.then_some(Gate::Readiness));
         let lifted: BTreeSet<_> = lifted.map(|gate| gate.to_string()).collect();
@@ -202,6 +207,7 @@ impl NodePlan {
                 guard_restores: policy.auto_rollback && point.and_then(RestorePoint::content).is_some(),
                 timings: policy.timings,
             },
+            record_part,
             ending: None,
         };
         let (mut journal, sha256) = (self.basis.journal.clone().migrated(), change.terms.candidate.clone());

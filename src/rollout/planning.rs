@@ -3,10 +3,8 @@
 use futures::{StreamExt, stream};
 
 use super::{Operator, Progress};
-use crate::cluster::Selection;
 use crate::error::Result;
 use crate::plan::Goal;
-use crate::record::change::Summary;
 use crate::record::node::NodeInfo;
 use crate::transaction::{self, Early, Operation, Planned};
 
@@ -20,10 +18,10 @@ pub async fn prepare_all<'a>(
 ) -> Vec<Early<Planned<'a>>> {
     // An unresolved attempt keeps its values from the other nodes, so it is resolved first.
     let (unfinished, others): (Vec<_>, Vec<_>) =
-        goals.iter().partition(|(node, _)| is_unfinished(operation, node));
+        goals.iter().partition(|(node, _)| operation.survey.is_left_unfinished(node));
     let mut results = Vec::with_capacity(goals.len());
     for batch in [unfinished, others] {
-        operation.forget_failures().await;
+        operation.survey.forget_failures().await;
         let prepare = |(node, goal): &'a (NodeInfo, Goal)| async move {
             let mut planned = transaction::prepare(operation, node, goal).await?;
             if !keep_pods {
@@ -46,14 +44,7 @@ pub async fn unfinished_elsewhere(
     operation: &Operation,
     goals: &[(NodeInfo, Goal)],
 ) -> Result<Vec<NodeInfo>> {
-    let mut nodes = operation.cluster.nodes(&Selection::default()).await?;
-    nodes.retain(|node| {
-        is_unfinished(operation, node) && !goals.iter().any(|(chosen, _)| chosen.name == node.name)
-    });
+    let mut nodes = operation.survey.unfinished().await?;
+    nodes.retain(|node| !goals.iter().any(|(chosen, _)| chosen.name == node.name));
     Ok(nodes)
-}
-
-fn is_unfinished(operation: &Operation, node: &NodeInfo) -> bool {
-    Summary::on(node)
-        .is_some_and(|last| !last.closed && last.author.namespace == operation.cluster.namespace())
 }

@@ -6,13 +6,13 @@ use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 
+use super::services::Services;
 use super::waves::{Schedule, Wave};
 use super::{Account, Answer, Consent, Fleet, Operator, Outline, Pace, Progress, Question, order, planning};
 use crate::cluster::{Claim, RolloutLease};
 use crate::plan::{Goal, NodeReport, Reach};
 use crate::record::change::{Kind, Outcome};
 use crate::record::node::NodeInfo;
-use crate::record::workload::Service;
 use crate::transaction::{self, Operation, Planned};
 
 struct Rollout<'a, O> {
@@ -26,6 +26,7 @@ struct Rollout<'a, O> {
     /// The nodes that are planned and not yet taken.
     waiting: BTreeMap<String, Planned<'a>>,
     account: Account,
+    services: Services,
 }
 
 /// What is said of every node that a run did not take.
@@ -62,9 +63,19 @@ pub async fn roll_out(
 ) -> Account {
     let Fleet { goals, skipped } = fleet;
     let kind = goals.first().map_or(Kind::Apply, |(_, goal)| goal.kind());
-    let (asks_each_node, lease, waiting, account) = Default::default();
-    let mut rollout =
-        Rollout { operation, operator, pace, consent, kind, asks_each_node, lease, waiting, account };
+    let (asks_each_node, lease, waiting, account, services) = Default::default();
+    let mut rollout = Rollout {
+        operation,
+        operator,
+        pace,
+        consent,
+        kind,
+        asks_each_node,
+        lease,
+        waiting,
+        account,
+        services,
+    };
     match rollout.clear_the_way(&goals).await {
         Ok(()) => {
             let schedule = rollout.plan(&goals, skipped).await;
@@ -133,7 +144,7 @@ impl<'a, O: Operator> Rollout<'a, O> {
         outline.settled.sort_by(|a, b| a.node.name.cmp(&b.node.name));
         outline.plans = self.waiting.values().map(|planned| planned.plan.clone()).collect();
         let schedule = order::schedule(&outline.plans, &outline.settled, self.pace.max_unavailable);
-        outline.waves = schedule.clone().foresee(self.services(&schedule).await.as_deref());
+        outline.waves = schedule.clone().foresee(self.services.now(self.operation, &schedule).await);
         outline.waves.retain(|wave| wave.canary || !self.pace.canary_only);
         self.operator.show_outline(&outline);
         self.account.reports.extend(outline.settled);
@@ -165,8 +176,9 @@ impl<'a, O: Operator> Rollout<'a, O> {
                 }
                 Some(_) => {}
             }
-            let services = if schedule.has_canary() { None } else { self.services(&schedule).await };
-            let Some(mut wave) = schedule.next(services.as_deref()) else { break };
+            let services =
+                if schedule.has_canary() { None } else { self.services.now(self.operation, &schedule).await };
+            let Some(mut wave) = schedule.next(services) else { break };
             self.confirm_each(&mut wave).await?;
             if !wave.nodes.is_empty() && self.run_wave(wave).await? {
                 schedule.passed();
@@ -280,6 +292,7 @@ impl<'a, O: Operator> Rollout<'a, O> {
             Ok(Claim::Won { lease, from }) => {
                 from.iter().for_each(|rival| notice(format!("took over the rollout's Lease from {rival}")));
                 self.lease = Some(lease);
+                self.operation.survey.forget_unfinished().await;
                 Ok(from.is_some())
             }
             Ok(Claim::HeldBy(rival)) => Err(Leftover::new(
@@ -298,18 +311,5 @@ impl<'a, O: Operator> Rollout<'a, O> {
         if let Some(lease) = self.lease.take() {
             lease.release().await;
         }
-    }
-
-    /// `None` if they are not needed, or not known.
-    async fn services(&self, schedule: &Schedule) -> Option<Vec<Service>> {
-        if !schedule.needs_services() {
-            return None;
-        }
-        let unknown = |error: &_| {
-            let notice =
-                format!("nodes go one at a time, since the Services' endpoints are not known: {error}");
-            self.operation.observer.notice(&notice);
-        };
-        self.operation.cluster.spread_services().await.inspect_err(unknown).ok()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use tokio::time::{Instant, timeout};
 
 use super::machine::{Active, LeaseSign, PodSign, Round, Silence, Unready};
@@ -12,7 +12,7 @@ use super::own_pod::OwnPod;
 use crate::cluster::{ApiError, Cluster};
 use crate::node::guard::{NODE, Subject};
 use crate::node::{DebugPod, ExecError};
-use crate::record::change::Request;
+use crate::record::change::{HostView, Request};
 use crate::record::node::{Configz, NodeInfo};
 use crate::record::reading::Reading;
 use crate::record::workload::{Owner, Phase, Pod};
@@ -26,13 +26,16 @@ pub struct Channel {
     own_pod: OwnPod,
     /// The Pods that had not failed when they were last seen, by UID.
     unharmed: HashMap<String, Pod>,
+    /// A kubelet's `/configz` never changes, so each invocation is asked until it has answered once.
+    answered: Option<(String, Active)>,
 }
 
 impl Channel {
     /// `asked` is no later than the creation of `pod`.
     pub fn new(operation: &Operation, node: &NodeInfo, pod: DebugPod, asked: Instant) -> Self {
         let own_pod = OwnPod::new(&operation.debug_pods, node, pod, asked);
-        Self { cluster: operation.cluster.clone(), node: node.clone(), own_pod, unharmed: HashMap::new() }
+        let (cluster, node) = (operation.cluster.clone(), node.clone());
+        Self { cluster, node, own_pod, unharmed: HashMap::new(), answered: None }
     }
 
     pub fn pod(&self) -> &DebugPod {
@@ -44,9 +47,16 @@ impl Channel {
         self.own_pod.renew().await;
     }
 
+    /// Returns when a new Pod has taken over, and otherwise never.
+    pub async fn new_pod_started(&mut self) {
+        if !self.own_pod.await_successor().await {
+            std::future::pending().await
+        }
+    }
+
     /// Gives the clock of a new series of rounds. What became of Pods before it is not its business.
     pub fn begin(&mut self) -> Instant {
-        self.unharmed.clear();
+        (self.unharmed, self.answered) = Default::default();
         Instant::now()
     }
 
@@ -59,13 +69,22 @@ impl Channel {
         clock: Instant,
     ) -> Round {
         self.own_pod.adopt_successor().await;
-        let (began, cluster, name) = (clock.elapsed(), &self.cluster, &self.node.name);
-        let (node, lease, active, pods) = tokio::join!(
+        let began = clock.elapsed();
+        // The round before it has passed every check, and each moment since weakens that.
+        if let Request::Confirm { .. } = request {
+            let host = self.ask(subject, request).await;
+            let round = Round::unread(began, clock.elapsed(), host, "it was not read again for the confirm");
+            return Round { own_pod: self.own_pod.sign(), ..round };
+        }
+        let (cluster, name, answered) =
+            (&self.cluster.clone(), &self.node.name.clone(), self.answered.take());
+        let read_active = || read(async { cluster.configz(name).await.map(|configz| compare(&configz)) });
+        let (node, lease, fresh, pods) = tokio::join!(
             read(cluster.node(name)),
             read(async {
                 cluster.node_lease(name).await.map(|(renewed, lasts)| LeaseSign { renewed, lasts })
             }),
-            read(async { cluster.configz(name).await.map(|configz| compare(&configz)) }),
+            OptionFuture::from(answered.is_none().then(read_active)),
             read(cluster.pods(name)),
         );
         self.own_pod.observe(node.seen(), pods.seen());
@@ -76,25 +95,29 @@ impl Channel {
             }
             Reading::Unknown(reason) => (Reading::Unknown(reason.clone()), Reading::Unknown(reason)),
         };
+        let host = self.ask(subject, request).await;
+        let (ended, own_pod) = (clock.elapsed(), self.own_pod.sign());
+        let kubelet = host.as_ref().ok().and_then(|view| view.kubelet.as_ref());
+        let kubelet = kubelet.filter(|it| it.age >= ended - began).map(|it| it.id.clone());
+        let active = match (fresh, answered) {
+            (Some(fresh), _) => fresh,
+            (_, Some((invocation, active))) if kubelet.as_ref() == Some(&invocation) => Reading::Seen(active),
+            // It tells a dead kubelet from a dead runtime.
+            _ if host.is_err() => read_active().await,
+            _ => Reading::Unknown("/configz has not been read from this kubelet".to_owned()),
+        };
+        self.answered = kubelet.zip(active.seen().cloned());
+        Round { began, ended, node, lease, active, pods, unready, own_pod, host, custom: None }
+    }
+
+    async fn ask(&mut self, subject: Subject<'_>, request: &Request) -> Result<HostView, Silence> {
         tracing::debug!("{}: asking {request:?}", self.node.name);
         let host = NODE.request(subject, request).send(self.pod()).await;
         let host = host.map_err(|error| silence(error, self.own_pod.is_gone()));
         if host.is_err() && self.own_pod.is_gone() {
             self.own_pod.renew().await;
         }
-        let own_pod = self.own_pod.sign();
-        Round {
-            began,
-            ended: clock.elapsed(),
-            node,
-            lease,
-            active,
-            pods,
-            unready,
-            own_pod,
-            host,
-            custom: None,
-        }
+        host
     }
 
     /// Outside a round. A Pod that has ended, as at its deadline, is replaced before this returns.

@@ -1,4 +1,4 @@
-//! Keeps the autoscaler and the scheduler away from a staged node, and evicts its Pods if the plan says so.
+//! Evicts a staged node's Pods, if the plan says so.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use tokio::time::sleep;
 
 use super::gather::Visit;
 use crate::cluster::DrainEvent;
-use crate::plan::{Forecast, NodePlan};
+use crate::plan::NodePlan;
 use crate::record::change::Terms;
 
 /// Often enough that nobody takes a staged operation for abandoned.
@@ -20,18 +20,6 @@ pub async fn make_room(
     notes: &mut Vec<String>,
 ) -> Result<(), String> {
     let (operation, node, forecast) = (visit.operation, &plan.info.name, plan.assessment.forecast.as_ref());
-    let cordons = forecast.is_some_and(Forecast::cordons);
-    match operation.cluster.hold(node, operation.id(), cordons).await {
-        Ok(_) if !cordons => {}
-        Ok(true) => {
-            visit.has_cordoned = true;
-            operation.remark(node, "cordoned");
-        }
-        Ok(false) => notes.push("somebody else had cordoned the node, so it stays cordoned".to_owned()),
-        Err(error) => {
-            return Err(format!("the autoscaler and the scheduler could not be kept away: {error}"));
-        }
-    }
     let Some(options) =
         operation.policy.drain.as_ref().filter(|_| forecast.is_some_and(|it| it.drained_pods.is_some()))
     else {

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::mem::discriminant;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::time::sleep;
 
 use super::channel::Channel;
@@ -19,7 +20,7 @@ use crate::record::change::{Change, Checks, FileHash, Request, Tolerated};
 use crate::record::node::{Configz, Files};
 use crate::record::reading::Reading;
 
-const CSR_POLL: Duration = Duration::from_secs(2);
+const CSR_POLL: Duration = Duration::from_secs(3);
 
 /// `files` are the candidate and the restore point, each `None` if a copy is missing or damaged.
 pub async fn trial(
@@ -64,7 +65,11 @@ pub async fn trial(
                     if machine.wants_new_pod() {
                         channel.renew_pod().await;
                     }
-                    sleep(after).await;
+                    tokio::select! {
+                        () = sleep(after) => {}
+                        () = channel.new_pod_started() => {}
+                        Some(()) = OptionFuture::from(verify_command.as_mut().map(VerifyCommand::end)) => {}
+                    }
                 }
             }
         }
@@ -93,7 +98,10 @@ pub async fn baseline(
         candidate: Reading::Seen(described(&kubelet::differences(active, now))),
         restore_point: Reading::Seen(Vec::new()),
     };
-    let pods = cluster.pods(node).await?;
+    let pods = match facts.workloads.as_ref().and_then(|workloads| workloads.pods.seen()) {
+        Some(pods) => pods.clone(),
+        None => cluster.pods(node).await?,
+    };
     let tolerated = Tolerated::already_on(&facts.info, &pods, policy.allowed.contains(&Gate::Readiness));
     let mut baseline = Baseline::new(file, policy.timings, tolerated);
     let (subject, clock, mut told) =

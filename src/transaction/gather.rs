@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
@@ -27,6 +28,7 @@ pub struct Visit<'a> {
     /// The record of an earlier operation that we could not complete.
     pub record_error: Option<String>,
     pub has_cordoned: bool,
+    kind: Option<Kind>,
 }
 
 impl<'a> Visit<'a> {
@@ -113,13 +115,17 @@ impl<'a> Visit<'a> {
             opened => opened?,
         };
         let channel = Channel::new(operation, info, pod, asked);
-        match history(&channel, info, &host).await {
+        // Every plan begins with /configz.
+        let active = OptionFuture::from(kind.map(|_| operation.cluster.configz(&info.name)));
+        let (history, active) = tokio::join!(history(&channel, info, &host), active);
+        match history {
             Ok(Ok(history)) => Ok(Ok(Self {
                 operation,
                 channel,
-                facts: Facts::new(info.clone(), host, history),
+                facts: Facts { active, ..Facts::new(info.clone(), host, history) },
                 record_error: None,
                 has_cordoned: false,
+                kind,
             })),
             Ok(Err(report)) => channel.close().map(|()| Ok(Err(report))).await,
             Err(error) => channel.close().map(|()| Err(error)).await,
@@ -131,9 +137,17 @@ impl<'a> Visit<'a> {
         let (cluster, name) = (&operation.cluster, &facts.info.name);
         match need {
             Need::Active => facts.active = Some(cluster.configz(name).await),
-            Need::Workloads => facts.workloads = Some(cluster.workloads(name).await),
-            Need::Failures => facts.failures = Some(operation.known_failures().await),
-            Need::KubeadmFile => facts.kubeadm_file = Some(cluster.kubeadm_kubelet_file().await),
+            Need::Workloads => {
+                // As a rule an apply needs these next, and the operation keeps them.
+                let next = async {
+                    tokio::join!(operation.survey.known_failures(), operation.survey.kubeadm_file())
+                };
+                let next = OptionFuture::from((self.kind == Some(Kind::Apply)).then_some(next));
+                let (workloads, _) = tokio::join!(cluster.workloads(name), next);
+                facts.workloads = Some(workloads);
+            }
+            Need::Failures => facts.failures = Some(operation.survey.known_failures().await),
+            Need::KubeadmFile => facts.kubeadm_file = Some(operation.survey.kubeadm_file().await),
             Need::Budgets(drain) => facts.budgets = Some(cluster.drain_objections(name, &drain).await),
             Need::Baseline(unit, active) => {
                 facts.baseline =

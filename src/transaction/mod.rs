@@ -13,13 +13,16 @@ mod record;
 mod resume;
 mod stage;
 mod stop;
+mod survey;
 mod verify_command;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use crate::cluster::RolloutLease;
-use crate::plan::{self, Goal, NodePlan, NodeReport};
-use crate::record::change::{Outcome, Role};
+use crate::node::Preflight;
+use crate::plan::{self, Forecast, Goal, NodePlan, NodeReport};
+use crate::record::change::{OperationRecord, Outcome, Role};
 use crate::record::node::NodeInfo;
 use gather::Visit;
 use machine::Transaction;
@@ -27,6 +30,7 @@ pub use machine::{Activity, LossKind, last_words};
 pub use operation::{Early, Event, Observer, Operation};
 pub use resume::resume;
 pub use stop::Stop;
+pub use survey::Survey;
 
 /// A plan that no gate stops.
 pub struct Planned<'a> {
@@ -34,6 +38,8 @@ pub struct Planned<'a> {
     goal: &'a Goal,
     /// While it lasts, the plan is fresh.
     visit: Option<Visit<'a>>,
+    /// It holds as long as the plan does, which is checked.
+    preflight: Option<Preflight>,
 }
 
 impl Planned<'_> {
@@ -47,8 +53,9 @@ impl Planned<'_> {
 
 /// A plan, or the report of a node that needs no change or may not have one.
 pub async fn prepare<'a>(operation: &'a Operation, node: &NodeInfo, goal: &'a Goal) -> Early<Planned<'a>> {
-    let (visit, plan) = gather_and_plan(operation, node, goal).await?;
-    Ok(Planned { plan, goal, visit: Some(visit) })
+    let (visit, plan) = gather_and_plan(operation, node, goal, None).await?;
+    let preflight = visit.facts.preflight.clone().filter(|it| matches!(it, Preflight::Passed { .. }));
+    Ok(Planned { plan, goal, visit: Some(visit), preflight })
 }
 
 /// `lease` is the rollout's, if it holds one.
@@ -71,10 +78,12 @@ async fn gather_and_plan<'a>(
     operation: &'a Operation,
     node: &NodeInfo,
     goal: &Goal,
+    preflight: Option<Preflight>,
 ) -> Early<(Visit<'a>, Arc<NodePlan>)> {
     let mut visit = Visit::open(operation, node, Some(goal.kind())).await?;
     let planned = async {
         resume::catch_up(&mut visit).await?;
+        visit.facts.preflight = preflight;
         visit.decide(|facts| plan::plan(facts, goal, &operation.policy)).await
     };
     match planned.await {
@@ -88,7 +97,7 @@ async fn refresh<'a>(operation: &'a Operation, agreed: Planned<'a>) -> Early<(Vi
     if let Some(visit) = agreed.visit {
         return Ok((visit, agreed.plan));
     }
-    operation.forget_failures().await;
+    operation.survey.forget_failures().await;
     let outdated = |how: String| {
         NodeReport::of_plan(
             &agreed.plan,
@@ -96,11 +105,12 @@ async fn refresh<'a>(operation: &'a Operation, agreed: Planned<'a>) -> Early<(Vi
             format!("{how}; nothing was written. Run the command again"),
         )
     };
-    let (visit, fresh) =
-        gather_and_plan(operation, &agreed.plan.info, agreed.goal).await.map_err(|report| {
-            let how = report.plan.as_ref().and_then(|fresh| agreed.plan.outdated_by(&fresh.host, None));
-            how.map_or(report, |how| outdated(how).into())
-        })?;
+    let (visit, fresh) = gather_and_plan(operation, &agreed.plan.info, agreed.goal, agreed.preflight)
+        .await
+        .map_err(|report| {
+        let how = report.plan.as_ref().and_then(|fresh| agreed.plan.outdated_by(&fresh.host, None));
+        how.map_or(report, |how| outdated(how).into())
+    })?;
     match agreed.plan.outdated_by(&fresh.host, Some(&fresh)) {
         None => Ok((visit, fresh)),
         Some(how) => Err(visit.end(outdated(how)).await.into()),
@@ -114,7 +124,9 @@ async fn change(
     lease: Option<&RolloutLease>,
 ) -> NodeReport {
     let operation = visit.operation;
-    let (change, journal) = plan.change(operation.id(), &operation.author, &operation.policy);
+    let part = OperationRecord::part_for(operation.staged.fetch_add(1, Ordering::Relaxed));
+    let (change, journal) = plan.change((operation.id(), part), &operation.author, &operation.policy);
+    let cordons = plan.assessment.forecast.as_ref().is_some_and(Forecast::cordons);
     let mut notes = Vec::new();
     // From here the node is locked, and its file untouched until the handover. An error calls the change off.
     let ready = match stage::stage(visit, plan, &change, &journal).await {
@@ -122,7 +134,12 @@ async fn change(
         Ok(answered) => {
             async {
                 answered?;
-                record::start(visit, &journal).await?;
+                visit.has_cordoned = record::start(visit, &journal, cordons).await? && cordons;
+                if visit.has_cordoned {
+                    operation.remark(&plan.info.name, "cordoned");
+                } else if cordons {
+                    notes.push("somebody else had cordoned the node, so it stays cordoned".to_owned());
+                }
                 drain::make_room(visit, plan, &change.terms, &mut notes).await?;
                 stage::check_again(visit, plan, goal).await?;
                 operation.stop.check(lease).await

@@ -1,14 +1,14 @@
 //! One run of a command that may change nodes, and what it tells of them.
 
 use std::sync::Arc;
-
-use tokio::sync::Mutex;
+use std::sync::atomic::AtomicU32;
 
 use super::machine::Activity;
 use super::stop::Stop;
-use crate::cluster::{ApiError, Cluster, Failure, Selection};
+use super::survey::Survey;
+use crate::cluster::Cluster;
 use crate::node::DebugPods;
-use crate::plan::{Failures, NodeReport, Policy};
+use crate::plan::{NodeReport, Policy};
 use crate::record::change::{Author, Summary, Terms};
 
 /// A node's report, where the work on it ends early.
@@ -23,8 +23,9 @@ pub struct Operation {
     pub debug_pods: DebugPods,
     pub observer: Arc<dyn Observer>,
     pub stop: Stop,
-    /// Saves a fleet's plan from listing all nodes once for each.
-    pub failures: Mutex<Option<Arc<Failures>>>,
+    pub survey: Survey,
+    /// How many nodes it has begun to stage.
+    pub staged: AtomicU32,
 }
 
 /// Every display reads this one stream.
@@ -53,23 +54,6 @@ pub enum Event<'a> {
 impl Operation {
     pub fn id(&self) -> &str {
         self.debug_pods.run_id()
-    }
-
-    pub async fn forget_failures(&self) {
-        *self.failures.lock().await = None;
-    }
-
-    pub(super) async fn known_failures(&self) -> Result<Arc<Failures>, ApiError> {
-        let (mut known, everywhere) = (self.failures.lock().await, Selection::default());
-        if let Some(failures) = &*known {
-            return Ok(failures.clone());
-        }
-        let (quarantined, nodes) =
-            tokio::try_join!(self.cluster.quarantine(), self.cluster.nodes(&everywhere))
-                .map_err(|error| ApiError::new(Failure::Other, error))?;
-        Ok(known
-            .insert(Failures::new(quarantined, &nodes, self.id(), self.cluster.namespace()).into())
-            .clone())
     }
 
     pub(super) fn remark(&self, node: &str, line: impl Into<String>) {

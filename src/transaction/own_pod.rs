@@ -111,14 +111,17 @@ impl OwnPod {
         }
     }
 
-    pub async fn await_successor(&mut self) {
-        let Some(task) = &mut self.successor else { return };
+    /// Returns whether one has taken over. It may be cancelled.
+    pub async fn await_successor(&mut self) -> bool {
+        let Some(task) = &mut self.successor else { return false };
         let attempt = task.await;
         self.successor = None;
         match attempt {
             Ok((asked, Ok(pod))) => {
                 (self.asked, self.failures) = (asked, Vec::new());
-                std::mem::replace(&mut self.pod, pod).delete().await;
+                let old = std::mem::replace(&mut self.pod, pod);
+                tokio::spawn(async move { old.delete().await });
+                return true;
             }
             Ok((asked, Err(error))) => {
                 tracing::debug!("{}: a new Pod did not start: {error}", self.node.name);
@@ -128,13 +131,15 @@ impl OwnPod {
             }
             Err(_) => {}
         }
+        false
     }
 
     pub async fn delete(self) {
-        let Some(successor) = self.successor else { return self.pod.delete().await };
-        successor.abort();
-        // Until it has stopped, it may still make a Pod.
-        let _ = successor.await;
+        if let Some(successor) = self.successor {
+            successor.abort();
+            // Until it has stopped, it may still make a Pod.
+            let _ = successor.await;
+        }
         self.debug_pods.delete_on(&self.node.name).await;
     }
 }

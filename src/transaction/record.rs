@@ -1,5 +1,6 @@
 //! Writes down a change: on the node first, then in the cluster.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -8,30 +9,32 @@ use tokio::time::sleep;
 
 use super::gather::Visit;
 use super::machine::Conclusion;
-use super::operation::Event;
-use crate::cluster::{Closing, Selection};
+use super::operation::{Event, Operation};
+use crate::cluster::Closing;
 use crate::error::Result;
 use crate::node::guard::NODE;
 use crate::plan::{self, NodeReport};
-use crate::record::change::{Change, Journal, Outcome, Quarantined, Scope, Summary, Surroundings};
-use crate::record::node::NodeInfo;
+use crate::record::change::{Change, Class, Journal, Kind, Outcome, Quarantined, Summary, Surroundings};
+use crate::record::node::{Configz, NodeInfo};
 
 const CLOSE_ATTEMPTS: usize = 3;
 const RETRY: Duration = Duration::from_millis(500);
 /// How many of a class are asked whether they already run a value.
 const PEERS_ASKED: usize = 32;
+/// A rollback of more nodes than this speaks against the class, whatever its other nodes run.
+const SINGLE_NODES: u32 = 100;
 
-/// Of the newest change in `journal`, before its handover.
-pub async fn start(visit: &Visit<'_>, journal: &Journal) -> Result<(), String> {
+/// Of the newest change in `journal`, before its handover. With the record go the hold on autoscalers, and the
+/// cordon if one is asked for. Returns whether the node has a cordon of ours.
+pub async fn start(visit: &Visit<'_>, journal: &Journal, cordons: bool) -> Result<bool, String> {
     let Some(summary) = journal.changes().next().map(|entry| Summary::new(&visit.facts.info, entry)) else {
-        return Ok(());
+        return Ok(false);
     };
     visit.operation.observer.tell(&summary.node, Event::Recorded(&summary));
-    let recorded = async {
-        publish(visit, &summary, true).await?;
-        Ok::<_, crate::error::Error>(visit.operation.cluster.annotate(&summary).await?)
-    };
-    recorded.await.map_err(|error| format!("the change could not be recorded in the cluster: {error}"))
+    let (published, held) =
+        tokio::join!(publish(visit, &summary, true), visit.operation.cluster.hold(&summary, cordons));
+    let held = published.and_then(|()| Ok(held?));
+    held.map_err(|error| format!("the change could not be recorded in the cluster: {error}"))
 }
 
 /// Gives the newest change in `journal` its ending. The surroundings are those that its checks would prove, of
@@ -102,7 +105,7 @@ pub async fn in_cluster(
     }
     .await;
     let released = release_node(visit, report, Some(&summary), published.is_ok().then_some(&summary)).await;
-    operation.forget_failures().await;
+    operation.survey.forget_failures().await;
     report.record_error =
         published.and(released).err().map(|error| format!("the cluster's record is incomplete: {error}"));
     report.change = Some(summary);
@@ -163,22 +166,29 @@ async fn quarantine(
     {
         return Ok(Vec::new());
     }
-    // A peer in trial proves nothing yet. One that does not answer is left out, which only widens the quarantine.
-    let (nodes, class) = (cluster.nodes(&Selection::default()).await?, Scope::of(by.class.as_ref()));
-    let is_peer = |peer: &&NodeInfo| {
-        peer.name != by.node
-            && peer.ready()
-            && class.covers(peer, None)
-            && !Summary::on(peer).is_some_and(|it| it.is_in_doubt())
-    };
-    let asked = nodes.iter().filter(is_peer).take(PEERS_ASKED).map(|peer| cluster.configz(&peer.name));
-    let entries = plan::quarantine_entries(
-        by,
-        blamed,
-        &join_all(asked).await.into_iter().flatten().collect::<Vec<_>>(),
-    );
+    let entries = plan::quarantine_entries(by, blamed, &peers(visit, by).await?);
     cluster.add_to_quarantine(namespace, &entries).await?;
     Ok(entries)
+}
+
+/// What some others of the class run. One that is left out only widens the quarantine.
+async fn peers(visit: &Visit<'_>, of: &Summary) -> Result<Vec<Configz>> {
+    let Operation { cluster, staged, .. } = visit.operation;
+    let selector = match &of.class {
+        None => String::new(),
+        Some(Class { name, label: Some(label) }) => format!("{label}={name}"),
+        Some(_) => return Ok(Vec::new()),
+    };
+    if staged.load(Ordering::Relaxed) > SINGLE_NODES && of.kind == Kind::Rollback {
+        return Ok(Vec::new());
+    }
+    // A peer in trial proves nothing yet.
+    let is_peer = |peer: &&NodeInfo| {
+        peer.name != of.node && peer.ready() && !Summary::on(peer).is_some_and(|it| it.is_in_doubt())
+    };
+    let nodes = cluster.some_nodes(&selector, 2 * PEERS_ASKED).await?;
+    let asked = nodes.iter().filter(is_peer).take(PEERS_ASKED).map(|peer| cluster.configz(&peer.name));
+    Ok(join_all(asked).await.into_iter().flatten().collect())
 }
 
 async fn close(visit: &Visit<'_>, operation: &str, journal: &Journal, amend: bool) -> Result<(), String> {

@@ -36,10 +36,16 @@ impl VerifyCommand {
     }
 
     pub async fn result(&mut self) -> Option<Check> {
-        if let Some(task) = self.task.take_if(|task| task.is_finished()) {
-            (self.result, self.group) = (task.await.ok(), None);
+        if self.task.as_ref().is_some_and(JoinHandle::is_finished) {
+            self.end().await;
         }
         self.result.clone()
+    }
+
+    /// Returns when the command ends, and never if it had ended before. It may be cancelled.
+    pub async fn end(&mut self) {
+        let Some(task) = &mut self.task else { return std::future::pending().await };
+        (self.result, self.group, self.task) = (task.await.ok(), None, None);
     }
 }
 

@@ -93,7 +93,7 @@ fn no_guard_goes_back_to_a_file_that_does_not_parse() {
     assert!(
         matches!(&plan.restore_point, Some(RestorePoint::None { reason }) if reason.contains("would fail"))
     );
-    let (change, _) = plan.change("next", &change("", b"", b"").author, &policy);
+    let (change, _) = plan.change(("next", 0), &change("", b"", b"").author, &policy);
     assert!(!change.terms.guard_restores && !change.terms.has_way_back());
 }
 

@@ -58,6 +58,29 @@ fn an_operation() {
 }
 
 #[test]
+fn an_operation_in_parts() {
+    let further = config_map("../2/operation-part.json");
+    opens_whole(&further["_operation"], OperationRecord::open);
+    let parts = [further, config_map("operation.json")].map(|data| OperationRecord::from_data(data).unwrap());
+    let [whole] = &OperationRecord::joined(parts.into())[..] else { panic!("not one operation") };
+    assert_eq!(json!(whole.nodes), json!({"node-3": "applied", "node-251": "applied", "node-252": null}));
+}
+
+#[test]
+fn no_part_comes_near_the_limit_of_a_config_map() {
+    let mut parts = BTreeMap::<u32, usize>::new();
+    let summary = Summary::open(text("last-change.json").as_bytes()).unwrap();
+    for number in 0..5000 {
+        let mut summary = summary.clone();
+        (summary.node, summary.record_part) = (format!("{number:0253}"), OperationRecord::part_for(number));
+        let [(_, header), (node, outcome)] = OperationRecord::data_for(&summary);
+        assert_eq!(header.contains(r#""format":1"#), summary.record_part == 0);
+        *parts.entry(summary.record_part).or_insert(header.len()) += node.len() + outcome.len();
+    }
+    assert!(parts.values().all(|size| *size < 100_000), "{parts:?}");
+}
+
+#[test]
 fn the_quarantine() {
     let data = config_map("quarantine.json");
     assert_eq!(data.len(), 3);

@@ -5,6 +5,7 @@ mod check;
 mod format_tests;
 mod history;
 mod journal;
+mod operation;
 mod outcome;
 mod progress;
 mod quarantine;
@@ -17,11 +18,12 @@ mod terms;
 pub use check::{Check, CheckName, CheckResult, Checks};
 pub use history::History;
 pub use journal::{JOURNAL_FORMAT, Journal};
+pub use operation::OperationRecord;
 pub use outcome::{Ending, Outcome};
 pub use progress::{HostView, Invocation, Obstacle, Progress, Request, RestoreReason, Verdict};
 pub use quarantine::{Quarantined, Scope};
 pub use revision::{Author, Change, Class, FieldChange, Kind, Revision, Surroundings, Tolerated};
-pub use summary::{LAST_CHANGE, OperationRecord, Summary};
+pub use summary::{LAST_CHANGE, Summary};
 pub use terms::{FileHash, FileStep, Role, Terms, Timings};
 
 use serde::de::DeserializeOwned;
@@ -49,6 +51,10 @@ fn open_versioned<T: DeserializeOwned>(json: &[u8], newest: u32) -> Result<T, Un
         format if format > newest => Err(Unreadable::Newer(format)),
         _ => serde_json::from_slice(json).map_err(damaged),
     }
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 /// Displays an enum as serde spells it, so that text and JSON cannot disagree.

@@ -81,6 +81,9 @@ pub struct Change {
     #[serde(flatten, serialize_with = "Stored::serialize", deserialize_with = "Stored::deserialize")]
     #[schemars(with = "Stored")]
     pub terms: Terms,
+    /// Which part of the operation's record in the cluster lists the node.
+    #[serde(default, skip_serializing_if = "super::is_zero")]
+    pub record_part: u32,
     /// `None` while the change is unfinished.
     pub ending: Option<Ending>,
 }

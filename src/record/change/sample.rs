@@ -50,6 +50,7 @@ pub fn change(operation: &str, old: &[u8], new: &[u8]) -> Change {
             guard_restores: true,
             ..Terms::default()
         },
+        record_part: 0,
         ending: None,
     }
 }

@@ -1,10 +1,7 @@
 //! What the cluster knows of a change, so that anybody can find it without a Pod.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::terms::Stored;
 use super::{Author, Change, Class, FieldChange, Kind, Outcome, Revision, Terms, Unreadable, open_versioned};
@@ -14,9 +11,6 @@ pub const LAST_CHANGE: &str = "kubeletcfg.io/last-change";
 const FORMAT: u32 = 1;
 /// A release that knows only one file a change must not print a procedure for part of a set.
 const FORMAT_OF_SETS: u32 = 2;
-/// The key of what an operation's nodes share. No node can have this name.
-const HEADER_KEY: &str = "_operation";
-const UNFINISHED: &str = "unfinished";
 
 /// A node's last change: its annotation, and the copy that the operator's machine keeps.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -36,6 +30,9 @@ pub struct Summary {
     #[serde(flatten, serialize_with = "Stored::serialize", deserialize_with = "Stored::deserialize")]
     #[schemars(with = "Stored")]
     pub terms: Terms,
+    /// Which part of the operation's record lists the node.
+    #[serde(default, skip_serializing_if = "super::is_zero")]
+    pub record_part: u32,
     /// `None` while the change is unfinished.
     pub outcome: Option<Outcome>,
     pub reason: Option<String>,
@@ -60,6 +57,7 @@ impl Summary {
             fields: change.fields.clone(),
             restore_revision: change.restore_revision,
             terms: change.terms.clone(),
+            record_part: change.record_part,
             outcome: change.outcome(),
             reason: change.ending.as_ref().map(|ending| ending.reason.clone()),
             closed: change.ending.is_some(),
@@ -100,46 +98,5 @@ impl Summary {
         } else {
             self.revision > other.revision && self.at > other.at
         }
-    }
-}
-
-/// One run of `apply`, `rollback` or `drill`. It outlives the nodes that it changed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct OperationRecord {
-    format: u32,
-    pub id: String,
-    pub at: Timestamp,
-    pub kind: Kind,
-    #[serde(flatten)]
-    pub author: Author,
-    /// `None` for a node whose change is unfinished.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub nodes: BTreeMap<String, Option<Outcome>>,
-}
-
-impl OperationRecord {
-    /// The keys that one node's change sets in its operation's record.
-    pub fn data_for(summary: &Summary) -> [(String, String); 2] {
-        let (id, author) = (summary.terms.operation.clone(), summary.author.clone());
-        let header =
-            Self { format: FORMAT, id, at: summary.at, kind: summary.kind, author, nodes: BTreeMap::new() };
-        let outcome = summary.outcome.map_or(UNFINISHED.to_owned(), |outcome| outcome.to_string());
-        [(HEADER_KEY.to_owned(), json!(header).to_string()), (summary.node.clone(), outcome)]
-    }
-
-    pub fn from_data(mut data: BTreeMap<String, String>) -> Result<Self, Unreadable> {
-        let mut record = Self::open(data.remove(HEADER_KEY).unwrap_or_default().as_bytes())?;
-        for (node, outcome) in data {
-            let outcome = Some(outcome).filter(|outcome| outcome != UNFINISHED);
-            let outcome = serde_json::from_value(json!(outcome))
-                .map_err(|cause| Unreadable::Damaged(cause.to_string()))?;
-            record.nodes.insert(node, outcome);
-        }
-        Ok(record)
-    }
-
-    pub(super) fn open(json: &[u8]) -> Result<Self, Unreadable> {
-        open_versioned(json, FORMAT)
     }
 }

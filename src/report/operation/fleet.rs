@@ -1,5 +1,7 @@
 //! A rollout over several nodes: its plan, with nodes that are alike shown once, and its closing table.
 
+use std::time::Duration;
+
 use owo_colors::OwoColorize;
 
 use super::{node, outcome_words, plan};
@@ -13,6 +15,7 @@ use crate::rollout::{Outline, Wave};
 /// Stands for the name of each node of a group.
 const ANY_NODE: &str = "NODE";
 const WAVES_SHOWN: usize = 12;
+const LONG_ROLLOUT: Duration = Duration::from_secs(3600);
 
 pub fn outline(outline: &Outline, policy: &Policy) -> String {
     let mut text = refusals(&outline.settled, &policy.allowed);
@@ -29,7 +32,7 @@ pub fn outline(outline: &Outline, policy: &Policy) -> String {
         let title = format!("Plan for {}{class}: {}", count(plans.len(), "node"), names(&plans));
         text += &format!("{}\n{}\n", title.bold(), alike(&plans, policy));
     }
-    text + &waves(&outline.waves) + &mixed_operations(outline)
+    text + &waves(&outline.waves) + &duration(outline, policy) + &mixed_operations(outline)
 }
 
 /// Each node's last apply may be another.
@@ -109,6 +112,33 @@ fn waves(waves: &[Wave]) -> String {
     }
 }
 
+fn duration(outline: &Outline, policy: &Policy) -> String {
+    let Some(total) = outline.duration(policy.timings.soak) else { return String::new() };
+    let (waves, soak) = (count(outline.waves.len(), "wave"), roughly(policy.timings.soak));
+    let drains =
+        outline.plans.iter().flat_map(|plan| &plan.assessment.forecast).any(|it| it.drained_pods.is_some());
+    let more =
+        if drains { "Drains, and Pods that are slow to be Ready," } else { "Pods that are slow to be Ready" };
+    let mend = match total > LONG_ROLLOUT {
+        true => " A higher --max-unavailable shortens it.",
+        false => "",
+    };
+    format!(
+        "It should take about {}: {waves} with a soak of {soak}. {more} add to that.{mend}\n\n",
+        roughly(total)
+    )
+}
+
+/// "45s", "12m", "9h 10m".
+fn roughly(duration: Duration) -> String {
+    let minutes = (duration.as_secs() + 30) / 60;
+    match duration.as_secs() {
+        seconds @ ..120 => format!("{seconds}s"),
+        _ if minutes < 60 => format!("{minutes}m"),
+        _ => format!("{}h {}m", minutes / 60, minutes % 60),
+    }
+}
+
 /// What changed and what did not, in a row for each outcome and reason.
 pub fn closing_table(reports: &[NodeReport]) -> String {
     let why = |report: &NodeReport| {
@@ -136,4 +166,10 @@ fn names(plans: &[&NodePlan]) -> String {
 
 fn reported(reports: &[&NodeReport]) -> String {
     some_names(&reports.iter().map(|report| &report.node.name).collect::<Vec<_>>())
+}
+
+#[test]
+fn a_duration_is_no_more_exact_than_an_estimate() {
+    let shown = [0, 119, 150, 3590, 1000 * 33].map(|seconds| roughly(Duration::from_secs(seconds)));
+    assert_eq!(shown, ["0s", "119s", "3m", "1h 0m", "9h 10m"]);
 }

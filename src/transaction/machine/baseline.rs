@@ -21,7 +21,7 @@ pub struct Baseline {
 
 impl Baseline {
     pub fn new(file: FileHash, timings: Timings, tolerated: Tolerated) -> Self {
-        let watch = Watch::new(Side::Candidate, file, timings.soak);
+        let watch = Watch::new(Side::Candidate, file, timings);
         Self { timings, watch, workloads: Workloads::new(tolerated), channel: LossWatch::default() }
     }
 
@@ -46,7 +46,7 @@ impl Baseline {
         if out_of_time || self.watch.checks().all_passed() || self.watch.has_failed_for_good() {
             Step::Finish(self.watch.checks().clone())
         } else {
-            Step::Ask { request: Request::Look, after: self.watch.pause() }
+            Step::Ask { request: Request::Look, after: self.watch.pause(round) }
         }
     }
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use crate::record::change::Progress;
 
 /// A live plugin checks in at least this often while the channel works.
-const QUIET: Duration = Duration::from_secs(5);
+const QUIET: Duration = Duration::from_secs(6);
 
-/// After a restart, the holder needs a moment to get through again.
-const LISTEN: Duration = Duration::from_secs(2);
+/// After a restart, the holder gets through again with its next round.
+const LISTEN: Duration = Duration::from_millis(3500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holder {

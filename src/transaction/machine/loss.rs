@@ -168,18 +168,11 @@ mod tests {
 
     /// A round at `second`, in which the Lease was last renewed at `renewed`.
     fn round(second: u64, renewed: i64, silence: Silence) -> Round {
-        let renewed = Timestamp::from_second(renewed).unwrap();
+        let (now, renewed) = (Duration::from_secs(second), Timestamp::from_second(renewed).unwrap());
         Round {
-            began: Duration::from_secs(second),
-            ended: Duration::from_secs(second),
             node: Reading::Seen(sample::info("node-1")),
             lease: Reading::Seen(LeaseSign { renewed, lasts: Duration::from_secs(40) }),
-            active: Reading::Unknown("no answer".into()),
-            pods: Reading::Seen(Vec::new()),
-            unready: Reading::Seen(Vec::new()),
-            own_pod: Default::default(),
-            host: Err(silence),
-            custom: None,
+            ..Round::unread(now, now, Err(silence), "no answer")
         }
     }
 

@@ -7,6 +7,7 @@ mod baseline;
 mod conclusion;
 mod holder;
 mod loss;
+mod pace;
 mod readiness;
 mod round;
 #[cfg(test)]
@@ -26,7 +27,7 @@ pub use transaction::Transaction;
 
 use crate::record::change::{CheckName, Obstacle, Request};
 
-/// The pause between two looks at something that is about to change.
+/// The shortest pause between two looks.
 const POLL: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,10 +44,6 @@ pub enum Step<T> {
 impl<T> Step<T> {
     fn now(request: Request) -> Self {
         Self::Ask { request, after: Duration::ZERO }
-    }
-
-    fn soon(request: Request) -> Self {
-        Self::Ask { request, after: POLL }
     }
 }
 

@@ -28,6 +28,24 @@ pub struct Round {
     pub custom: Option<Check>,
 }
 
+impl Round {
+    /// One in which only the host was asked.
+    pub fn unread(began: Duration, ended: Duration, host: Result<HostView, Silence>, why: &str) -> Self {
+        Self {
+            began,
+            ended,
+            node: Reading::Unknown(why.into()),
+            lease: Reading::Unknown(why.into()),
+            active: Reading::Unknown(why.into()),
+            pods: Reading::Unknown(why.into()),
+            unready: Reading::Unknown(why.into()),
+            own_pod: OwnPodSign::default(),
+            host,
+            custom: None,
+        }
+    }
+}
+
 /// The Pod through which `host` was asked. Ages are as of the round's end.
 #[derive(Clone, Debug, Default)]
 pub struct OwnPodSign {

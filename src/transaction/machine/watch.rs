@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::pace::Pace;
 use super::workloads::Workloads;
-use super::{POLL, Round, readiness, seconds};
-use crate::record::change::{Check, CheckName, CheckResult, Checks, FileHash, HostView, Invocation};
-
-/// The longest pause between two looks.
-const SOAK_POLL: Duration = Duration::from_secs(1);
+use super::{Round, readiness, seconds};
+use crate::record::change::{Check, CheckName, CheckResult, Checks, FileHash, HostView, Invocation, Timings};
 
 /// By then a kubelet has sent all its Pods' statuses at least once.
 const STATUS_SYNC: Duration = Duration::from_secs(15);
@@ -25,6 +23,7 @@ pub struct Watch {
     side: Side,
     file: FileHash,
     soak: Duration,
+    pace: Pace,
     /// The invocation that has to last. Unless it is given, the first that is seen.
     pub watched: Option<String>,
     /// An invocation from before the restart.
@@ -45,13 +44,14 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(side: Side, file: FileHash, soak: Duration) -> Self {
+    pub fn new(side: Side, file: FileHash, timings: Timings) -> Self {
         let checks = Checks::unknown("the node was not seen in this state");
         let (watched, outdated, since, age) = (None, None, None, Duration::ZERO);
         Self {
             side,
             file,
-            soak,
+            soak: timings.soak,
+            pace: Pace::new(timings),
             watched,
             outdated,
             since,
@@ -156,15 +156,20 @@ impl Watch {
         })
     }
 
-    pub fn pause(&self) -> Duration {
-        match self.waiting_for() {
-            Some(CheckName::Service)
-                if !self.age.is_zero() && self.age < self.soak && !self.wants_new_pod =>
-            {
-                SOAK_POLL.min(self.soak - self.age)
+    /// Until the next look at the checks.
+    pub fn pause(&mut self, round: &Round) -> Duration {
+        let only_soaks = self.waiting_for() == Some(CheckName::Service) && !self.age.is_zero();
+        match self.soak.checked_sub(self.age) {
+            Some(left) if only_soaks && !left.is_zero() && !self.wants_new_pod => {
+                self.pace.soaking(round, left)
             }
-            _ => POLL,
+            _ => self.short_pause(round),
         }
+    }
+
+    /// Until the next look at something that is about to change.
+    pub fn short_pause(&mut self, round: &Round) -> Duration {
+        self.pace.expecting(round, self.soak.saturating_sub(self.age))
     }
 
     fn only_after(&self, born_here: Duration) -> Option<Duration> {

@@ -10,6 +10,7 @@ mod own_drop_in;
 mod prompt;
 mod records;
 mod rivals;
+mod scale;
 mod signals;
 mod startup;
 mod stopping;

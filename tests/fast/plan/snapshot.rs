@@ -98,6 +98,8 @@ fn a_plan_groups_like_changes_and_names_the_pods_that_would_be_lost() {
         3            web-2, web-3
         4            web-4
 
+        It should take about 2m: 4 waves with a soak of 30s. Pods that are slow to be Ready add to that.
+
         OUTCOME   COUNT   NODES                              WHY
         planned   5       db-1, web-1, web-2, web-3, web-4   a dry run; nothing was changed
         refused   1       web-5                              pod-loss

@@ -93,7 +93,7 @@ impl Transaction {
 
     fn new(change: &Change, role: Role, has_verify_command: bool) -> Self {
         let terms = change.terms.clone();
-        let mut trial = Watch::new(Side::Candidate, terms.hash(FileRole::Candidate), terms.timings.soak);
+        let mut trial = Watch::new(Side::Candidate, terms.hash(FileRole::Candidate), terms.timings);
         let (verify_command, detail) = match (has_verify_command, change.has_verify_command) {
             (true, _) => (VerifyCommand::Due, "--verify-command was not run"),
             (false, true) => {
@@ -175,7 +175,7 @@ impl Transaction {
             Holder::AtWork => Some(Step::Finish(Conclusion::Held)),
             Holder::Unclear => {
                 self.activity = Activity::WatchingHolder;
-                Some(Step::soon(Request::Look))
+                Some(self.soon(round, Request::Look))
             }
             Holder::Gone => {
                 *unknown = None;
@@ -188,10 +188,12 @@ impl Transaction {
     fn start(&mut self, round: &Round) -> Next {
         let in_time = round.ended < self.terms.timings.start_timeout;
         match &mut self.role {
-            Role::Owner { .. } if in_time && self.progress.guard_running => Step::soon(Request::CheckIn),
+            Role::Owner { .. } if in_time && self.progress.guard_running => {
+                self.soon(round, Request::CheckIn)
+            }
             Role::Owner { handovers } if in_time && *handovers < HANDOVERS => {
                 *handovers += 1;
-                Step::soon(Request::HandOver)
+                self.soon(round, Request::HandOver)
             }
             _ => self.insist(round, Request::Void),
         }
@@ -203,16 +205,16 @@ impl Transaction {
         }
         let late = round.ended > self.deadline;
         if self.guard_is_missing() && !late {
-            return Step::soon(Request::HandOver);
+            return self.soon(round, Request::HandOver);
         }
         if self.progress.trial_invocation.is_none() && !self.progress.guard_done {
             self.activity = Activity::Starting;
-            return if late { self.give_up() } else { Step::soon(Request::CheckIn) };
+            return if late { self.give_up() } else { self.soon(round, Request::CheckIn) };
         }
         if self.kind == Kind::Drill {
             return match self.role {
                 Role::Owner { .. } if late => self.give_up(),
-                Role::Owner { .. } => Step::soon(Request::StopForDrill),
+                Role::Owner { .. } => self.soon(round, Request::StopForDrill),
                 _ if self.progress.drill_stopped => self.give_up(),
                 _ => self.insist(round, Request::Keep),
             };
@@ -238,13 +240,13 @@ impl Transaction {
                 let request = Request::Confirm { invocation: invocation.clone() };
                 self.activity = Activity::Confirming;
                 if std::mem::replace(&mut self.confirm_sent, true) {
-                    Step::soon(request)
+                    self.soon(round, request)
                 } else {
                     Step::now(request)
                 }
             }
             (Some(CheckName::Custom), _) if self.verify_command == VerifyCommand::Missing => self.give_up(),
-            _ => self.keep_watching_candidate(),
+            _ => self.keep_watching_candidate(round),
         }
     }
 
@@ -274,7 +276,7 @@ impl Transaction {
         if hopeless || round.ended > self.deadline || self.trial.checks().all_passed() {
             return self.settle_on_candidate();
         }
-        self.keep_watching_candidate()
+        self.keep_watching_candidate(round)
     }
 
     fn see_it_return(&mut self, round: &Round, view: &HostView) -> Next {
@@ -284,7 +286,7 @@ impl Transaction {
             self.back = Some(Watch::new(
                 Side::RestorePoint,
                 self.terms.hash(FileRole::RestorePoint),
-                self.terms.timings.soak,
+                self.terms.timings,
             ));
             self.activity = Activity::Restoring(self.why_restored());
             return Step::now(Request::CheckIn);
@@ -298,7 +300,7 @@ impl Transaction {
         }
         let late = round.ended > self.deadline;
         let is_back = self.holds(view, FileRole::RestorePoint);
-        let Some(back) = &mut self.back else { return Step::soon(Request::CheckIn) };
+        let Some(back) = &mut self.back else { return self.soon(round, Request::CheckIn) };
         back.patient = !by_guard || obstacle.is_some();
         back.outdated = self.progress.trial_invocation.clone();
         back.since = self.progress.return_since;
@@ -318,7 +320,7 @@ impl Transaction {
             None => self.settle(Outcome::RolledBack, self.why_restored()),
             Some(check) if !late && !back.has_failed_for_good() => {
                 self.activity = Activity::VerifyingReturn(check);
-                Step::Ask { request: Request::CheckIn, after: back.pause() }
+                Step::Ask { request: Request::CheckIn, after: back.pause(round) }
             }
             Some(_) => {
                 let (outcome, shortfall) =
@@ -342,7 +344,8 @@ impl Transaction {
         if let Some(obstacle) = obstacle {
             (self.activity, self.awaits_guard) = (Activity::Obstructed(obstacle), true);
         }
-        Step::soon(if self.guard_is_missing() { Request::HandOver } else { Request::CheckIn })
+        let request = if self.guard_is_missing() { Request::HandOver } else { Request::CheckIn };
+        self.soon(round, request)
     }
 
     fn without_channel(&mut self, round: &Round, loss: Option<Loss>) -> Next {
@@ -376,12 +379,13 @@ impl Transaction {
             self.activity = Activity::Lost(loss);
         }
         // Neither a handover nor a confirm is repeated blindly: what they rest on may no longer hold.
-        Step::soon(match (&self.role, &self.gave_up) {
+        let request = match (&self.role, &self.gave_up) {
             (Role::CallingOff { .. }, _) => Request::Void,
             _ if looking => Request::Look,
             (_, Some(request)) => request.clone(),
             _ => Request::CheckIn,
-        })
+        };
+        self.soon(round, request)
     }
 
     fn judge_candidate(&mut self, round: &Round, view: &HostView) {
@@ -392,7 +396,7 @@ impl Transaction {
         }
     }
 
-    fn keep_watching_candidate(&mut self) -> Next {
+    fn keep_watching_candidate(&mut self, round: &Round) -> Next {
         let check = self.trial.waiting_for().unwrap_or(CheckName::Service);
         self.activity = Activity::Verifying(check);
         if check == CheckName::Custom && self.verify_command == VerifyCommand::Due {
@@ -401,7 +405,7 @@ impl Transaction {
                 .set(CheckName::Custom.unknown("--verify-command had not ended by the trial's deadline"));
             return Step::Verify;
         }
-        Step::Ask { request: Request::CheckIn, after: self.trial.pause() }
+        Step::Ask { request: Request::CheckIn, after: self.trial.pause(round) }
     }
 
     fn give_up(&mut self) -> Next {
@@ -430,7 +434,11 @@ impl Transaction {
         if round.ended > self.deadline + self.terms.timings.start_timeout {
             return self.leave_open("the node answers, but could not record a verdict", None);
         }
-        Step::soon(request)
+        self.soon(round, request)
+    }
+
+    fn soon(&mut self, round: &Round, request: Request) -> Next {
+        Step::Ask { request, after: self.back.as_mut().unwrap_or(&mut self.trial).short_pause(round) }
     }
 
     /// Whether no later command could get onto the node.

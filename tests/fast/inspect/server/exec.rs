@@ -32,7 +32,8 @@ pub(super) fn answer(
     channels.read_stdin(words[3].parse().unwrap())?;
     sleep(cluster.round_trip);
     let Some(host) = host else { return channels.fail(NO_CONTAINER) };
-    let reply = reply(words[2], host);
+    let (path, content) = config_of(host);
+    let reply = framed(words[2], &reading(path, content));
     let length = if cluster.exec == Exec::CutHalfway { reply.len() / 2 } else { reply.len() };
     for chunk in reply.as_bytes()[..length].chunks(700) {
         channels.send(STDOUT, chunk)?;
@@ -40,9 +41,15 @@ pub(super) fn answer(
     channels.succeed()
 }
 
-fn reply(mark: &str, host: &Value) -> String {
-    let path = host["config"]["path"].as_str().unwrap();
-    let content = host["config"]["content"]["present"]["bytes"]["text"].as_str().unwrap();
+pub type Sections = Vec<(&'static str, String)>;
+
+/// The path and the text of a recorded host's file.
+pub fn config_of(host: &Value) -> (&str, &str) {
+    let config = &host["config"];
+    (config["path"].as_str().unwrap(), config["content"]["present"]["bytes"]["text"].as_str().unwrap())
+}
+
+pub fn reading(path: &str, content: &str) -> Sections {
     let unit = "/etc/systemd/system/kubelet.service";
     let sections = [
         ("pid", "300"),
@@ -70,8 +77,15 @@ fn reply(mark: &str, host: &Value) -> String {
         ("path", "absent /var/lib/kubelet/memory_manager_state"),
         ("paths-seen", ""),
     ];
+    sections.map(|(name, text)| (name, text.to_owned())).into()
+}
+
+pub fn framed(mark: &str, sections: &Sections) -> String {
     let body: String =
         sections.iter().map(|(name, text)| format!("\n{mark} section {name}\n{text}")).collect();
-    let checksum: String = Sha256::digest(&body).iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("{body}\n{mark} end 0 {checksum}\n")
+    format!("{body}\n{mark} end 0 {}\n", sha256(&body))
+}
+
+pub fn sha256(text: &str) -> String {
+    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
 }

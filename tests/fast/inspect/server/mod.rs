@@ -2,7 +2,7 @@
 //!
 //! It is for faults that the lab cannot make, and for scale. It runs nothing that it is sent.
 
-mod exec;
+pub mod exec;
 mod http;
 pub mod websocket;
 

@@ -1,0 +1,78 @@
+//! The cluster's record of one operation. A large one is kept in parts, each a record of its own.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Author, Kind, Outcome, Summary, Unreadable, open_versioned};
+
+const FORMAT: u32 = 1;
+/// Of every part but the first, so that a release that knows no parts does not list one as an operation.
+const FORMAT_OF_PARTS: u32 = 2;
+/// With the longest names, that is a fifteenth of what a ConfigMap may hold.
+const NODES_IN_A_PART: u32 = 250;
+/// The key of what an operation's nodes share. No node can have this name.
+const HEADER_KEY: &str = "_operation";
+const UNFINISHED: &str = "unfinished";
+
+/// One run of `apply`, `rollback` or `drill`. It outlives the nodes that it changed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OperationRecord {
+    format: u32,
+    pub id: String,
+    pub at: Timestamp,
+    pub kind: Kind,
+    #[serde(flatten)]
+    pub author: Author,
+    /// `None` for a node whose change is unfinished.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub nodes: BTreeMap<String, Option<Outcome>>,
+}
+
+impl OperationRecord {
+    /// For the node that follows this many others.
+    pub fn part_for(earlier_nodes: u32) -> u32 {
+        earlier_nodes / NODES_IN_A_PART
+    }
+
+    /// The operations that these parts make up, oldest first.
+    pub fn joined(mut parts: Vec<Self>) -> Vec<Self> {
+        parts.sort_by(|a, b| (&a.id, a.at).cmp(&(&b.id, b.at)));
+        parts.dedup_by(|later, first| {
+            let is_same = later.id == first.id;
+            if is_same {
+                first.nodes.extend(std::mem::take(&mut later.nodes));
+                (first.at, first.format) = (later.at, first.format.max(later.format));
+            }
+            is_same
+        });
+        parts
+    }
+
+    /// The keys that one node's change sets in its part of the record.
+    pub fn data_for(summary: &Summary) -> [(String, String); 2] {
+        let (id, author) = (summary.terms.operation.clone(), summary.author.clone());
+        let format = if summary.record_part == 0 { FORMAT } else { FORMAT_OF_PARTS };
+        let header = Self { format, id, at: summary.at, kind: summary.kind, author, nodes: BTreeMap::new() };
+        let outcome = summary.outcome.map_or(UNFINISHED.to_owned(), |outcome| outcome.to_string());
+        [(HEADER_KEY.to_owned(), json!(header).to_string()), (summary.node.clone(), outcome)]
+    }
+
+    pub fn from_data(mut data: BTreeMap<String, String>) -> Result<Self, Unreadable> {
+        let mut record = Self::open(data.remove(HEADER_KEY).unwrap_or_default().as_bytes())?;
+        for (node, outcome) in data {
+            let outcome = Some(outcome).filter(|outcome| outcome != UNFINISHED);
+            let outcome = serde_json::from_value(json!(outcome))
+                .map_err(|cause| Unreadable::Damaged(cause.to_string()))?;
+            record.nodes.insert(node, outcome);
+        }
+        Ok(record)
+    }
+
+    pub(super) fn open(json: &[u8]) -> Result<Self, Unreadable> {
+        open_versioned(json, FORMAT_OF_PARTS)
+    }
+}
