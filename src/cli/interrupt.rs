@@ -28,6 +28,7 @@ pub async fn scan_all<T>(
     let style = ProgressStyle::with_template("Reading nodes [{bar:30}] {pos}/{len} {elapsed}");
     let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
     let bar = ProgressBar::new(nodes.len() as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+    let bar = ui::PROGRESS.add(bar);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(250));
     }

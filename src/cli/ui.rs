@@ -4,8 +4,10 @@
 //! must not cut short a change that is under way.
 
 use std::io::Write;
+use std::sync::LazyLock;
 
 use anstream::{AutoStream, ColorChoice};
+use indicatif::{MultiProgress, ProgressDrawTarget};
 use owo_colors::OwoColorize;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt;
@@ -13,6 +15,21 @@ use tracing_subscriber::layer::SubscriberExt;
 
 use crate::error::Error;
 use crate::report::text::escape_lines;
+
+/// Every line that is redrawn. Off a terminal it is hidden.
+pub static PROGRESS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Nothing is redrawn over what a credential plugin asks.
+pub fn lend_terminal(is_lent: bool) {
+    if is_lent {
+        let _ = PROGRESS.clear();
+    }
+    PROGRESS.set_draw_target(if is_lent {
+        ProgressDrawTarget::hidden()
+    } else {
+        ProgressDrawTarget::stderr()
+    });
+}
 
 /// Prints a result. `text` brings its own line ends.
 pub fn result(text: &str) {

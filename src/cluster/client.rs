@@ -9,13 +9,12 @@ use kube::Client;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::backoff::Backoff;
 use super::error::{self, ApiError, Failure};
 use super::kubeconfig::{self, Identity, Overrides};
-use super::transport;
+use super::session::Session;
 use crate::error::{Error, Result};
 
 /// The namespace that the manifest creates.
@@ -30,8 +29,6 @@ const BUSY_PATIENCE: Duration = Duration::from_secs(30);
 /// An API server that is there tells its version at once.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const PAGE_SIZE: usize = 500;
-/// Credentials this fresh are not to blame for a 401.
-const FRESH_CREDENTIALS: Duration = Duration::from_secs(2);
 
 /// A connection to one cluster. Clones share it.
 #[derive(Clone)]
@@ -42,15 +39,11 @@ pub struct Cluster {
 
 struct Shared {
     identity: Identity,
-    config: kube::Config,
+    /// The server, and any proxy on the way, for messages.
+    way: String,
     timeout: Duration,
     backoff: Backoff,
-    session: Mutex<Session>,
-}
-
-struct Session {
-    client: Client,
-    renewed: Option<Instant>,
+    session: Arc<Session>,
 }
 
 impl Cluster {
@@ -61,16 +54,16 @@ impl Cluster {
             return Err(Error::new(format!("{name:?} is not the name of a namespace"))
                 .hint("a namespace's name has only lower-case letters, digits and dashes"));
         }
-        let (config, identity) = kubeconfig::resolve(overrides).await?;
-        let client = transport::client(config.clone()).map_err(|cause| error::unusable(&cause, &config))?;
+        let (route, identity) = kubeconfig::resolve(overrides)?;
+        let through = route.proxy_address().map(|proxy| format!(" through the proxy {proxy}"));
         let mut cluster = Self {
-            namespace: namespace.unwrap_or(&config.default_namespace).into(),
+            namespace: namespace.unwrap_or(&route.config.default_namespace).into(),
             shared: Arc::new(Shared {
+                way: format!("{}{}", identity.server, through.unwrap_or_default()),
                 identity,
-                config,
                 timeout: overrides.request_timeout.unwrap_or(REQUEST_TIMEOUT),
                 backoff: Backoff::default(),
-                session: Mutex::new(Session { client, renewed: None }),
+                session: Session::open(route, overrides.lend_terminal).await?,
             }),
         };
         if namespace.is_none() {
@@ -113,11 +106,12 @@ impl Cluster {
         F: Future<Output = kube::Result<T>>,
     {
         let patience = Instant::now() + BUSY_PATIENCE;
-        let mut renewed = false;
+        let (mut renewed, mut refused) = (false, None);
         loop {
             self.shared.backoff.wait().await;
-            let (server, limit, began) = (&self.shared.identity.server, self.shared.timeout, Instant::now());
-            let answer = match timeout(limit, request(self.client().await)).await {
+            let login = self.shared.session.login(refused.take()).await?;
+            let (server, limit, began) = (&self.shared.way, self.shared.timeout, Instant::now());
+            let answer = match timeout(limit, request(login.client.clone())).await {
                 Ok(answer) => answer.map_err(|cause| ApiError::of(&cause, server)),
                 Err(_) => Err(ApiError::timed_out(server, limit)),
             };
@@ -132,10 +126,7 @@ impl Cluster {
                         return answer;
                     }
                 }
-                Failure::Unauthorized if !renewed => {
-                    renewed = true;
-                    self.renew(&mut *self.shared.session.lock().await).await;
-                }
+                Failure::Unauthorized if !renewed => (renewed, refused) = (true, Some(login)),
                 _ => return answer,
             }
         }
@@ -197,24 +188,35 @@ impl Cluster {
         self.send_twice(Method::DELETE, path).await.map(drop)
     }
 
-    /// After a silence that may be a kubelet's: why the API server itself gives no answer, if it gives none.
+    /// Waits for any renewal, so that it does not use up the time that a node has to answer.
+    pub async fn await_credentials(&self, limit: Duration) -> Result<(), ApiError> {
+        match timeout(limit, self.shared.session.login(None)).await {
+            Ok(login) => login.map(drop),
+            Err(_) => self.shared.session.holdup().map_or(Ok(()), Err),
+        }
+    }
+
+    /// After a silence that may be a kubelet's: why we get no answer from the API server itself, if we get none.
     pub async fn own_silence(&self) -> Option<ApiError> {
-        let busy = || {
+        let holdup = || {
             let message = "the API server has too many requests, and has asked us to wait";
-            self.shared.backoff.left().map(|left| ApiError::new(Failure::Busy(left), message))
+            let busy = self.shared.backoff.left().map(|left| ApiError::new(Failure::Busy(left), message));
+            self.shared.session.holdup().or(busy)
         };
-        if let Some(busy) = busy() {
-            return Some(busy);
+        if let Some(holdup) = holdup() {
+            return Some(holdup);
         }
         let unanswered = match timeout(PROBE_TIMEOUT, self.get_bytes("/version")).await {
-            Ok(answer) => answer
-                .err()
-                .filter(|error| matches!(error.failure, Failure::Unreachable | Failure::TimedOut))?,
-            Err(_) => {
-                busy().unwrap_or_else(|| ApiError::timed_out(&self.shared.identity.server, PROBE_TIMEOUT))
-            }
+            Ok(answer) => answer.err()?,
+            Err(_) => holdup().unwrap_or_else(|| ApiError::timed_out(&self.shared.way, PROBE_TIMEOUT)),
         };
-        Some(ApiError { failure: Failure::Unreachable, ..unanswered })
+        match unanswered.failure {
+            Failure::Credentials | Failure::Busy(_) => Some(unanswered),
+            Failure::Unreachable | Failure::TimedOut => {
+                Some(ApiError { failure: Failure::Unreachable, ..unanswered })
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn request_timeout(&self) -> Duration {
@@ -253,28 +255,6 @@ impl Cluster {
             if head.status.is_success() { Ok(body.into()) } else { Err(error::refusal(&head, &body)) }
         })
         .await
-    }
-
-    async fn client(&self) -> Client {
-        let mut session = self.shared.session.lock().await;
-        // kube renews tokens by itself, but not a plugin's client certificate.
-        if session.client.valid_until().is_some_and(|end| end <= jiff::Timestamp::now()) {
-            self.renew(&mut session).await;
-        }
-        session.client.clone()
-    }
-
-    /// Runs the credential plugin again. If that fails, the old credentials get their 401.
-    async fn renew(&self, session: &mut Session) {
-        if session.renewed.is_some_and(|renewed| renewed.elapsed() < FRESH_CREDENTIALS) {
-            return;
-        }
-        let config = self.shared.config.clone();
-        let building = tokio::task::spawn_blocking(|| transport::client(config).ok());
-        if let Ok(Ok(Some(client))) = timeout(self.shared.timeout, building).await {
-            session.client = client;
-        }
-        session.renewed = Some(Instant::now());
     }
 }
 

@@ -8,12 +8,16 @@ use kube::core::Status;
 
 use crate::error::Error;
 
+pub(super) const LOG_IN: &str = "log in again, then check with: kubectl auth whoami";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
     /// No answer from the API server. It may still have acted.
     Unreachable,
     /// No answer in time. It may still have acted.
     TimedOut,
+    /// We have none to send, so the server has not acted.
+    Credentials,
     Unauthorized,
     /// By RBAC or by admission.
     Forbidden,
@@ -44,8 +48,8 @@ pub struct ApiError {
 impl ApiError {
     /// Whether it is about our access or our way to the API server, and so says nothing of any node.
     pub fn is_ours(&self) -> bool {
-        use Failure::{Busy, Forbidden, Unauthorized, Unreachable};
-        matches!(self.failure, Unreachable | Unauthorized | Forbidden | Busy(_))
+        use Failure::{Busy, Credentials, Forbidden, Unauthorized, Unreachable};
+        matches!(self.failure, Unreachable | Credentials | Unauthorized | Forbidden | Busy(_))
     }
 
     /// Whether a quota that refused a Pod would take it in place of another. One that is overdrawn would not.
@@ -66,13 +70,13 @@ impl ApiError {
         match error {
             kube::Error::Api(status) => Self::of_status(status),
             kube::Error::HyperError(_) | kube::Error::Service(_) => match auth_error(error) {
-                Some(cause) => Self::new(Failure::Unauthorized, credentials(cause)),
+                Some(cause) => Self::new(Failure::Credentials, credentials(cause)),
                 None => Self::new(
                     Failure::Unreachable,
                     format!("could not reach the API server at {server}: {}", root_cause(error)),
                 ),
             },
-            kube::Error::Auth(cause) => Self::new(Failure::Unauthorized, credentials(cause)),
+            kube::Error::Auth(cause) => Self::new(Failure::Credentials, credentials(cause)),
             other => Self::new(Failure::Other, other),
         }
     }
@@ -131,7 +135,7 @@ impl From<ApiError> for Error {
             }
             Failure::Unreachable => "check the context and the way to it: kubectl cluster-info",
             Failure::TimedOut => "check the way to the server, or wait longer with --request-timeout",
-            Failure::Unauthorized => "log in again, then check with: kubectl auth whoami",
+            Failure::Credentials | Failure::Unauthorized => LOG_IN,
             Failure::Forbidden => {
                 "see what is missing, and the roles that grant it: kubectl kubeletcfg doctor"
             }
@@ -168,28 +172,18 @@ pub(super) fn unread_body(cause: Box<dyn std::error::Error + Send + Sync>) -> ku
 }
 
 /// Why no client could be built from this configuration.
-pub(super) fn unusable(cause: &kube::Error, config: &kube::Config) -> Error {
+pub(super) fn unusable(cause: kube::Error) -> Error {
     match cause {
-        kube::Error::Auth(cause) => {
-            let install_hint = config.auth_info.exec.as_ref().and_then(|exec| exec.install_hint.as_deref());
-            Error::new(credentials(cause)).hint(match (cause, install_hint) {
-                (AuthError::AuthExecStart(_), Some(hint)) => hint.trim(),
-                _ => "log in again, then check with: kubectl auth whoami",
-            })
-        }
-        kube::Error::RustlsTls(_) => Error::new(format!("could not set up TLS: {}", root_cause(cause)))
-            .hint("check the client certificate and key; an X.509 v1 certificate must be reissued as v3"),
+        kube::Error::Auth(cause) => Error::new(credentials(&cause)).hint(LOG_IN),
         _ => Error::new(format!("could not set up the connection: {cause}"))
-            .hint("check the kubeconfig and the proxy settings"),
+            .hint("look at the kubeconfig with: kubectl config view --minify"),
     }
 }
 
-/// kube's own messages would quote a plugin's output, which can hold a secret.
+/// kube's own message would quote a command's output, which can hold a secret.
 fn credentials(cause: &AuthError) -> String {
     match cause {
-        AuthError::AuthExecRun { out, .. } => format!("the credential plugin failed ({})", out.status),
-        AuthError::AuthExecParse(_) => "the credential plugin printed no valid credential".to_owned(),
-        AuthError::AuthExecStart(cause) => format!("could not start the credential plugin: {cause}"),
+        AuthError::AuthExecRun { out, .. } => format!("the auth-provider's command failed ({})", out.status),
         other => format!("could not get credentials: {other}"),
     }
 }

@@ -7,12 +7,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use http::header::{HeaderValue, USER_AGENT};
-use kube::config::{
-    AuthInfo, Cluster, Context, KubeConfigOptions, Kubeconfig, KubeconfigError, NamedAuthInfo, NamedCluster,
-    NamedContext,
-};
+use kube::config::{AuthInfo, Cluster, Context, ExecAuthCluster, Kubeconfig, KubeconfigError, NamedContext};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use super::proxy;
+use super::session::LendTerminal;
+use super::transport::Route;
 use crate::error::{Error, Result};
+
+const PATHS: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
 
 /// What kubectl's connection flags say.
 #[derive(Default)]
@@ -22,6 +28,7 @@ pub struct Overrides {
     pub cluster: Option<String>,
     pub user: Option<String>,
     pub server: Option<String>,
+    pub proxy_url: Option<String>,
     pub tls_server_name: Option<String>,
     pub insecure_skip_tls_verify: Option<bool>,
     pub certificate_authority: Option<String>,
@@ -34,6 +41,7 @@ pub struct Overrides {
     pub as_extra: Vec<(String, String)>,
     pub request_timeout: Option<Duration>,
     pub disable_compression: Option<bool>,
+    pub lend_terminal: Option<LendTerminal>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,31 +53,57 @@ pub struct Identity {
     pub(super) aliases: Vec<String>,
 }
 
-pub(super) async fn resolve(overrides: &Overrides) -> Result<(kube::Config, Identity)> {
+pub(super) fn resolve(overrides: &Overrides) -> Result<(Route, Identity)> {
     let mut aliases = Vec::new();
-    let (mut config, context) = match read(overrides)? {
+    let (mut config, proxy_url, context) = match read(overrides)? {
         None if overrides.server.is_none() && overrides.context.is_none() => {
-            (in_cluster(overrides)?, Some("in-cluster".to_owned()))
+            (in_cluster(overrides)?, overrides.proxy_url.clone(), Some("in-cluster".to_owned()))
         }
         kubeconfig => {
             let kubeconfig = kubeconfig.unwrap_or_default();
             let context = overrides.context.clone().or_else(|| kubeconfig.current_context.clone());
             aliases = server_aliases(&kubeconfig, context.as_deref(), overrides);
-            let narrowed = narrow(&kubeconfig, context.as_deref(), overrides)?;
-            let config = kube::Config::from_custom_kubeconfig(narrowed, &KubeConfigOptions::default()).await;
-            let config = config.map_err(|cause| {
+            let (namespace, cluster, user) = narrow(&kubeconfig, context.as_deref(), overrides)?;
+            let config = config(namespace, &cluster, user).map_err(|cause| {
                 Error::new(format!("the kubeconfig cannot be used: {cause}"))
                     .hint("look at it with: kubectl config view --minify")
             })?;
-            (config, context)
+            (config, cluster.proxy_url, context)
         }
     };
-    // kube would repeat any request, a Pod's creation included, for minutes and in silence.
-    config.default_retry = false;
     let agent = concat!("kubectl-kubeletcfg/", env!("CARGO_PKG_VERSION"));
     config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
+    let proxy = proxy::choose(&config.cluster_url, proxy_url.as_deref(), |name| std::env::var(name).ok())?;
     let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-    Ok((config, Identity { context: context.unwrap_or_else(|| server.clone()), server, aliases }))
+    let identity = Identity { context: context.unwrap_or_else(|| server.clone()), server, aliases };
+    Ok((Route { config, proxy }, identity))
+}
+
+/// kube's own way would stop at proxy variables that kubectl takes.
+fn config(
+    namespace: Option<String>,
+    cluster: &Cluster,
+    mut user: AuthInfo,
+) -> Result<kube::Config, tower::BoxError> {
+    let server = cluster.server.as_deref().unwrap_or_default().parse();
+    let mut config = kube::Config::new(server.map_err(KubeconfigError::ParseClusterUrl)?);
+    let loaded = ExecAuthCluster::try_from(cluster)?;
+    if let Some(bundle) = &loaded.certificate_authority_data {
+        let roots: Vec<_> = CertificateDer::pem_slice_iter(bundle).flatten().map(|it| it.to_vec()).collect();
+        if roots.is_empty() {
+            return Err("its certificate authority is not a certificate in PEM".into());
+        }
+        config.root_cert = Some(roots);
+    }
+    if let Some(plugin) = &mut user.exec {
+        plugin.cluster = Some(loaded);
+    }
+    config.default_namespace = namespace.unwrap_or(config.default_namespace);
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
+    config.disable_compression = cluster.disable_compression == Some(true);
+    config.tls_server_name.clone_from(&cluster.tls_server_name);
+    config.auth_info = user;
+    Ok(config)
 }
 
 fn server_aliases(kubeconfig: &Kubeconfig, context: Option<&str>, overrides: &Overrides) -> Vec<String> {
@@ -129,8 +163,12 @@ fn in_cluster(overrides: &Overrides) -> Result<kube::Config> {
     Ok(config)
 }
 
-/// A kubeconfig of only the chosen context, with the flags worked in.
-fn narrow(kubeconfig: &Kubeconfig, context: Option<&str>, overrides: &Overrides) -> Result<Kubeconfig> {
+/// The chosen context's namespace, cluster and user, with the flags worked in.
+fn narrow(
+    kubeconfig: &Kubeconfig,
+    context: Option<&str>,
+    overrides: &Overrides,
+) -> Result<(Option<String>, Cluster, AuthInfo)> {
     let contexts = kubeconfig.contexts.iter().map(|named| (&named.name, &named.context));
     let context: Context = find("context", context, contexts)?;
     let clusters = kubeconfig.clusters.iter().map(|named| (&named.name, &named.cluster));
@@ -144,19 +182,11 @@ fn narrow(kubeconfig: &Kubeconfig, context: Option<&str>, overrides: &Overrides)
         return Err(Error::new("the kubeconfig names no current context with a server")
             .hint("choose one with --context; list them with: kubectl config get-contexts"));
     }
-    let name = || "chosen".to_owned();
-    let context = Context { cluster: name(), user: Some(name()), ..context };
-    Ok(Kubeconfig {
-        clusters: vec![NamedCluster { name: name(), cluster: Some(cluster), ..Default::default() }],
-        auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), ..Default::default() }],
-        contexts: vec![NamedContext { name: name(), context: Some(context), ..Default::default() }],
-        current_context: Some(name()),
-        ..Kubeconfig::default()
-    })
+    Ok((context.namespace, cluster, user))
 }
 
 /// The entry of this name, which must exist, or an empty one if none is named.
-fn find<'a, T: Clone + Default + 'a>(
+fn find<'a, T: Clone + Default + Serialize + DeserializeOwned + 'a>(
     kind: &str,
     name: Option<&str>,
     mut entries: impl Iterator<Item = (&'a String, &'a Option<T>)>,
@@ -166,7 +196,22 @@ fn find<'a, T: Clone + Default + 'a>(
         Error::new(format!("the kubeconfig has no {kind} {name:?}"))
             .hint(format!("list them with: kubectl config get-{kind}s"))
     })?;
-    Ok(entry.clone().unwrap_or_default())
+    Ok(entry.as_ref().map(|entry| as_go_reads(entry).unwrap_or_else(|| entry.clone())).unwrap_or_default())
+}
+
+/// To kubectl an empty text is no value, and base64 may be wrapped.
+fn as_go_reads<T: Serialize + DeserializeOwned>(entry: &T) -> Option<T> {
+    let mut fields = serde_json::to_value(entry).ok()?;
+    fields.as_object_mut()?.retain(|key, value| {
+        if let Some(data) = value.as_str().filter(|_| key.ends_with("-data")) {
+            *value = data.replace(['\r', '\n'], "").into();
+        }
+        // kube has joined an empty path to the kubeconfig's folder.
+        let is_folder = PATHS.contains(&key.as_str()) && value.as_str().is_some_and(|it| it.ends_with('/'));
+        // A context must have the key `cluster`.
+        key == "cluster" || *value != "" && !is_folder
+    });
+    serde_json::from_value(fields).ok()
 }
 
 fn override_cluster(cluster: &mut Cluster, overrides: &Overrides) {
@@ -182,6 +227,7 @@ fn override_cluster(cluster: &mut Cluster, overrides: &Overrides) {
         cluster.certificate_authority_data = None;
         cluster.insecure_skip_tls_verify = None;
     }
+    cluster.proxy_url = overrides.proxy_url.clone().or(cluster.proxy_url.take());
     cluster.tls_server_name = overrides.tls_server_name.clone().or(cluster.tls_server_name.take());
     cluster.insecure_skip_tls_verify =
         overrides.insecure_skip_tls_verify.or(cluster.insecure_skip_tls_verify);

@@ -1,33 +1,127 @@
-//! Builds kube's client on sockets that send at once.
+//! Builds kube's client on a pool of connections that outlives its token.
 //!
 //! kube leaves Nagle's algorithm on, so the first request on every resumed TLS session, and with it
-//! every exec, waits 40 ms for a delayed acknowledgement.
+//! every exec, would wait 40 ms for a delayed acknowledgement. Nothing here has a time-out, since
+//! every call has a deadline.
 
-use hyper_util::client::legacy::{Builder, connect::HttpConnector};
+use std::sync::Arc;
+
+use http::{Request, Response, Uri};
+use hyper::body::Incoming;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Builder;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
+use kube::config::AuthInfo;
 use kube::{Client, Config};
-use tower::{BoxError, ServiceBuilder};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, InconsistentKeys};
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
 use tower_http::decompression::DecompressionLayer;
 
-/// It sets no time-outs, since every call has a deadline.
-pub(super) fn client(config: Config) -> kube::Result<Client> {
-    // Only kube's own stack knows proxies, and when a plugin's certificate expires.
-    if config.proxy_url.is_some() || config.auth_info.exec.is_some() {
-        return Client::try_from(config);
+use super::credentials::Certificate;
+use super::error;
+use crate::error::{Error, Result};
+
+const SOCKS_PORT: u16 = 1080;
+
+/// Clones share the idle connections and the TLS sessions.
+pub(super) type Pool = BoxCloneSyncService<Request<Body>, Response<Incoming>, BoxError>;
+
+/// The way to the API server.
+pub(super) struct Route {
+    pub config: Config,
+    pub proxy: Option<Intercept>,
+}
+
+impl Route {
+    /// The proxy's host and port, without its password.
+    pub fn proxy_address(&self) -> Option<&str> {
+        Some(self.proxy.as_ref()?.uri().authority()?.as_str())
     }
-    let mut sockets = HttpConnector::new();
-    sockets.enforce_http(false);
-    sockets.set_nodelay(true);
-    let connections = Builder::new(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .build::<_, Body>(config.rustls_https_connector_with_connector(sockets)?);
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .layer(DecompressionLayer::new().gzip(!config.disable_compression))
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(connections);
-    Ok(Client::new(service, config.default_namespace))
+
+    pub fn pool(&self, certificate: Option<&Certificate>) -> Result<Pool> {
+        self.connections(certificate).map_err(|cause| {
+            Error::new(format!("could not set up TLS: {cause}"))
+                .hint("check the certificate authority, and the client certificate and key")
+        })
+    }
+
+    pub fn client(&self, pool: Pool, token: Option<String>) -> Result<Client> {
+        let mut config = self.config.clone();
+        // Only a password and an `auth-provider` are left to kube.
+        config.auth_info =
+            AuthInfo { token: token.map(Into::into), token_file: None, exec: None, ..config.auth_info };
+        let service = ServiceBuilder::new()
+            .layer(config.base_uri_layer())
+            .layer(DecompressionLayer::new().gzip(!config.disable_compression))
+            .option_layer(config.auth_layer().map_err(error::unusable)?)
+            .layer(config.extra_headers_layer().map_err(error::unusable)?)
+            .service(pool);
+        Ok(Client::new(service, config.default_namespace))
+    }
+
+    fn connections(&self, certificate: Option<&Certificate>) -> Result<Pool, BoxError> {
+        let tls = self.tls(certificate)?;
+        let mut sockets = HttpConnector::new();
+        sockets.enforce_http(false);
+        sockets.set_nodelay(true);
+        let Some(proxy) = &self.proxy else { return Ok(pooled(self.secured(sockets, tls)?)) };
+        let uri = proxy.uri();
+        if matches!(uri.scheme_str(), Some("socks5" | "socks5h")) {
+            let (host, port) = (uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(SOCKS_PORT));
+            let mut socks = SocksV5::new(format!("socks5://{host}:{port}").parse::<Uri>()?, sockets);
+            if let Some((user, password)) = proxy.raw_auth() {
+                socks = socks.with_auth(user.to_owned(), password.to_owned());
+            }
+            return Ok(pooled(self.secured(socks, tls)?));
+        }
+        // As in kubectl, an HTTPS proxy is held to the cluster's own TLS settings.
+        let mut tunnel = Tunnel::new(uri.clone(), self.secured(sockets, self.tls(certificate)?)?);
+        if let Some(authorization) = proxy.basic_auth() {
+            tunnel = tunnel.with_auth(authorization.clone());
+        }
+        Ok(pooled(self.secured(tunnel, tls)?))
+    }
+
+    fn tls(&self, certificate: Option<&Certificate>) -> Result<ClientConfig, BoxError> {
+        let mut anonymous = self.config.clone();
+        anonymous.auth_info = AuthInfo::default();
+        let mut tls = anonymous.rustls_client_config()?;
+        if let Some(Certificate { chain, key }) = certificate {
+            // The parser's messages can quote the key.
+            let chain: Vec<_> = CertificateDer::pem_slice_iter(chain).map_while(Result::ok).collect();
+            let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "the client key is not in PEM")?;
+            if chain.is_empty() {
+                return Err("the client certificate is not in PEM".into());
+            }
+            // rustls's usual way would parse the certificate, and refuse X.509 v1, which MicroK8s issues.
+            let pair = CertifiedKey::new(chain, tls.crypto_provider().key_provider.load_private_key(key)?);
+            if pair.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
+                return Err("the client key does not belong to the certificate".into());
+            }
+            tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(pair));
+        }
+        Ok(tls)
+    }
+
+    fn secured<C>(&self, connector: C, tls: ClientConfig) -> Result<HttpsConnector<C>, BoxError> {
+        let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+        if let Some(name) = self.config.tls_server_name.clone() {
+            builder =
+                builder.with_server_name_resolver(FixedServerNameResolver::new(ServerName::try_from(name)?));
+        }
+        Ok(builder.enable_http1().wrap_connector(connector))
+    }
+}
+
+fn pooled(connector: impl Connect + Clone + Send + Sync + 'static) -> Pool {
+    let client = Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+    Pool::new(client.map_err(BoxError::from))
 }

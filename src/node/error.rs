@@ -119,7 +119,7 @@ fn shorten(message: &str) -> String {
 impl From<ApiError> for ExecError {
     fn from(error: ApiError) -> Self {
         match error.failure {
-            Failure::Unreachable | Failure::TimedOut | Failure::Busy(_) => {
+            Failure::Unreachable | Failure::TimedOut | Failure::Busy(_) | Failure::Credentials => {
                 Self::ApiUnreachable(error.message)
             }
             Failure::Unauthorized | Failure::Forbidden => Self::Refused(error.message),

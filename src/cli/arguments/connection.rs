@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::cli::ui;
 use crate::cluster::{Cluster, Overrides};
 use crate::error::Result;
 use crate::reference::folder::{Settings, parse_duration};
@@ -33,6 +34,10 @@ pub struct ConnectionArgs {
     /// The address of the API server
     #[arg(short, long, global = true, hide_short_help = true, value_name = "URL")]
     server: Option<String>,
+
+    /// The proxy that leads to the API server, instead of the kubeconfig's or HTTPS_PROXY
+    #[arg(long, global = true, hide_short_help = true, value_name = "URL")]
+    proxy_url: Option<String>,
 
     /// The name to expect in the server's certificate
     #[arg(long, global = true, hide_short_help = true, value_name = "NAME")]
@@ -114,6 +119,7 @@ impl ConnectionArgs {
             cluster: given(&self.cluster),
             user: given(&self.user),
             server: given(&self.server),
+            proxy_url: given(&self.proxy_url),
             tls_server_name: given(&self.tls_server_name),
             insecure_skip_tls_verify: self.insecure_skip_tls_verify,
             certificate_authority: given(&self.certificate_authority),
@@ -126,6 +132,7 @@ impl ConnectionArgs {
             as_extra: self.as_user_extra.clone(),
             request_timeout: self.request_timeout.filter(|timeout| !timeout.is_zero()),
             disable_compression: self.disable_compression,
+            lend_terminal: Some(ui::lend_terminal),
         }
     }
 }

@@ -1,30 +1,33 @@
 //! The lines at the foot of a terminal that say what each node is doing.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::cli::ui::PROGRESS;
 
 const TICK: Duration = Duration::from_millis(250);
 
 pub struct Live {
-    view: MultiProgress,
+    is_shown: AtomicBool,
     rows: Mutex<BTreeMap<String, ProgressBar>>,
 }
 
 impl Live {
     pub fn hidden() -> Self {
-        Self { view: MultiProgress::with_draw_target(ProgressDrawTarget::hidden()), rows: Mutex::default() }
+        Self { is_shown: AtomicBool::new(false), rows: Mutex::default() }
     }
 
     /// Off a terminal it stays hidden.
     pub fn show(&self) {
-        self.view.set_draw_target(ProgressDrawTarget::stderr());
+        self.is_shown.store(!PROGRESS.is_hidden(), Ordering::Relaxed);
     }
 
     pub fn is_shown(&self) -> bool {
-        !self.view.is_hidden()
+        self.is_shown.load(Ordering::Relaxed)
     }
 
     /// Adds a row, or changes its text. Both must be escaped already.
@@ -37,7 +40,7 @@ impl Live {
     pub fn remove(&self, name: &str) {
         if let Some(row) = self.rows().remove(name) {
             row.finish_and_clear();
-            self.view.remove(&row);
+            PROGRESS.remove(&row);
         }
     }
 
@@ -48,13 +51,13 @@ impl Live {
 
     /// Prints something lasting above the rows.
     pub fn above(&self, print: impl FnOnce()) {
-        self.view.suspend(print);
+        PROGRESS.suspend(print);
     }
 
     fn row(&self, name: &str) -> ProgressBar {
         let style = ProgressStyle::with_template("{spinner} {prefix} {elapsed:>4}  {wide_msg}");
         let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
-        let row = self.view.add(ProgressBar::new_spinner().with_style(style).with_prefix(name.to_owned()));
+        let row = PROGRESS.add(ProgressBar::new_spinner().with_style(style).with_prefix(name.to_owned()));
         row.enable_steady_tick(TICK);
         row
     }

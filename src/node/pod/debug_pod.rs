@@ -67,6 +67,7 @@ impl DebugPod {
 impl Shell for DebugPod {
     async fn run(&self, request: &Request, deadline: Duration) -> Result<Reply, ExecError> {
         let cluster = &self.debug_pods.shared.cluster;
+        cluster.await_credentials(deadline).await?;
         let end = timeout(deadline, exec::exec(cluster, &self.path(), request)).await;
         // Some API servers dial the kubelet before they answer, so silence may be either's.
         let end = match end.unwrap_or(Err(ExecError::TimedOut(deadline))) {

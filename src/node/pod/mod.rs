@@ -224,6 +224,10 @@ impl DebugPods {
                 {
                     sleep(Duration::from_millis(fastrand::u64(500..1500))).await;
                 }
+                Err(error) if error.failure == Failure::Credentials => {
+                    self.pods().remove(name);
+                    return Err(error.into());
+                }
                 Err(error) => {
                     let is_full = self.is_impatient && error.quota_is_exactly_full();
                     return Err(match creation_failure(error.clone()) {
@@ -272,7 +276,8 @@ async fn delete_now(cluster: &Cluster, pod_path: &str) -> Result<(), ApiError> {
 
 fn creation_failure(error: ApiError) -> ExecError {
     match error.failure {
-        Failure::Unreachable | Failure::TimedOut | Failure::Busy(_) | Failure::Unauthorized => error.into(),
+        Failure::Unreachable | Failure::TimedOut | Failure::Busy(_) => error.into(),
+        Failure::Credentials | Failure::Unauthorized => error.into(),
         _ => {
             // Without the Pod's random name, every node has the same reason.
             let cause =

@@ -3,17 +3,10 @@
 use std::process::Command;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::support::{MARKER, QUICK};
 use crate::harness::{Lab, Run, Running, eventually};
-
-fn amend_kubeconfig(lab: &Lab, amend: impl FnOnce(&mut Value)) {
-    let mut config: Value =
-        serde_yaml::from_slice(&std::fs::read(lab.home.path().join("kubeconfig")).unwrap()).unwrap();
-    amend(&mut config);
-    lab.write("kubeconfig", config.to_string());
-}
 
 #[test]
 fn a_trial_goes_through_a_proxy_and_outlasts_its_credentials() {
@@ -31,14 +24,12 @@ fn a_trial_goes_through_a_proxy_and_outlasts_its_credentials() {
         lab.write("credential", credential.to_string());
     };
     log_in("first");
-    amend_kubeconfig(&lab, |config| {
+    lab.amend_kubeconfig(|config| {
         let cluster = &mut config["clusters"][0]["cluster"];
-        // Nothing listens there, so only the proxy leads to the API server.
-        cluster["server"] = json!("https://127.0.0.1:1");
         cluster["proxy-url"] = json!(format!("http://{}", lab.door.address));
         config["users"][0]["user"] = json!({"exec": {
             "apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never",
-            "command": "sh", "args": ["-c", "tee fetched <credential"],
+            "command": "sh", "args": ["-c", "echo >>runs; tee fetched <credential"],
         }});
     });
     let mut trial = lab.open_trial(node, "maxPods: 71", "--start-timeout 5m");
@@ -50,6 +41,7 @@ fn a_trial_goes_through_a_proxy_and_outlasts_its_credentials() {
 
     lab.end_trial(0);
     assert_eq!(trial.wait().ended(0, "applied")["recordError"], json!(null));
+    assert_eq!((read("runs").len(), lab.door.direct_connections()), (2, 0));
 }
 
 /// Every process of the lab has the machine's clock, so it is the plugin's that is set off.

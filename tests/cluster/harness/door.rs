@@ -5,8 +5,8 @@ use std::io::{BufRead, BufReader, Write, copy};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::spawn;
 
@@ -20,6 +20,7 @@ struct State {
     cut: bool,
     frozen: Arc<AtomicBool>,
     clients: Vec<Weak<TcpStream>>,
+    direct: Arc<AtomicUsize>,
 }
 
 impl Door {
@@ -33,7 +34,7 @@ impl Door {
                 let mut state = state.lock().unwrap();
                 if !state.cut {
                     state.clients.push(Arc::downgrade(&client));
-                    relay(client, &socket, state.frozen.clone());
+                    relay(client, &socket, state.frozen.clone(), state.direct.clone());
                 }
             }
         });
@@ -54,6 +55,11 @@ impl Door {
         self.state.lock().unwrap().frozen.store(true, SeqCst);
     }
 
+    /// How many connections have come without asking for a tunnel.
+    pub fn direct_connections(&self) -> usize {
+        self.state.lock().unwrap().direct.load(SeqCst)
+    }
+
     pub fn restore(&self) {
         let mut state = self.state.lock().unwrap();
         state.cut = false;
@@ -61,12 +67,12 @@ impl Door {
     }
 }
 
-fn relay(client: Arc<TcpStream>, socket: &Path, frozen: Arc<AtomicBool>) {
+fn relay(client: Arc<TcpStream>, socket: &Path, frozen: Arc<AtomicBool>, direct: Arc<AtomicUsize>) {
     let Ok(server) = UnixStream::connect(socket).map(Arc::new) else { return };
     let _ = client.set_nodelay(true);
     let (from, to) = (client.clone(), server.clone());
     spawn(move || {
-        let _ = open_tunnel(&from).and_then(|mut rest| copy(&mut rest, &mut Freezable(&to, frozen)));
+        let _ = open_tunnel(&from, &direct).and_then(|mut rest| copy(&mut rest, &mut Freezable(&to, frozen)));
         let _ = to.shutdown(Shutdown::Both);
     });
     spawn(move || {
@@ -91,11 +97,16 @@ impl Write for Freezable<'_> {
 }
 
 /// Answers a `CONNECT`, if the client begins with one, and gives what it sends after that.
-fn open_tunnel(mut client: &TcpStream) -> std::io::Result<impl BufRead> {
+fn open_tunnel<'a>(
+    mut client: &'a TcpStream,
+    direct: &AtomicUsize,
+) -> std::io::Result<BufReader<&'a TcpStream>> {
     let mut reader = BufReader::new(client);
     if reader.fill_buf()?.starts_with(b"C") {
         (&mut reader).lines().map_while(Result::ok).find(String::is_empty);
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+    } else if !reader.buffer().is_empty() {
+        direct.fetch_add(1, SeqCst);
     }
     Ok(reader)
 }

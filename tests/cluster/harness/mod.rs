@@ -89,10 +89,17 @@ impl Lab {
 
     /// `kubectl kubeletcfg ARGS`, with nothing ambient.
     pub fn command(&self, args: impl Words) -> Command {
+        let mut command = self.users_kubectl("kubeletcfg");
+        command.args(self.expand(args));
+        command
+    }
+
+    /// `kubectl ARGS` with the plugin's home and kubeconfig.
+    pub fn users_kubectl(&self, args: impl Words) -> Command {
         let plugins = Path::new(env!("CARGO_BIN_EXE_kubectl-kubeletcfg")).parent().unwrap();
         let home = self.home.path();
         let mut command = Command::new(lab_state("bin/kubectl"));
-        command.arg("kubeletcfg").args(self.expand(args)).current_dir(home).stdin(Stdio::null());
+        command.args(self.expand(args)).current_dir(home).stdin(Stdio::null());
         command.env_clear().env("HOME", home).env("XDG_STATE_HOME", home.join("state"));
         command.env("KUBECONFIG", home.join("kubeconfig")).env("GOGC", "off");
         command.env("PATH", format!("{}:{}:/usr/bin:/bin", plugins.display(), lab_state("bin").display()));
@@ -150,6 +157,13 @@ impl Lab {
     fn expand(&self, args: impl Words) -> Vec<String> {
         let selector = format!("--selector={}", self.selector());
         args.words().into_iter().map(|word| if word == "$NODES" { selector.clone() } else { word }).collect()
+    }
+
+    pub fn amend_kubeconfig(&self, amend: impl FnOnce(&mut Value)) {
+        let mut config: Value =
+            serde_yaml::from_slice(&std::fs::read(self.home.path().join("kubeconfig")).unwrap()).unwrap();
+        amend(&mut config);
+        self.write("kubeconfig", config.to_string());
     }
 
     /// The lab's own kubeconfig, but through the door, in our namespace, and perhaps as another user.

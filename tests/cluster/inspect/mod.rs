@@ -1,6 +1,7 @@
 //! Reading real nodes.
 
 mod access;
+mod clients;
 mod hazards;
 mod layouts;
 mod states;

@@ -1,13 +1,15 @@
 //! Which server is called, and as whom.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use insta::assert_snapshot;
 use serde_json::json;
 
-use super::server::{Cluster, Response};
+use super::server::{Cluster, Response, Server};
 use super::{at, run, with_example};
-use crate::plugin::Run;
+use crate::plugin::{Run, Sandbox};
 
 const DIFF: &str = "diff -f references --active-only";
 
@@ -46,32 +48,67 @@ fn flags_alone_are_enough_and_can_impersonate() {
     assert_eq!(run.code, 0, "{run}");
 }
 
-#[test]
-fn credentials_that_expire_midway_are_fetched_again() {
-    let server = Cluster::default()
-        .with_fault(|request| {
-            let is_stale = request.headers["authorization"] != "Bearer fresh";
-            (request.path.ends_with("/configz") && is_stale).then(|| Response::status(401, "Unauthorized"))
-        })
-        .serve();
+/// A home whose server can be reached only through a proxy. `more` goes into the cluster's entry.
+fn behind_a_proxy(server: &Server, more: &str) -> Sandbox {
     let sandbox = with_example();
-    // kube runs a plugin several times as it builds one client.
-    let plugin = r#"echo >>runs; token=stale; [ "$(wc -l <runs)" -le 3 ] || token=fresh
-        printf '{"kind":"ExecCredential","status":{"token":"%s"}}' $token"#;
-    let user = "{exec: {apiVersion: client.authentication.k8s.io/v1, command: sh, args: [plugin]}}";
-    sandbox.write("plugin", plugin).write(".kube/config", server.kubeconfig(user));
-    let run = run(&sandbox, DIFF);
-    assert_eq!((run.code, server.count("/configz")), (0, 2), "{run}");
+    let entry = format!("'http://cluster.invalid', {more}");
+    sandbox.write(".kube/config", server.kubeconfig("{}").replace(&format!("'{}'", server.url), &entry));
+    sandbox
 }
 
 #[test]
 fn a_proxy_carries_requests_and_execs() {
+    let server = Cluster::default()
+        .with_fault(|request| {
+            let password = request.headers.get("proxy-authorization").map(String::as_str);
+            // ann:a@b
+            let is_right = password == (request.method == "CONNECT").then_some("Basic YW5uOmFAYg==");
+            (!is_right).then(|| Response::text(407, ""))
+        })
+        .serve();
+    let address = server.url.trim_start_matches("http://");
+    let proxy = format!("ann:a%40b@{address}");
+    let named = behind_a_proxy(&server, &format!("proxy-url: 'http://{proxy}'"));
+    let unnamed = behind_a_proxy(&server, "proxy-url: ''");
+    let diff = ["diff", "-f", "references"];
+    let ways = [
+        Run::of(named.command(&diff).env("NO_PROXY", "*")),
+        Run::of(unnamed.command(&diff).env("http_proxy", &proxy).env("NO_PROXY", "other,,")),
+        Run::of(unnamed.command(&diff).args(["--proxy-url", &proxy])),
+    ];
+    ways.iter().for_each(|run| assert_eq!(run.code, 0, "{run}"));
+    assert_eq!(server.count("/exec"), ways.len());
+
+    let refused = run(&unnamed, &format!("{DIFF} --proxy-url http://ann:hunter2@{address}"));
+    let cause = format!("through the proxy {address}: tunnel error: proxy authorization required");
+    assert!(refused.stderr.contains(&cause) && !refused.stderr.contains("hunter2"), "{refused}");
+}
+
+#[test]
+fn a_socks_proxy_gets_its_password_and_the_servers_name() {
     let server = Cluster::default().serve();
-    let sandbox = with_example();
-    let through = format!("http://cluster.invalid', proxy-url: '{}", server.url);
-    sandbox.write(".kube/config", server.kubeconfig("{}").replace(&server.url, &through));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let sandbox =
+        behind_a_proxy(&server, &format!("proxy-url: 'socks5://a:b@{}'", listener.local_addr().unwrap()));
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let greetings: [(&[u8], &[u8]); 3] = [
+                (b"\x05\x01\x02", b"\x05\x02"),
+                (b"\x01\x01a\x01b", b"\x01\x00"),
+                (b"\x05\x01\x00\x03\x0fcluster.invalid\x00\x50", b"\x05\x00\x00\x01\0\0\0\0\0\0"),
+            ];
+            for (expected, answer) in greetings {
+                let mut heard = vec![0; expected.len()];
+                stream.read_exact(&mut heard).unwrap();
+                assert_eq!(heard, expected);
+                stream.write_all(answer).unwrap();
+            }
+            let server = server.clone();
+            std::thread::spawn(move || server.converse(stream));
+        }
+    });
     let run = run(&sandbox, "diff -f references");
-    assert!(run.code == 0 && server.count("CONNECT cluster.invalid") > 1, "{run}");
+    assert_eq!(run.code, 0, "{run}");
 }
 
 #[test]
@@ -144,11 +181,20 @@ fn a_failure_to_connect_gets_a_cause_and_a_next_step_and_shows_no_secret() {
     sandbox.write("broken", "users:\n- {name: me, user: {token: hunter2}\n  - [");
     sandbox.write("failing", plugin("command: sh, args: [-c, 'echo hunter2; exit 3']"));
     sandbox.write("uninstalled", plugin("command: no-such-login"));
+    sandbox.write("prompting", plugin("command: sh, interactiveMode: Always"));
+    sandbox.write("tokenless", server.kubeconfig("{tokenFile: nowhere}"));
     let flags = [
         "--kubeconfig nowhere",
         "--kubeconfig broken",
         "--kubeconfig failing",
         "--kubeconfig uninstalled",
+        "--kubeconfig prompting",
+        "--kubeconfig tokenless",
+        "--token hunter2\nhunter2",
+        "--client-certificate broken",
+        "--client-certificate broken --client-key broken",
+        "--certificate-authority broken",
+        "--proxy-url ftp://ann:hunter2@proxy",
         "--context prod",
         "--user nobody",
         "--token wrong",
@@ -174,13 +220,49 @@ fn a_failure_to_connect_gets_a_cause_and_a_next_step_and_shows_no_secret() {
         --- exit 2
         $ --kubeconfig failing
         --- stderr
-        error: the credential plugin failed (exit status: 3)
+        error: the credential plugin sh failed (exit status: 3)
         hint: log in again, then check with: kubectl auth whoami
         --- exit 2
         $ --kubeconfig uninstalled
         --- stderr
-        error: could not start the credential plugin: No such file or directory (os error 2)
+        error: could not start the credential plugin no-such-login: No such file or directory (os error 2)
         hint: Install it.
+        --- exit 2
+        $ --kubeconfig prompting
+        --- stderr
+        error: the credential plugin sh needs a terminal, and standard input is none
+        hint: run this from a terminal, and without -f -; the kubeconfig says interactiveMode: Always
+        --- exit 2
+        $ --kubeconfig tokenless
+        --- stderr
+        error: could not read the token file nowhere: No such file or directory (os error 2)
+        hint: look at the user with: kubectl config view --minify
+        --- exit 2
+        $ --token hunter2
+        hunter2
+        --- stderr
+        error: the token has a line break or a control character
+        hint: look at the user with: kubectl config view --minify
+        --- exit 2
+        $ --client-certificate broken
+        --- stderr
+        error: could not read the client key: the user has none
+        hint: look at the user with: kubectl config view --minify
+        --- exit 2
+        $ --client-certificate broken --client-key broken
+        --- stderr
+        error: could not set up TLS: the client key is not in PEM
+        hint: check the certificate authority, and the client certificate and key
+        --- exit 2
+        $ --certificate-authority broken
+        --- stderr
+        error: the kubeconfig cannot be used: its certificate authority is not a certificate in PEM
+        hint: look at it with: kubectl config view --minify
+        --- exit 2
+        $ --proxy-url ftp://ann:hunter2@proxy
+        --- stderr
+        error: proxy-url is not the address of a proxy
+        hint: write it as http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT
         --- exit 2
         $ --context prod
         --- stderr

@@ -1,6 +1,7 @@
 //! Commands that read a cluster or a snapshot.
 
 mod connection;
+mod credentials;
 mod example;
 mod formats;
 mod references;

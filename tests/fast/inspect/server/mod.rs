@@ -92,7 +92,7 @@ impl Server {
         self.requests.lock().unwrap().iter().filter(|line| line.contains(text)).count()
     }
 
-    fn converse(&self, mut stream: TcpStream) -> Option<()> {
+    pub fn converse(&self, mut stream: TcpStream) -> Option<()> {
         stream.set_nodelay(true).ok()?;
         loop {
             let request = Request::read(&stream)?;

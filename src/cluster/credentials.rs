@@ -1,0 +1,98 @@
+//! The token and the certificate of a kubeconfig's user, chosen as kubectl chooses them.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderValue;
+use jiff::{SignedDuration, Timestamp};
+use kube::config::{AuthInfo, ExecConfig};
+use secrecy::ExposeSecret;
+
+use super::credential_plugin;
+use crate::error::{Error, Result};
+
+const TOKEN_FILE_LASTS: SignedDuration = SignedDuration::from_mins(1);
+const MEND: &str = "look at the user with: kubectl config view --minify";
+
+pub(super) struct Credentials {
+    pub token: Option<String>,
+    pub certificate: Option<Certificate>,
+    pub expires: Option<Timestamp>,
+}
+
+/// In PEM.
+#[derive(PartialEq)]
+pub(super) struct Certificate {
+    pub chain: Vec<u8>,
+    pub key: Vec<u8>,
+}
+
+/// Any other credential of the user outranks a plugin.
+pub(super) fn plugin(user: &AuthInfo) -> Option<&ExecConfig> {
+    let others = [&user.token_file, &user.username, &user.client_certificate, &user.client_certificate_data];
+    user.exec.as_ref().filter(|_| user.token.is_none() && others.iter().all(|other| other.is_none()))
+}
+
+impl Credentials {
+    /// `last` stands in for a token file that is gone or empty, as it may be while it is replaced.
+    pub async fn fetch(user: &AuthInfo, last: Option<&Self>) -> Result<Self> {
+        let mut fetched = match plugin(user) {
+            Some(plugin) => {
+                let issued = credential_plugin::run(plugin).await?;
+                let pair = issued.client_certificate_data.zip(issued.client_key_data);
+                Self {
+                    token: issued.token,
+                    certificate: pair
+                        .map(|(chain, key)| Certificate { chain: chain.into(), key: key.into() }),
+                    // If our clock says that it is over already, the server is the better judge.
+                    expires: issued.expiration_timestamp.filter(|end| *end > Timestamp::now()),
+                }
+            }
+            None => Self {
+                token: token(user, last)?,
+                certificate: certificate(user)?,
+                expires: user.token_file.as_ref().map(|_| Timestamp::now() + TOKEN_FILE_LASTS),
+            },
+        };
+        fetched.token = fetched.token.map(|token| token.trim().to_owned());
+        match fetched.token.as_deref().map(HeaderValue::from_str) {
+            Some(Err(_)) => Err(Error::new("the token has a line break or a control character").hint(MEND)),
+            _ => Ok(fetched),
+        }
+    }
+
+    pub fn have_expired(&self) -> bool {
+        self.expires.is_some_and(|end| end <= Timestamp::now())
+    }
+}
+
+/// A file outranks a token beside it.
+fn token(user: &AuthInfo, last: Option<&Credentials>) -> Result<Option<String>> {
+    let inline = user.token.as_ref().map(|token| token.expose_secret().to_owned());
+    let Some(path) = &user.token_file else { return Ok(inline) };
+    let cause = match std::fs::read_to_string(path) {
+        Ok(token) if !token.trim().is_empty() => return Ok(Some(token)),
+        Ok(_) => "it is empty".to_owned(),
+        Err(cause) => cause.to_string(),
+    };
+    let spare = last.and_then(|last| last.token.clone()).or(inline);
+    spare
+        .map(Some)
+        .ok_or_else(|| Error::new(format!("could not read the token file {path}: {cause}")).hint(MEND))
+}
+
+fn certificate(user: &AuthInfo) -> Result<Option<Certificate>> {
+    let read = |what: &str, data: Option<&str>, path: &Option<String>| {
+        let read = match (data, path) {
+            (Some(data), _) => BASE64_STANDARD.decode(data).map_err(|_| "its data is not base64".to_owned()),
+            (None, Some(path)) => std::fs::read(path).map_err(|cause| format!("{path}: {cause}")),
+            (None, None) => Err("the user has none".to_owned()),
+        };
+        read.map_err(|cause| Error::new(format!("could not read the client {what}: {cause}")).hint(MEND))
+    };
+    if user.client_certificate.is_none() && user.client_certificate_data.is_none() {
+        return Ok(None);
+    }
+    Ok(Some(Certificate {
+        chain: read("certificate", user.client_certificate_data.as_deref(), &user.client_certificate)?,
+        key: read("key", user.client_key_data.as_ref().map(ExposeSecret::expose_secret), &user.client_key)?,
+    }))
+}
