@@ -7,6 +7,7 @@ use super::client::Cluster;
 use super::error::ApiError;
 use super::nodes::NODE_LEASES;
 use crate::error::{Error, Result};
+use crate::kubelet::Version;
 
 /// Verbs on one resource, as RBAC names them.
 #[derive(Clone, Copy)]
@@ -18,6 +19,9 @@ enum Place {
     OurNamespace,
     Namespace(&'static str),
 }
+
+/// Before this version of the API server, `get` is enough for an exec over a WebSocket.
+const EXEC_NEEDS_CREATE: Version = Version::minor(35);
 
 const LEASES: &str = "leases.coordination.k8s.io";
 
@@ -49,7 +53,7 @@ impl Access {
     /// Without these, a Pod could be made but not used, or not removed.
     pub const DEBUG_PODS: &[Self] = &[
         Self(Place::OurNamespace, "pods", &["create", "get", "delete"]),
-        Self(Place::OurNamespace, "pods/exec", &["get"]),
+        Self(Place::OurNamespace, "pods/exec", &["get", "create"]),
     ];
 
     /// Without these, a change could be started but then not verified or recorded.
@@ -111,6 +115,12 @@ impl Cluster {
         });
         let answer: Value =
             self.post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await?;
-        Ok(answer["status"]["allowed"] == true)
+        Ok(answer["status"]["allowed"] == true
+            || (verb, subresource) == ("create", "exec")
+                && self.version().await.is_some_and(|version| version < EXEC_NEEDS_CREATE))
+    }
+
+    async fn version(&self) -> Option<Version> {
+        self.get::<Value>("/version").await.ok()?["gitVersion"].as_str()?.parse().ok()
     }
 }

@@ -67,6 +67,7 @@ impl Assessment {
             self.findings.extend(gates::of_forecast(&forecast));
             self.notes.extend(notes::of_restart(&transition));
             self.notes.extend(notes::of_reset(workloads, &forecast).filter(|_| !self.checkpoints.is_empty()));
+            self.notes.extend(overwriting::at_boot(info, host));
             self.forecast = Some(forecast);
         }
         self.notes.extend(overwriting::owners(host, target));

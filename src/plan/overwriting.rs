@@ -5,6 +5,9 @@ use crate::kubelet::differences;
 use crate::record::node::{Content, HostState, NodeInfo};
 
 const KUBEADM_FILE: &str = "/var/lib/kubelet/config.yaml";
+const KOPS_FILE: &str = "/var/lib/kubelet/kubelet.conf";
+const NODEADM_FILE: &str = "/etc/kubernetes/kubelet/config.json";
+const GKE_FILE: &str = "/home/kubernetes/kubelet-config.yaml";
 
 /// Each of these keeps its file where no other does.
 const OWNERS: [(&str, &str); 6] = [
@@ -12,20 +15,14 @@ const OWNERS: [(&str, &str); 6] = [
         "/etc/kubernetes/kubelet-config.yaml",
         "Kubespray rewrites this file when its playbooks next run; set the values in its inventory too",
     ),
-    (
-        "/var/lib/kubelet/kubelet.conf",
-        "kOps rewrites this file at every boot; set the values in the InstanceGroup too",
-    ),
-    (
-        "/etc/kubernetes/kubelet/config.json",
-        "nodeadm rewrites this file at every boot; set the values in the NodeConfig too",
-    ),
+    (KOPS_FILE, "kOps rewrites this file at every boot; set the values in the InstanceGroup too"),
+    (NODEADM_FILE, "nodeadm rewrites this file at every boot; set the values in the NodeConfig too"),
     (
         "/etc/kubernetes/kubelet/kubelet-config.json",
         "EKS writes this file anew on every new node; set the values in the launch template too",
     ),
     (
-        "/home/kubernetes/kubelet-config.yaml",
+        GKE_FILE,
         "GKE rewrites this file at every boot; set the values in the node pool's system configuration too",
     ),
     (
@@ -65,6 +62,23 @@ pub(super) fn owners(host: &HostState, target: &Target) -> Vec<String> {
         Some(if target.others.is_empty() { note } else { note.replacen("this file", &path, 1) })
     };
     target.written(host).into_iter().filter_map(note).collect()
+}
+
+/// Where a boot during the trial does not end on the restore point, as it does elsewhere.
+pub(super) fn at_boot(info: &NodeInfo, host: &HostState) -> Option<String> {
+    let owner = match host.config.as_ref()?.path.as_str() {
+        KOPS_FILE => "kOps",
+        NODEADM_FILE => "nodeadm",
+        GKE_FILE => "GKE",
+        _ => return None,
+    };
+    // Its `/etc`, where the guard's unit is, lives in memory.
+    let is_forgetful = info.os_image.starts_with("Container-Optimized OS");
+    let guard = if is_forgetful { " No guard outlives a boot here." } else { "" };
+    Some(format!(
+        "If the node boots during the trial, the kubelet starts on the file that {owner} writes then, \
+         which need not be the restore point.{guard}"
+    ))
 }
 
 fn flags_owner(content: &Content) -> &'static str {

@@ -174,7 +174,7 @@ impl NodeArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Debug Pods")]
 pub struct PodArgs {
-    /// The debug Pods' image, which needs what busybox has [default: busybox:1.37]
+    /// The debug Pods' image, which needs what busybox has [default: docker.io/library/busybox:1.37]
     #[arg(long)]
     image: Option<String>,
 

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::record::node::NodeInfo;
 
 pub const CONTAINER: &str = "debug";
-pub const DEFAULT_IMAGE: &str = "busybox:1.37";
+/// With its registry, since CRI-O refuses a short name that several registries could serve.
+pub const DEFAULT_IMAGE: &str = "docker.io/library/busybox:1.37";
 pub const CRITICAL_CLASS: &str = "system-node-critical";
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "kubeletcfg");
 /// The label that says which run of the plugin made a Pod.

@@ -167,11 +167,12 @@ impl DebugPods {
         match self.open_with(node, request, Programs::Image).await {
             Err(ExecError::ImagePull(cause)) => {
                 let fallback = match self.fallback_image(node).await {
-                    Some(image) => self.open_with(node, request, Programs::Host { image: &image }).await.ok(),
-                    None => None,
+                    Ok(image) => (self.open_with(node, request, Programs::Host { image: &image }).await)
+                        .map_err(|error| format!("the fallback to {image} failed too ({error})")),
+                    Err(reason) => Err(reason),
                 };
                 let mend = "see --image, --image-pull-secret and --fallback-image";
-                fallback.ok_or_else(|| ExecError::ImagePull(format!("{cause}; {mend}")))
+                fallback.map_err(|reason| ExecError::ImagePull(format!("{cause}; {reason}; {mend}")))
             }
             opened => opened,
         }
@@ -242,13 +243,16 @@ impl DebugPods {
         }
     }
 
-    async fn fallback_image(&self, node: &NodeInfo) -> Option<String> {
+    async fn fallback_image(&self, node: &NodeInfo) -> Result<String, String> {
         if let Some(image) = &self.shared.options.fallback_image {
-            return Some(image.clone());
+            return Ok(image.clone());
         }
-        let node: Value = self.shared.cluster.get(&format!("/api/v1/nodes/{}", node.name)).await.ok()?;
-        let names = node["status"]["images"].as_array()?.iter().filter_map(|image| image["names"].as_array());
-        manifest::pause_image(names.flatten().filter_map(Value::as_str)).map(str::to_owned)
+        let node: Value = (self.shared.cluster.get(&format!("/api/v1/nodes/{}", node.name)).await)
+            .map_err(|error| format!("the node's images are not known ({error})"))?;
+        let images = node["status"]["images"].as_array().into_iter().flatten();
+        let names = images.filter_map(|image| image["names"].as_array()).flatten();
+        let unlisted = "the Node, which lists only its largest images, shows no pause image to fall back on";
+        Ok(manifest::pause_image(names.filter_map(Value::as_str)).ok_or(unlisted)?.to_owned())
     }
 
     fn manifest(&self, name: &str, node: &NodeInfo, programs: Programs<'_>) -> Value {

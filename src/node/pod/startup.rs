@@ -19,8 +19,15 @@ const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(10);
 const FIRST_TRY: Duration = Duration::from_millis(400);
 const STATUS_EVERY: Duration = Duration::from_secs(1);
 
-const PULL_FAILURES: [&str; 4] =
-    ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+const PULL_FAILURES: [&str; 7] = [
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "ImageInspectError",
+    "RegistryUnavailable",
+    "SignatureValidationFailed",
+];
 const CREATE_FAILURES: [&str; 3] =
     ["CreateContainerError", "CreateContainerConfigError", "RunContainerError"];
 
@@ -138,5 +145,25 @@ fn judge(status: &PodStatus, kubelet_answered: bool, waited: Duration, limit: Du
         Some(ExecError::PodGone(format!("it did not start within {limit:?} ({state}); see --pod-timeout")))
     } else {
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_that_the_runtime_refuses_is_not_waited_for() {
+        let verdict = |reason: &str| {
+            let mut status = PodStatus::default();
+            let container = status.container_statuses.get_or_insert_default().push_mut(Default::default());
+            let waiting = container.state.get_or_insert_default().waiting.get_or_insert_default();
+            (waiting.reason, waiting.message) = (Some(reason.into()), Some("why".into()));
+            judge(&status, true, STATUS_EVERY, ACKNOWLEDGE_WITHIN)
+        };
+        for reason in ["ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed"] {
+            assert_eq!(verdict(reason), Some(ExecError::ImagePull("why".into())), "{reason}");
+        }
+        assert_eq!(verdict("ContainerCreating"), None);
     }
 }

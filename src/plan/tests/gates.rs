@@ -154,6 +154,21 @@ fn the_files_other_owner_is_known_by_its_path() {
 }
 
 #[test]
+fn a_provisioner_that_writes_at_boot_voids_the_promise_of_the_restore_point() {
+    let note = |path: &str, system: &str| {
+        let mut case = Case::new();
+        case.node.host.config.as_mut().unwrap().path = path.into();
+        case.node.info.os_image = system.into();
+        case.assess("maxPods: 50").notes.into_iter().find(|note| note.starts_with("If the node boots"))
+    };
+    assert_eq!(note("/var/lib/kubelet/config.yaml", "Debian"), None);
+    assert!(note("/var/lib/kubelet/kubelet.conf", "Ubuntu").unwrap().contains("that kOps writes"));
+    assert!(note("/etc/kubernetes/kubelet/config.json", "Amazon Linux").unwrap().ends_with("restore point."));
+    let gke = note("/home/kubernetes/kubelet-config.yaml", "Container-Optimized OS from Google").unwrap();
+    assert!(gke.contains("that GKE writes") && gke.ends_with("No guard outlives a boot here."), "{gke}");
+}
+
+#[test]
 fn a_health_port_that_moves_is_a_risk_to_others() {
     for fields in ["healthzPort: 0", "healthzBindAddress: 10.0.0.1"] {
         assert_eq!(Case::new().gates(fields), [Gate::ChannelRisk], "{fields}");

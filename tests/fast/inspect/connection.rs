@@ -148,6 +148,26 @@ fn the_namespace_is_the_flag_the_setting_ours_or_the_contexts() {
 }
 
 #[test]
+fn create_on_exec_is_demanded_only_where_the_server_demands_it() {
+    for (version, works) in [("v1.34.9-eks-1", true), ("v1.35.0", false)] {
+        let server = Cluster::default()
+            .with_fault(move |request| {
+                let asked = &request.json()["spec"]["resourceAttributes"];
+                let is_denied = asked["verb"] == "create" && asked["subresource"] == "exec";
+                let answer = json!({"gitVersion": version, "status": {"allowed": false}});
+                (is_denied || request.path == "/version").then(|| Response::json(&answer))
+            })
+            .serve();
+        for command in ["diff -f references", "doctor"] {
+            let run = run(&at(&server), command);
+            let is_refused = run.stdout.contains("you may not create pods/exec");
+            assert_eq!((run.code == 0, is_refused), (works, !works), "{version}\n{run}");
+        }
+        assert_eq!(server.count("/exec") > 0, works);
+    }
+}
+
+#[test]
 fn a_context_name_does_not_vouch_for_another_server() {
     let (server, other) = (Cluster::default().serve(), Cluster::default().serve());
     let sandbox = at(&server);
