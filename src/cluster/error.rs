@@ -131,7 +131,7 @@ impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
         let hint = match error.failure {
             _ if error.message.contains("CaUsedAsEndEntity") || error.message.contains("UnknownIssuer") => {
-                "the kubeconfig must name the authority that signed the server's certificate, not the certificate itself"
+                "the kubeconfig must name the authority that signed the server's certificate"
             }
             Failure::Unreachable => "check the context and the way to it: kubectl cluster-info",
             Failure::TimedOut => "check the way to the server, or wait longer with --request-timeout",

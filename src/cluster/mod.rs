@@ -21,6 +21,7 @@ mod proxy;
 mod services;
 mod session;
 mod transport;
+mod trust;
 mod usage;
 mod workloads;
 

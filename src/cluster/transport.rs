@@ -27,6 +27,7 @@ use tower_http::decompression::DecompressionLayer;
 
 use super::credentials::Certificate;
 use super::error;
+use super::trust::Trust;
 use crate::error::{Error, Result};
 
 const SOCKS_PORT: u16 = 1080;
@@ -94,6 +95,12 @@ impl Route {
         let mut anonymous = self.config.clone();
         anonymous.auth_info = AuthInfo::default();
         let mut tls = anonymous.rustls_client_config()?;
+        // kube itself follows a service account's authority as it rotates.
+        let is_fixed = !self.config.accept_invalid_certs && self.config.root_cert_file.is_none();
+        if let Some(authorities) = self.config.root_cert.as_ref().filter(|_| is_fixed) {
+            let trust = Trust::in_these(authorities, tls.crypto_provider().clone())?;
+            tls.dangerous().set_certificate_verifier(Arc::new(trust));
+        }
         if let Some(Certificate { chain, key }) = certificate {
             // The parser's messages can quote the key.
             let chain: Vec<_> = CertificateDer::pem_slice_iter(chain).map_while(Result::ok).collect();

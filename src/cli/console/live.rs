@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::cli::ui::PROGRESS;
 
@@ -23,7 +23,7 @@ impl Live {
 
     /// Off a terminal it stays hidden.
     pub fn show(&self) {
-        self.is_shown.store(!PROGRESS.is_hidden(), Ordering::Relaxed);
+        self.is_shown.store(!ProgressDrawTarget::stderr().is_hidden(), Ordering::Relaxed);
     }
 
     pub fn is_shown(&self) -> bool {

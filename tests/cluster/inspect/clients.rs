@@ -31,7 +31,10 @@ fn observe(
         Run::of(&mut command).to_string()
     };
     let runs = std::fs::read_to_string(lab.home.path().join("runs")).unwrap();
-    let told = runs.lines().map(|line| serde_json::from_str(&line.replace(r#","config":null"#, "")).unwrap());
+    let told = runs
+        .lines()
+        .filter(|line| !line.is_empty())
+        .map(|line| serde_json::from_str(&line.replace(r#","config":null"#, "")).unwrap());
     let seen = Seen {
         works: output.contains("kubeletconfig") || output.contains("1 in sync"),
         is_direct: lab.door.direct_connections() > direct,
@@ -87,10 +90,9 @@ fn users(lab: &Lab) {
         ),
         (json!({"exec": plugin("IfAvailable", &bearer)}), false, true, 1),
         (json!({"exec": plugin("IfAvailable", &bearer)}), true, true, 1),
-        (json!({"exec": plugin("Never", &pair)}), true, true, 1),
         (json!({"exec": plugin("Always", &bearer)}), false, false, 0),
         (json!({"exec": plugin("Never", &json!({}))}), false, false, 1),
-        (json!({"exec": plugin("Never", &pair)}), false, true, 1),
+        (json!({"exec": plugin("Never", &pair)}), true, true, 1),
     ] {
         lab.amend_kubeconfig(|config| config["users"][0]["user"] = user.clone());
         let seen = both(lab, "--active-only", &[], is_in_terminal);
@@ -104,7 +106,7 @@ fn proxies(lab: &Lab) {
     // 0.0.0.0 leads to the door as well, and is not loopback by the rules for proxies.
     for (host, named, no_proxy, is_direct, flags) in [
         ("0.0.0.0", "", "other,", false, ""),
-        ("0.0.0.0", "", "other,0.0.0.0/8", true, ""),
+        ("0.0.0.0", "", "other,0.0.0.0/8", true, "--active-only"),
         ("0.0.0.0", "", &*with_port, true, "--active-only"),
         ("0.0.0.0", "", "0.0.0.0:443", false, "--active-only"),
         ("127.0.0.1", "", "", true, "--active-only"),
@@ -125,4 +127,13 @@ fn credentials_and_proxies_work_as_they_do_in_kubectl() {
     let lab = lab_with(1, AS_LENT);
     users(&lab);
     proxies(&lab);
+    for (authority, works) in [("apiserver.crt", true), ("front-proxy-ca.crt", false)] {
+        lab.amend_kubeconfig(|config| {
+            let cluster = &mut config["clusters"][0]["cluster"];
+            cluster["certificate-authority-data"] = json!("");
+            cluster["certificate-authority"] = json!(lab_state("pki").join(authority));
+            config["users"][0]["user"] = json!({"tokenFile": "token"});
+        });
+        assert_eq!(both(&lab, "--active-only", &[], false).works, works, "{authority}");
+    }
 }

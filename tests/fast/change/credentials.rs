@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::stand_in::{Answer, Lab, Response, eventually};
 
-fn with_user(user: Value) -> Lab {
-    let lab = Lab::with_nodes(1);
+fn with_user(nodes: usize, user: Value) -> Lab {
+    let lab = Lab::with_nodes(nodes);
     let mut config: Value =
         serde_json::from_slice(&std::fs::read(lab.home.path().join(".kube/config")).unwrap()).unwrap();
     config["contexts"][0]["context"]["user"] = json!("me");
@@ -17,17 +17,17 @@ fn with_user(user: Value) -> Lab {
 }
 
 /// Its tokens last for one or two seconds, and it first runs the script `before`.
-fn with_plugin() -> Lab {
+fn with_plugin(nodes: usize) -> Lab {
     let script = r#". ./before; end=$(date -u -d '2 seconds' +%FT%TZ)
         echo "$end" >>runs; echo "status: {token: '$end', expirationTimestamp: '$end'}""#;
-    let lab = with_user(json!({"exec": {"command": "sh", "args": ["-c", script]}}));
+    let lab = with_user(nodes, json!({"exec": {"command": "sh", "args": ["-c", script]}}));
     lab.write("before", "");
     lab
 }
 
 #[test]
 fn a_token_is_renewed_when_it_expires_and_no_sooner() {
-    let lab = with_plugin();
+    let lab = with_plugin(1);
     let ends = || -> Vec<String> {
         std::fs::read_to_string(lab.home.path().join("runs")).unwrap().lines().map(str::to_owned).collect()
     };
@@ -41,7 +41,7 @@ fn a_token_is_renewed_when_it_expires_and_no_sooner() {
 }
 
 fn outlasts(before: &str, told: &str) {
-    let lab = with_plugin();
+    let lab = with_plugin(1);
     let mut running = lab.open_trial(&lab.nodes[0], "maxPods: 50", "--start-timeout 5m");
     lab.write("before", before);
     running.until(told);
@@ -66,8 +66,26 @@ fn a_plugin_that_hangs_for_a_while_is_named_and_outlasted() {
 }
 
 #[test]
+fn progress_is_not_drawn_over_a_plugins_question() {
+    let lab = with_plugin(2);
+    lab.write("r.yaml", "maxPods: 50")
+        .write("hold", "")
+        .write("verify", "while [ -e hold ]; do sleep 0.1; done");
+    let mut terminal = lab.terminal("apply -f r.yaml $NODES --yes --soak 0s --verify-command=sh<verify");
+    terminal.exp_string("running --verify-command").unwrap();
+    // Long enough for two redraws.
+    lab.write("before", ": >before; printf 'Password: ' >&2; sleep 0.6; echo Thanks. >&2");
+    terminal.exp_string("Password: ").unwrap();
+    assert_eq!(terminal.exp_string("Thanks.").unwrap(), "");
+    terminal.exp_string("running --verify-command").unwrap();
+    std::fs::remove_file(lab.home.path().join("hold")).unwrap();
+    let end = terminal.exp_eof().unwrap();
+    assert!(lab.nodes.iter().all(|node| node.configz()["maxPods"] == 50), "{end}");
+}
+
+#[test]
 fn a_token_file_that_rotates_is_read_again() {
-    let lab = with_user(json!({"tokenFile": "token"}));
+    let lab = with_user(1, json!({"tokenFile": "token"}));
     let accepted = Arc::new(Mutex::new(vec!["Bearer first", "Bearer second"]));
     let tokens = accepted.clone();
     lab.door.intercept(move |request| {
