@@ -39,6 +39,7 @@ const EXAMPLES: &[(&str, &str)] = &[
         "Write a reference for each class from what its nodes run",
     ),
     ("export -f worker.yaml --format kubeadm-patch", "Keep the values through kubeadm's upgrades"),
+    ("export -f worker.yaml --format k3s", "Get what to paste into the config.yaml of k3s"),
     ("export -f references/ --format drop-in --dir out", "Write a drop-in for each class"),
     (
         "completion kubectl > ~/.local/bin/kubectl_complete-kubeletcfg",

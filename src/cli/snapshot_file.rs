@@ -1,6 +1,6 @@
 //! Opens a snapshot in place of a cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek};
@@ -11,6 +11,7 @@ use super::arguments::NodeArgs;
 use crate::error::{Error, Result};
 use crate::record::node::{Recorded, Snapshot};
 use crate::reference::folder::Settings;
+use crate::reference::selector::Selector;
 
 const MIB: u64 = 1 << 20;
 const LARGEST_JSON: u64 = 4096 * MIB;
@@ -47,18 +48,16 @@ impl<'a> SnapshotFile<'a> {
         choice: &NodeArgs,
         mut take: impl FnMut(Recorded) -> Result<()>,
     ) -> Result<()> {
-        let selector = choice.selector.as_deref();
-        let requirements = selector.map_or(Some(Vec::new()), requirements).ok_or_else(|| {
-            Error::new(format!("the selector {:?} is not valid", selector.unwrap_or_default()))
-                .hint("write it as for kubectl: -l KEY=VALUE,OTHER!=VALUE")
-        })?;
+        let selector = choice.selector.as_deref().map(str::parse::<Selector>).transpose();
+        let selector = selector
+            .map_err(|cause| Error::new(cause).hint("write it as for kubectl: -l KEY=VALUE,OTHER!=VALUE"))?;
         let (is_of_class, names) = (choice.of_classes(self.settings)?, BTreeSet::from_iter(&choice.names));
         let (mut missing, mut taken) = (names.clone(), None);
         let read = Snapshot::read_nodes(from_start(self.path, &mut self.json)?, |node| {
             let info = &node.info;
             missing.remove(&info.name);
             let is_chosen = (names.is_empty() || names.contains(&info.name))
-                && requirements.iter().all(|requirement| requirement.holds(&info.labels))
+                && selector.as_ref().is_none_or(|selector| selector.matches(&info.labels))
                 && is_of_class(info);
             match is_chosen && taken.insert(take(node)).is_err() {
                 true => ControlFlow::Break(()),
@@ -131,66 +130,4 @@ fn unread(path: &Path, cause: &io::Error) -> Error {
 
 fn unusable(path: &Path, cause: String) -> Error {
     Error::new(format!("{} {cause}", path.display())).hint(RECORD_ONE)
-}
-
-/// One part of a label selector, which only the API server would otherwise evaluate.
-struct Requirement<'a> {
-    key: &'a str,
-    /// `None` asks only whether the label is there.
-    values: Option<Vec<&'a str>>,
-    negated: bool,
-}
-
-impl Requirement<'_> {
-    fn holds(&self, labels: &BTreeMap<String, String>) -> bool {
-        let fits =
-            |value: &String| self.values.as_ref().is_none_or(|values| values.contains(&value.as_str()));
-        labels.get(self.key).is_some_and(fits) != self.negated
-    }
-}
-
-fn requirements(selector: &str) -> Option<Vec<Requirement<'_>>> {
-    let mut in_list = false;
-    let parts = selector.split(|character| {
-        in_list = (in_list || character == '(') && character != ')';
-        character == ',' && !in_list
-    });
-    parts.map(|part| requirement(part.trim())).collect()
-}
-
-fn requirement(text: &str) -> Option<Requirement<'_>> {
-    let (key, values, negated) = if let Some((head, list)) = text.split_once('(') {
-        let (key, operator) = head.trim().rsplit_once(' ').filter(|(_, it)| matches!(*it, "in" | "notin"))?;
-        (key, Some(list.strip_suffix(')')?.split(',').map(str::trim).collect()), operator == "notin")
-    } else if let Some((key, value)) = text.split_once("!=") {
-        (key, Some(vec![value.trim()]), true)
-    } else if let Some((key, value)) = text.split_once("==").or(text.split_once('=')) {
-        (key, Some(vec![value.trim()]), false)
-    } else {
-        (text.trim_start_matches('!'), None, text.starts_with('!'))
-    };
-    let key = key.trim();
-    let is_word = |word: &&str| word.chars().all(|it| it.is_ascii_alphanumeric() || "-_./".contains(it));
-    let is_valid = !key.is_empty() && values.iter().flatten().chain([&key]).all(is_word);
-    is_valid.then_some(Requirement { key, values, negated })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn selectors_mean_what_they_do_to_the_api_server() {
-        let labels = BTreeMap::from([("a/b".to_owned(), "1".to_owned())]);
-        let holds = |selector| requirements(selector).map(|all| all.iter().all(|it| it.holds(&labels)));
-        for selector in ["a/b", "a/b=1", "a/b == 1", "c!=1", "!c", "a/b in (2, 1),c notin (1)"] {
-            assert_eq!(holds(selector), Some(true), "{selector}");
-        }
-        for selector in ["c", "c=", "a/b!=1", "!a/b", "a/b notin (1,2)", "a/b,c in (1)"] {
-            assert_eq!(holds(selector), Some(false), "{selector}");
-        }
-        for selector in ["=1", "a/b,", "a/b in (1", "a b", "a/b on (1)", "a=1=2"] {
-            assert_eq!(holds(selector), None, "{selector}");
-        }
-    }
 }

@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::disk::Kubelet;
 use super::drop_in::holds_managed_values;
 use super::row::{Cell, Row, Seen, in_use, pending_upgrade};
-use super::scope::{Scope, is_managed, is_named, is_per_node, scope, wants_bytes};
+use super::scope::{Scope, is_managed, is_named, is_per_node, scope, wants_bytes, would_manage};
 use super::target::{NoTarget, wanted_content};
 use crate::kubelet::{self, Effective, FieldPath, Version, schema};
 use crate::record::node::{Content, HostFile, HostState, NodeInfo};
-use crate::reference::folder::{Desired, Match};
+use crate::reference::folder::{Desired, Exception};
 
 /// The states that must agree for a node to be in sync.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +28,11 @@ pub struct Asked {
 #[derive(Debug, Default)]
 pub struct Comparison {
     pub fields: Vec<Row>,
+    /// Those of them whose desired values were worked out for the node.
+    pub computed: Vec<String>,
     pub excepted: Vec<Excepted>,
+    /// The exceptions without which there would be more to report.
+    pub(super) excusing: Vec<Exception>,
     /// Drift that is not in any one field.
     pub problems: Vec<String>,
     /// Why agreement of the fields would not prove that the node is in sync.
@@ -75,6 +79,7 @@ pub(super) fn compare(
     }
     found.compare_managed(&seen, edited.as_ref().unwrap_or(&alone), desired, asked);
     found.compare_unmanaged(&seen, &alone, desired);
+    found.doubt_unresolved(desired);
     found.judge_version(&seen, version, desired);
 
     let upgrade = host.and_then(|host| pending_upgrade(&info.kubelet_version, host));
@@ -115,6 +120,7 @@ impl Comparison {
             {
                 self.doubts.push(format!("{path} is masked in the snapshot"));
             } else {
+                self.computed.extend(desired.reference.computation_of(path).map(|_| row.path.clone()));
                 self.fields.push(row);
             }
         }
@@ -137,7 +143,8 @@ impl Comparison {
         let mut free = BTreeMap::new();
         for path in seen.departures(alone) {
             match scope(desired, &path) {
-                Scope::Excepted(exception) if desired.mode != Match::Named || is_named(desired, &path) => {
+                Scope::Excepted(exception) if would_manage(desired, &path) => {
+                    self.excusing.push(exception.clone());
                     let (reason, expires) = (exception.reason.clone(), exception.expires);
                     self.excepted.push(Excepted { row: seen.row(&path, Some(alone)), reason, expires });
                 }
@@ -158,6 +165,16 @@ impl Comparison {
         for path in seen.pending.iter().filter(|path| scope(desired, path) == Scope::Free) {
             let Row { disk, active, .. } = seen.row(path, None);
             self.notes.push(format!("pending restart: {path} is {disk} on disk and {active} in the kubelet"));
+        }
+    }
+
+    fn doubt_unresolved(&mut self, desired: &Desired) {
+        for (path, gap) in desired.reference.unresolved() {
+            match scope(desired, path) {
+                Scope::Excepted(exception) => self.excusing.push(exception.clone()),
+                Scope::Hidden if desired.fields.iter().all(|field| !path.contains(field)) => {}
+                _ => self.doubts.push(format!("the desired {path} is not known; see {}", gap.source)),
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 mod compare;
 mod disk;
 mod drop_in;
+mod exceptions;
 mod files;
 mod flag_files;
 mod fleet;
@@ -16,6 +17,7 @@ mod winning;
 pub use compare::{Asked, Excepted};
 pub use disk::disk;
 pub use drop_in::{holds_managed_values, is_own_drop_in};
+pub use exceptions::idle_exceptions;
 pub use files::{found, own_drop_in, with_files};
 pub use fleet::{Fleet, NodeDiff, Status};
 pub use hazards::{Hazard, Outlook, Prospect, When, checkpoint_path};

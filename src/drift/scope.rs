@@ -20,8 +20,14 @@ pub fn scope<'a>(desired: &'a Desired, path: &FieldPath) -> Scope<'a> {
     if let Some(exception) = desired.exceptions.iter().find(|exception| exception.field.contains(path)) {
         return Scope::Excepted(exception);
     }
+    if would_manage(desired, path) { Scope::Managed } else { Scope::Free }
+}
+
+/// Whether it is managed, but for exceptions and `--field`.
+pub fn would_manage(desired: &Desired, path: &FieldPath) -> bool {
     let is_implied = desired.mode != Match::Named && !is_per_node(path);
-    if is_implied || is_named(desired, path) { Scope::Managed } else { Scope::Free }
+    let is_wanted = is_implied || is_named(desired, path) && !desired.reference.leaves_open(path);
+    is_wanted && !desired.reference.unresolved().any(|(unresolved, _)| unresolved.contains(path))
 }
 
 pub fn is_managed(desired: &Desired, path: &FieldPath) -> bool {

@@ -37,6 +37,9 @@ pub struct States {
     /// The reference's file and line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub desired_source: Option<String>,
+    /// `computed` or `sizing VENDOR`, where the desired value was worked out for this node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub computed_by: Option<String>,
 }
 
 /// What there is to say about the disk state beyond its values and its hazards.
@@ -88,17 +91,21 @@ impl States {
         let states = paths(&configs, version).into_iter().filter(is_shown).map(|path| {
             let governs = |desired: &&Desired| scope(desired, &path) != Scope::Free;
             let governing = desired.filter(governs);
-            let mut named = governing.into_iter().flat_map(|desired| desired.reference.fields());
+            let reference = governing.map(|desired| &desired.reference);
             Self {
                 row: seen.row(&path, governing.and(wanted.as_ref())),
                 last_known_good: Cell::of(&path, known_good),
-                desired_source: named
-                    .find(|named| named.path.contains(&path))
-                    .map(|named| named.place.to_string()),
+                desired_source: reference.and_then(|it| it.place_of(&path)).map(ToString::to_string),
+                computed_by: reference.and_then(|it| it.computation_of(&path)).map(str::to_owned),
             }
         });
         let upgrade = host.and_then(|host| pending_upgrade(&state.info.kubelet_version, host));
-        let upgrade = upgrade.map(|row| Self { row, last_known_good: Cell::Unseen, desired_source: None });
+        let upgrade = upgrade.map(|row| Self {
+            row,
+            last_known_good: Cell::Unseen,
+            desired_source: None,
+            computed_by: None,
+        });
         states.chain(upgrade).collect()
     }
 }

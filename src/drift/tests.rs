@@ -168,6 +168,7 @@ fn an_exception_is_shown_and_left_alone() {
     let field = "kubeReserved[memory]".parse().unwrap();
     desired.exceptions.push(Arc::new(Exception {
         nodes: vec![],
+        selector: None,
         field,
         reason: "why".into(),
         expires: None,

@@ -63,7 +63,8 @@ pub fn load_leniently(inputs: &Inputs) -> (Effective, Vec<Fault>) {
     Loader::new(inputs.version, Flags::parse(inputs.args)).run(inputs)
 }
 
-/// As [`load_leniently`], with references in place of the main file. Later layers override earlier ones.
+/// As [`load_leniently`], with references in place of the main file. Later layers override earlier
+/// ones, and add to their maps.
 pub fn load_layers(version: Version, layers: &[Layer], drop_ins: Option<&[File]>) -> (Effective, Vec<Fault>) {
     let mut loader = Loader::new(version, Flags::default());
     let texts: Vec<_> = layers.iter().map(|layer| &*layer.text).collect();

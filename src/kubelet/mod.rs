@@ -26,6 +26,7 @@ mod sysctls;
 mod version;
 
 pub use compare::{Difference, canonical, differences, same};
+pub use decode::suggest;
 pub use defaults::clean_path;
 pub use drop_ins::is_drop_in;
 pub use edit::{Change, edit};

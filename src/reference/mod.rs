@@ -3,3 +3,5 @@
 pub mod adopt;
 pub mod document;
 pub mod folder;
+pub mod layers;
+pub mod selector;

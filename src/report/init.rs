@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::text::{count, escape, grouped, some_names};
+use crate::kubelet::FieldPath;
 use crate::reference::adopt::proposal::Class;
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -14,6 +15,8 @@ pub struct InitReport<'a> {
     /// Set when nothing was written, because this label should be given first.
     pub suggested_label: Option<&'a str>,
     pub files: Vec<String>,
+    /// The fields that all classes have alike, which are in the base.
+    pub shared: Vec<FieldPath>,
     pub classes: Vec<Class>,
     pub unread: &'a [Unread],
 }
@@ -27,6 +30,8 @@ pub struct Unread {
 impl InitReport<'_> {
     pub fn text(&self, folder: &Path) -> String {
         let mut text = String::new();
+        let names =
+            |fields: &[FieldPath]| some_names(&fields.iter().map(ToString::to_string).collect::<Vec<_>>());
         for class in &self.classes {
             let agreeing = class.nodes.len() - class.outliers.len();
             text += &format!(
@@ -35,14 +40,15 @@ impl InitReport<'_> {
                 count(class.nodes.len(), "node")
             );
             let outliers = class.outliers.iter().map(|outlier| (&outlier.fields, outlier.node.as_str()));
-            let names =
-                |fields: &[_]| some_names(&fields.iter().map(ToString::to_string).collect::<Vec<_>>());
             for (fields, nodes) in grouped(outliers) {
                 text += &format!("  outlier {}: {}\n", some_names(&nodes), names(fields));
             }
             if !class.ties.is_empty() {
                 text += &format!("  no majority, so check: {}\n", names(&class.ties));
             }
+        }
+        if !self.shared.is_empty() {
+            text += &format!("All classes share: {}\n", names(&self.shared));
         }
         match self.suggested_label.map(escape) {
             Some(label) => format!(

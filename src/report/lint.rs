@@ -1,5 +1,7 @@
 //! The faults of configuration files: for a terminal, for programs, and as GitHub annotations.
 
+use std::collections::HashSet;
+
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde::Serialize;
 
@@ -15,6 +17,8 @@ pub struct LintReport {
     findings: Vec<Finding>,
     #[serde(skip)]
     texts: Vec<Text>,
+    #[serde(skip)]
+    known: HashSet<(Option<String>, Source, String)>,
 }
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -49,32 +53,33 @@ impl LintReport {
             files: Vec::new(),
             findings: Vec::new(),
             texts: Vec::new(),
+            known: HashSet::new(),
         }
     }
 
-    /// Counts a file as checked.
+    /// Counts a file as checked, and keeps its text for excerpts.
     pub fn add_file(&mut self, text: &Text) {
         if !self.files.iter().any(|file| file == text.name()) {
             self.files.push(text.name().to_owned());
         }
-        self.add_text(text);
-    }
-
-    /// Keeps a text for excerpts. Of two with one name, the later is used.
-    pub fn add_text(&mut self, text: &Text) {
         self.texts.push(text.with_content(mask_in_place(text)));
     }
 
     /// Adds faults, each once. Those that stand in no file are put down to `file`.
     pub fn add_faults(&mut self, file: Option<&str>, faults: Vec<Fault>, is_error: impl Fn(Effect) -> bool) {
-        let known = self.findings.len();
         for fault in faults {
             let place = fault.source.place();
+            // A base's faults come up again under every class.
+            let owner = file.filter(|_| fault.source == Source::Default).map(str::to_owned);
+            if !self.known.insert((owner, fault.source.clone(), fault.message.clone())) {
+                continue;
+            }
             let text = place.and_then(|place| self.texts.iter().rfind(|text| text.name() == &*place.file));
             let located = text.zip(place).and_then(|(text, place)| Excerpt::of(text, place));
             let (column, excerpt) = located.unzip();
+            let excerpt = excerpt.filter(|Excerpt(parts)| !parts.concat().trim().is_empty());
             let flag = matches!(fault.source, Source::Flag(_)).then(|| fault.source.to_string());
-            let finding = Finding {
+            self.findings.push(Finding {
                 severity: if is_error(fault.effect) { Severity::Error } else { Severity::Warning },
                 effect: effect_name(fault.effect),
                 file: place.map(|place| &*place.file).or(file.filter(|_| flag.is_none())).map(str::to_owned),
@@ -85,11 +90,7 @@ impl LintReport {
                 message: fault.message,
                 mend: fault.mend,
                 excerpt,
-            };
-            // A base's faults come up again under every class.
-            if !self.findings[..known].iter().any(|other| other.identity() == finding.identity()) {
-                self.findings.push(finding);
-            }
+            });
         }
     }
 
@@ -132,15 +133,14 @@ fn effect_name(effect: Effect) -> &'static str {
 }
 
 impl Finding {
-    fn identity(&self) -> impl PartialEq + '_ {
-        (self.line, self.column, &self.file, &self.message)
-    }
-
     fn text(&self) -> String {
         let level = if self.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
         let origin =
             self.flag.as_ref().or(self.file.as_ref()).map(|origin| escape(origin)).unwrap_or_default();
         let title = match &self.excerpt {
+            None if let (Some(line), Some(_)) = (self.line, self.column) => {
+                format!("{origin}:{line}: {}", escape(&self.message))
+            }
             None if !origin.is_empty() => format!("{origin}: {}", escape(&self.message)),
             _ => escape(&self.message),
         };
@@ -186,7 +186,7 @@ impl Excerpt {
         let parts = [
             &before[before.ceil_char_boundary(before.len().saturating_sub(Self::CONTEXT))..],
             fault,
-            &after[..after.floor_char_boundary(Self::CONTEXT)],
+            after[..after.floor_char_boundary(Self::CONTEXT)].trim_end(),
         ];
         (!text.is_empty()).then(|| (before.chars().count() + 1, Self(parts.map(escape))))
     }

@@ -71,14 +71,14 @@ impl ReferenceArgs {
             class_label: class.class_label.as_deref(),
             mode: self.mode,
             fields,
+            warn: ui::warning,
         })?;
         // One file takes no settings, but a pin beside it still says which cluster it is for.
         if let Some(file) = self.path.as_ref().filter(|path| self.are_on_stdin() || !path.is_dir()) {
             references.settings.cluster = Settings::in_folder(file.parent().unwrap_or(file))?.cluster;
         }
         for exception in references.expired_exceptions() {
-            let (field, nodes) = (&exception.field, exception.nodes.join(", "));
-            ui::warning(&format!("the exception for {field} on {nodes} has expired"));
+            ui::warning(&format!("{exception} has expired"));
         }
         Ok(references)
     }

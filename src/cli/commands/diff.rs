@@ -7,7 +7,7 @@ use crate::cli::external_diff::ExternalDiff;
 use crate::cli::interrupt::scan_all;
 use crate::cli::snapshot_file::SnapshotFile;
 use crate::cli::ui;
-use crate::drift::{Asked, Fleet};
+use crate::drift::{Asked, Fleet, idle_exceptions};
 use crate::error::Result;
 use crate::kubelet::Version;
 use crate::record::change;
@@ -115,6 +115,8 @@ impl Args {
             nodes: &nodes,
         };
         self.print(&report, &records)?;
+        let idle = references.map(|it| idle_exceptions(it, &nodes, asked, !self.nodes.is_chosen()));
+        idle.iter().flatten().for_each(|warning| ui::warning(warning));
         let tolerated = self.max_unknown.or(settings.max_unknown).map_or(0, |it| it.of(nodes.len()));
         Ok(exit_code(report.summary, tolerated))
     }

@@ -11,7 +11,7 @@ use crate::cli::ui;
 use crate::error::{Error, Result};
 use crate::record::node::{Configz, NodeInfo};
 use crate::record::reading::Reading;
-use crate::reference::adopt::proposal::{self, Class, DEFAULT_CLASS, Sample};
+use crate::reference::adopt::proposal::{self, Base, Class, DEFAULT_CLASS, Sample};
 use crate::reference::folder::{SETTINGS_FILE, Settings};
 use crate::report::document::{API_VERSION, Document, Format};
 use crate::report::init::{InitReport, Unread};
@@ -22,7 +22,7 @@ const CONCURRENCY: usize = 64;
 /// Propose references from what the nodes run
 ///
 /// Writes kubeletcfg.yaml and, for each class, what most of its nodes run, without defaults and per-node
-/// values. Reads only /configz, makes no Pod and overwrites nothing. Without --class-label it suggests the
+/// values. What all classes share goes into base.yaml. Reads only /configz, makes no Pod and overwrites nothing. Without --class-label it suggests the
 /// label that best explains the differences; if none does, all nodes become one class.
 ///
 /// Exits 2 if a node could not be read; the references are still written, from the others.
@@ -63,11 +63,22 @@ impl Args {
         }
         let suggested_label = label.is_none().then(|| proposal::best_label(&samples)).flatten();
         let classes = proposal::classes(&samples, label.or(suggested_label))?;
-        let files =
-            if suggested_label.is_some() { Vec::new() } else { self.files(&samples, &classes, label)? };
+        let base = Base::of(&classes);
+        let files = if suggested_label.is_some() {
+            Vec::new()
+        } else {
+            self.files(&samples, &base, &classes, label)?
+        };
         create(&files)?;
         let files = files.iter().map(|(path, _)| shown(path)).collect();
-        let report = InitReport { class_label: label, suggested_label, files, classes, unread: &unread };
+        let report = InitReport {
+            class_label: label,
+            suggested_label,
+            files,
+            shared: base.paths(),
+            classes,
+            unread: &unread,
+        };
         ui::result(&match self.output {
             Some(format) => format.document(Document::InitReport(&report))?,
             None => report.text(&self.dir),
@@ -122,6 +133,7 @@ impl Args {
     fn files(
         &self,
         samples: &[Sample],
+        base: &Base,
         classes: &[Class],
         label: Option<&str>,
     ) -> Result<Vec<(PathBuf, String)>> {
@@ -132,6 +144,13 @@ impl Args {
         if samples.iter().any(|sample| sample.class(label).is_none()) {
             settings["defaultClass"] = DEFAULT_CLASS.into();
         }
+        // No label's value begins with an underscore.
+        let is_taken = classes.iter().any(|class| class.name.eq_ignore_ascii_case("base"));
+        let base_file =
+            base.reference()?.map(|text| (if is_taken { "_base.yaml" } else { "base.yaml" }, text));
+        if let Some((name, _)) = base_file {
+            settings["base"] = name.into();
+        }
         settings["match"] = "all".into();
         let with_secret: Vec<_> =
             samples.iter().filter(|sample| sample.has_secret).map(|sample| &sample.info.name).collect();
@@ -141,13 +160,14 @@ impl Args {
                 json!([{"nodes": with_secret, "field": "staticPodURLHeader", "reason": reason}]);
         }
         let mut files = vec![(self.dir.join(SETTINGS_FILE), Format::Yaml.value(&settings)?)];
+        files.extend(base_file.map(|(name, text)| (self.dir.join(name), text)));
         for class in classes {
             let name = format!("{}.yaml", class.name);
             if name == SETTINGS_FILE || name.starts_with('.') || name.contains(['/', '\\']) {
                 return Err(Error::new(format!("the class {} cannot have a file of its name", class.name))
                     .hint("choose another --class-label"));
             }
-            files.push((self.dir.join(name), class.reference.clone()));
+            files.push((self.dir.join(name), class.reference(base)?));
         }
         Ok(files)
     }

@@ -5,18 +5,18 @@ use crate::cli::arguments::VersionArg;
 use crate::cli::files::DropIns;
 use crate::cli::ui;
 use crate::error::{Error, Result};
-use crate::kubelet::syntax::Text;
-use crate::kubelet::{self, Effect, Fault, Layer, Source, Version, is_drop_in};
-use crate::reference::document::Reference;
+use crate::kubelet::{self, Effect, Fault, Source, Version, is_drop_in};
+use crate::reference::document::printable;
 use crate::reference::folder::{
-    Match, SETTINGS_FILE, Settings, class_files, meaningful, name_of, read_bytes,
+    Catalog, EVERY_NODE, Match, SETTINGS_FILE, Settings, name_of, names_nothing, today,
 };
+use crate::reference::layers::try_out;
 use crate::report::document::{Document, Format};
 use crate::report::lint::LintReport;
 
 /// Check references for what a kubelet would refuse, ignore or misunderstand
 ///
-/// Needs no cluster. Exits with 0 if there are no errors, 1 if there are, and 2 if it could not run.
+/// Needs no cluster. Computed values are tried on machines of many sizes. Exits with 0 if there are no errors, 1 if there are, and 2 if it could not run.
 #[derive(clap::Args)]
 pub struct Args {
     /// A reference, a folder of references or of drop-ins, or - for stdin; may be repeated [default: the
@@ -51,7 +51,7 @@ impl Args {
         let drop_ins = self.config_dir.as_deref().map(DropIns::read).transpose()?;
         match &self.paths[..] {
             [] if Path::new(SETTINGS_FILE).exists() => linter.path(Path::new("."), drop_ins.as_ref())?,
-            [] if drop_ins.is_some() => linter.check(None, &[], drop_ins.as_ref()),
+            [] if drop_ins.is_some() => drop_ins.iter().for_each(|it| linter.drop_ins_alone(it)),
             [] => {
                 return Err(Error::new(format!(
                     "nothing to check: the current folder has no {SETTINGS_FILE}"
@@ -84,11 +84,8 @@ impl Linter {
                 self.folder(&Path::new(".").join(folder), drop_ins)
             }
             _ => {
-                if let Some((name, reference)) = self.read(path)? {
-                    self.check(Some(&name), reference.layers(), drop_ins);
-                    // Whoever uses one file may pass --match all.
-                    self.check_meaning(reference, path, Match::Named, Effect::Suspect);
-                }
+                // Whoever uses one file may pass --match all.
+                self.catalog(&Catalog::of_file(path, None)?, Match::Named, Effect::Suspect, drop_ins);
                 Ok(())
             }
         }
@@ -96,61 +93,68 @@ impl Linter {
 
     fn folder(&mut self, folder: &Path, drop_ins: Option<&DropIns>) -> Result<()> {
         if holds_drop_ins(folder) {
-            self.check(None, &[], Some(&DropIns::read(&folder.join(""))?));
+            self.drop_ins_alone(&DropIns::read(&folder.join(""))?);
             return Ok(());
         }
         let settings = Settings::in_folder(folder)?;
-        let classes = class_files(folder, &settings)?;
-        if classes.is_empty() {
-            return Err(Error::new(format!("{} holds no references", folder.display()))
-                .hint("give each class of nodes a file CLASS.yaml"));
-        }
-        let base = settings.base.as_ref().map(|base| self.read(&folder.join(base))).transpose()?.flatten();
-        for (_, path) in classes {
-            let Some((name, class)) = self.read(&path)? else { continue };
-            let reference = base.as_ref().map_or(class.clone(), |(_, base)| class.over(base));
-            self.check(Some(&name), reference.layers(), drop_ins);
-            if settings.mode == Match::Bytes && reference.kubelet_file().is_none() {
-                let fault = Fault::new(
-                    Effect::Exits,
-                    Source::Default,
-                    "`match: bytes` needs a file that a kubelet can read as it is",
-                );
-                let mend =
-                    "give it `apiVersion` and `kind`, put it first in its file, and use no base".to_owned();
-                self.add(Some(&name), vec![fault.mend(mend)]);
-            }
-            self.check_meaning(reference, &path, settings.mode, Effect::Unread);
-        }
+        let catalog = Catalog::of_folder(folder, &settings)?;
+        catalog.unread.clone().map_or(Ok(()), Err)?;
+        settings.text_of_computations().into_iter().for_each(|text| self.report.add_file(text));
+        self.catalog(&catalog, settings.mode, Effect::Unread, drop_ins);
+        let expired = settings.exceptions.iter().filter(|exception| exception.expired(today()));
+        let expired =
+            expired.map(|it| Fault::new(Effect::Suspect, Source::Default, format!("{it} has expired")));
+        self.add(Some(&name_of(&folder.join(SETTINGS_FILE))), expired.collect());
         Ok(())
     }
 
-    /// The reference and its name in messages. `None` if no fields could be made out, which is reported.
-    fn read(&mut self, path: &Path) -> Result<Option<(String, Reference)>> {
-        let (name, bytes) = (&name_of(path), read_bytes(path)?);
-        self.report.add_file(&Text::decode(name, &bytes).0);
-        let reference =
-            Reference::parse_leniently(name, &bytes).map_err(|fault| self.add(Some(name), vec![*fault])).ok();
-        reference.iter().flat_map(Reference::layers).for_each(|layer| self.report.add_text(&layer.text));
-        Ok(reference.map(|reference| (name.to_owned(), reference)))
+    /// A class that names no field has the effect `if_empty`.
+    fn catalog(&mut self, catalog: &Catalog, mode: Match, if_empty: Effect, drop_ins: Option<&DropIns>) {
+        catalog.documents.iter().for_each(|document| self.report.add_file(&document.text));
+        drop_ins.into_iter().for_each(|drop_ins| self.add_drop_ins(drop_ins));
+        let files = drop_ins.map(DropIns::files);
+        for (name, class) in &catalog.classes {
+            let Some(recipe) = &class.recipe else { continue };
+            let label = catalog.label.clone().filter(|_| name != EVERY_NODE);
+            let labels = label.map(|label| (label, name.clone())).into_iter().collect();
+            let (references, mut faults) = try_out(recipe, &labels, self.version, files.as_deref());
+            faults.extend(drop_ins.iter().flat_map(|drop_ins| drop_ins.faults.clone()));
+            if mode == Match::Bytes && references.iter().any(|reference| reference.kubelet_file().is_none()) {
+                let message = "`match: bytes` needs a file that a kubelet can read as it is";
+                let mend = "give it `apiVersion` and `kind`, put it first in its file, and use no base";
+                faults.push(Fault::new(Effect::Exits, Source::Default, message).mend(mend.to_owned()));
+            }
+            let empty: Option<Vec<_>> =
+                references.iter().map(|it| names_nothing(it, &class.file, mode)).collect();
+            if let Some(Error { cause, hints }) = empty.and_then(|mut all| all.pop())
+                && !class.is_group
+                && class.broken.is_none()
+                && catalog.broken.is_none()
+            {
+                faults.push(Fault::new(if_empty, Source::Default, cause).mend(hints.concat()));
+            }
+            self.add(Some(&class.file), faults);
+        }
+        // What no class has shown: a file that cannot be parsed, or a fault that a later layer covers.
+        for document in &catalog.documents {
+            let faults = match &document.groups {
+                Ok(groups) => groups.iter().flat_map(|group| group.reference.unreadable()).collect(),
+                Err(fault) => vec![Fault::clone(fault)],
+            };
+            self.add(Some(document.text.name()), faults);
+        }
+        self.add(None, catalog.faults.clone());
     }
 
-    fn check(&mut self, name: Option<&str>, layers: &[Layer], drop_ins: Option<&DropIns>) {
-        let mut faults = kubelet::lint_layers(self.version, layers, drop_ins.map(DropIns::files).as_deref());
-        if let Some(drop_ins) = drop_ins {
-            drop_ins.loaded().for_each(|file| self.report.add_file(&Text::decode(file.path, file.bytes).0));
-            faults.extend(drop_ins.faults.iter().cloned());
-        }
-        self.add(name, faults);
+    fn drop_ins_alone(&mut self, drop_ins: &DropIns) {
+        self.add_drop_ins(drop_ins);
+        let mut faults = kubelet::lint_layers(self.version, &[], Some(&drop_ins.files()));
+        faults.extend(drop_ins.faults.iter().cloned());
+        self.add(None, faults);
     }
 
-    fn check_meaning(&mut self, reference: Reference, path: &Path, mode: Match, effect: Effect) {
-        if let Err(Error { cause, hints }) = meaningful(reference, path, mode) {
-            self.add(
-                Some(&name_of(path)),
-                vec![Fault::new(effect, Source::Default, cause).mend(hints.concat())],
-            );
-        }
+    fn add_drop_ins(&mut self, drop_ins: &DropIns) {
+        drop_ins.loaded().for_each(|file| self.report.add_file(&printable(file.path, file.bytes)));
     }
 
     fn add(&mut self, name: Option<&str>, faults: Vec<Fault>) {

@@ -5,8 +5,8 @@ use crate::cli::arguments::VersionArg;
 use crate::cli::files::DropIns;
 use crate::cli::ui;
 use crate::error::{Error, Result};
-use crate::kubelet::syntax::Text;
 use crate::kubelet::{self, Effect, File, Flags, Inputs};
+use crate::reference::document::printable;
 use crate::reference::folder::read_bytes;
 use crate::report::document::{Document, Format};
 use crate::report::lint::LintReport;
@@ -68,7 +68,7 @@ impl Args {
 
         let mut report = LintReport::new(version);
         for file in inputs.config.into_iter().chain(drop_ins.iter().flat_map(DropIns::loaded)) {
-            report.add_file(&Text::decode(file.path, file.bytes).0);
+            report.add_file(&printable(file.path, file.bytes));
         }
         report.add_faults(None, faults, |effect| effect == Effect::Exits);
         if report.has_errors() {

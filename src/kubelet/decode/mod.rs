@@ -11,6 +11,7 @@ use super::schema::{self, FIELDS, Field, Kind};
 use super::syntax::{Data, Entry, Node, Span, Text};
 use super::{Effect, Fault, FieldPath, Place, Source, Version};
 pub use mend::{duration_mend, quantity_mend};
+pub use suggest::suggest;
 
 /// How keys and numbers are matched to fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +22,7 @@ pub enum Dialect {
     Json,
     /// Merged drop-ins: case does not matter.
     DropIns,
-    /// A reference over its base: a map replaces the one below it, and `null` unsets.
+    /// The layers of a reference: `null` unsets.
     Reference,
 }
 
@@ -126,10 +127,6 @@ impl Decoder<'_> {
                 self.members(field.name, node, config);
             }
             (Kind::Map(kind), Data::Map(_)) => {
-                if self.dialect == Dialect::Reference {
-                    config.set(field.name, None);
-                    config.sources.retain(|other, _| !path.contains(other));
-                }
                 let mut map = config.get(field.name).cloned().unwrap_or_else(|| Kind::Struct.zero());
                 self.record(path.clone(), entry, config);
                 for item in self.heeded(Some(&path), node) {

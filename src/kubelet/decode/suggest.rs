@@ -4,7 +4,7 @@ use crate::kubelet::flags;
 use crate::kubelet::schema::{self, FIELDS, Kind, RESERVABLE, SIGNALS, did_you_mean, squashed};
 
 /// The mend for an unknown `key` inside the struct `parent`, which is empty at the top of the file.
-pub(super) fn suggest(parent: &str, key: &str) -> Option<String> {
+pub fn suggest(parent: &str, key: &str) -> Option<String> {
     let split = |name: &'static str| name.rsplit_once('.').unwrap_or(("", name));
     let siblings = || {
         FIELDS

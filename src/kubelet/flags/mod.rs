@@ -114,6 +114,23 @@ impl Flags {
         parsed
     }
 
+    /// The field that a flag sets, if any. A flag that no kubelet has is an error, with the one that may be meant.
+    pub fn field(name: &str) -> Result<Option<&'static Field>, Option<&'static str>> {
+        match exists(name, Version::NEWEST) {
+            Some(_) => Ok(field_of(name)),
+            None => Err(nearest(name, FIELDS.iter().filter_map(|field| field.flag).chain(without_field()))),
+        }
+    }
+
+    /// What a field is once its flag has been given with each of these values, and nothing else has set it.
+    pub fn read(field: &Field, texts: &[&str]) -> Result<Option<Value>, String> {
+        let mut config = Config::new(Version::NEWEST);
+        for (position, text) in texts.iter().enumerate() {
+            values::set(&mut config, field, text, &texts[..position], &Source::Default)?;
+        }
+        Ok(config.get(field.name).cloned())
+    }
+
     /// The last value of a flag, named without its dashes. An empty one counts as none.
     pub fn value(&self, name: &str) -> Option<&str> {
         self.flags.iter().rfind(|flag| flag.name == name)?.value.as_deref().filter(|value| !value.is_empty())
@@ -210,8 +227,7 @@ impl Flag {
     fn misuse(&self, version: Version) -> Option<Fault> {
         let fault = |message: &str| Fault::new(Effect::Exits, self.source(), message);
         let Some(exists) = exists(&self.name, version) else {
-            let meant =
-                nearest(&self.name, FIELDS.iter().filter_map(|field| field.flag).chain(without_field()));
+            let meant = Flags::field(&self.name).err().flatten();
             let unknown = fault("unknown flag").mend(meant.map(|name| format!("did you mean `--{name}`?")));
             return (version >= Version::OLDEST).then(|| unknown.unless_newer(version));
         };

@@ -48,7 +48,7 @@ impl Flags {
     }
 
     /// One text for each time that the flag must be given.
-    fn spelled(&self, name: &str, value: &Value) -> Option<Vec<String>> {
+    pub fn spelled(&self, name: &str, value: &Value) -> Option<Vec<String>> {
         let field = field_of(name);
         let items: Vec<String> = match value {
             Value::Array(items) => items.iter().map(plain).collect::<Option<_>>()?,

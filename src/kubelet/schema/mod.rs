@@ -155,7 +155,7 @@ impl Kind {
     }
 
     /// Whether a decoded value is zero or empty.
-    pub(super) fn is_zero(self, value: &Value) -> bool {
+    pub fn is_zero(self, value: &Value) -> bool {
         match value {
             Value::Null => true,
             Value::Bool(value) => !value,

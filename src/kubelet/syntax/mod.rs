@@ -7,12 +7,13 @@ mod plain;
 mod text;
 mod yaml;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
 use serde_json::Value;
 
-use super::{Effect, limits};
+use super::{Effect, FieldPath, limits};
 pub use plain::reads_as_text;
 pub use text::Text;
 
@@ -102,8 +103,59 @@ pub fn all_documents(text: &Text) -> Result<Vec<Document>, SyntaxError> {
 }
 
 impl Node {
-    pub(super) fn new(data: Data, span: Span, form: Form) -> Self {
+    pub fn new(data: Data, span: Span, form: Form) -> Self {
         Self { data, span, form, layer: Some(0) }
+    }
+
+    /// A value that follows from what is written at `span`, as an alias's does.
+    pub fn derived(value: &Value, span: &Span) -> Self {
+        let mut node = Self::from_value(value);
+        node.relocate(&|_| None, span);
+        node
+    }
+
+    /// Gives every key and value the position that `moved` says. Where it knows none, `otherwise` stands in.
+    pub fn relocate(&mut self, moved: &impl Fn(&Span) -> Option<Span>, otherwise: &Span) {
+        match moved(&self.span) {
+            Some(span) => self.span = span,
+            None => (self.span, self.form) = (otherwise.clone(), Form::Alias),
+        }
+        match &mut self.data {
+            Data::List(items) => items.iter_mut().for_each(|item| item.relocate(moved, otherwise)),
+            Data::Map(entries) => {
+                for entry in entries {
+                    entry.key_span = moved(&entry.key_span).unwrap_or(otherwise.clone());
+                    entry.node.relocate(moved, otherwise);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// A map that holds this value at `path`, with every key at `key_span`.
+    #[must_use]
+    pub fn under(self, path: &FieldPath, key_span: &Span) -> Self {
+        path.segments().collect::<Vec<_>>().into_iter().rfold(self, |node, key| {
+            let entry = Entry { key: key.to_owned(), key_span: key_span.clone(), node, merged: false };
+            Self::new(Data::Map(vec![entry]), key_span.clone(), Form::Alias)
+        })
+    }
+
+    /// A scalar as it is written in `text`: to whoever expects a string, `010` and `no` are strings.
+    pub fn written<'a>(&'a self, text: &'a Text) -> Option<Cow<'a, str>> {
+        let plain = text.as_str().get(self.span.clone()).filter(|_| self.form == Form::Plain);
+        match &self.data {
+            Data::Null | Data::List(_) | Data::Map(_) => None,
+            Data::Text(text) => Some(text.into()),
+            _ => Some(plain.map_or_else(|| self.to_value().to_string().into(), Cow::from)),
+        }
+    }
+
+    pub fn items(&self) -> &[Self] {
+        match &self.data {
+            Data::List(items) => items,
+            _ => &[],
+        }
     }
 
     /// A value that stands in no file.
@@ -159,7 +211,11 @@ impl Node {
 
     /// The last value under this key.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        self.entries().iter().rfind(|entry| entry.key == key).map(|entry| &entry.node)
+        self.entry(key).map(|entry| &entry.node)
+    }
+
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
+        self.entries().iter().rfind(|entry| entry.key == key)
     }
 
     pub fn as_text(&self) -> Option<&str> {

@@ -12,7 +12,7 @@ pub fn not_ours(info: &NodeInfo, host: Option<&HostState>) -> Option<Finding> {
     let (why, instead) = if info.os_image.starts_with("Talos") {
         (
             "Talos writes the kubelet's file itself",
-            "set machine.kubelet.extraConfig with: talosctl patch machineconfig",
+            "give talosctl patch machineconfig what this prints: kubectl kubeletcfg export --format talos",
         )
     } else if info.os_image.starts_with("Bottlerocket") {
         (
@@ -27,12 +27,12 @@ pub fn not_ours(info: &NodeInfo, host: Option<&HostState>) -> Option<Finding> {
     } else if runs("+k3s") {
         (
             "k3s writes the kubelet's files at every start",
-            "set kubelet-arg in /etc/rancher/k3s/config.yaml, and restart k3s",
+            "set kubelet-arg in /etc/rancher/k3s/config.yaml, and restart k3s; this prints it: kubectl kubeletcfg export --format k3s",
         )
     } else if runs("+rke2") {
         (
             "RKE2 writes the kubelet's files at every start",
-            "set kubelet-arg in /etc/rancher/rke2/config.yaml, and restart RKE2",
+            "set kubelet-arg in /etc/rancher/rke2/config.yaml, and restart RKE2; this prints it: kubectl kubeletcfg export --format rke2",
         )
     } else if runs("+k0s") {
         ("k0s writes the kubelet's file at every start", "set a worker profile in k0s.yaml, and restart k0s")

@@ -16,7 +16,7 @@ pub struct Exported {
     pub caveats: Vec<String>,
 }
 
-fn exportable<'a>(reference: &'a Reference, caveats: &mut Vec<String>) -> Vec<&'a Named> {
+pub(super) fn exportable<'a>(reference: &'a Reference, caveats: &mut Vec<String>) -> Vec<&'a Named> {
     let (secrets, fields): (Vec<_>, _) =
         reference.fields().iter().partition(|named| kubelet::is_secret(&named.path) && named.value.is_some());
     caveats.extend(secrets.iter().map(|named| format!("{} is a secret and was left out", named.path)));
@@ -30,7 +30,7 @@ pub fn kubeadm_patch(reference: &Reference, mode: Match) -> Result<Exported> {
     let cleared: Vec<_> = if mode == Match::Named {
         fields
             .iter()
-            .filter(|named| named.value.as_ref().is_none_or(Value::is_object))
+            .filter(|named| named.value.as_ref().is_none_or(Value::is_object) && !named.is_open())
             .map(|named| named.path.clone())
             .collect()
     } else {
@@ -39,7 +39,11 @@ pub fn kubeadm_patch(reference: &Reference, mode: Match) -> Result<Exported> {
             .filter(|field| !field.fits_one_machine && !field.name.contains('.'))
             .map(schema::Field::path);
         let unset = fields.iter().filter(|named| named.value.is_none() && !named.path.name().contains('.'));
-        shared.filter(|path| !kubelet::is_secret(path)).chain(unset.map(|named| named.path.clone())).collect()
+        let is_known = |path: &FieldPath| reference.unresolved().all(|(gap, _)| gap.name() != path.name());
+        shared
+            .filter(|path| !kubelet::is_secret(path) && is_known(path))
+            .chain(unset.map(|named| named.path.clone()))
+            .collect()
     };
     let sets = file_of(fields.iter().filter_map(|named| Some((named.path.clone(), named.value.clone()?))))?;
     let text = match cleared.is_empty() {
@@ -50,19 +54,18 @@ pub fn kubeadm_patch(reference: &Reference, mode: Match) -> Result<Exported> {
 }
 
 /// Fails unless the drop-in, over a file that says nothing, gives what the reference means.
-pub fn drop_in(reference: &Reference, mode: Match, version: Version) -> Result<Exported> {
+pub fn drop_in(reference: &Reference, version: Version) -> Result<Exported> {
     let mut caveats = Vec::new();
-    if mode != Match::Named {
-        caveats.push(
-            "a drop-in holds the named fields only: it leaves the others as the main file has them"
-                .to_owned(),
-        );
-    }
     let named = exportable(reference, &mut caveats);
     let effective = reference.effective(version);
     let wanted = effective.configz();
     let mut fields = BTreeMap::new();
+    let is_open = |path: &FieldPath| named.iter().any(|named| named.is_open() && named.path == *path);
     for Named { path, value, .. } in &named {
+        if is_open(path) {
+            fields.insert(path.clone(), value.clone().unwrap_or_default());
+            continue;
+        }
         // In a drop-in a zero does not always mean the default, so the default is spelled out.
         let value = match value {
             Some(value) if !kubelet::same(path, Some(value), path.get(wanted)) => written_value(path, wanted),
@@ -76,7 +79,7 @@ pub fn drop_in(reference: &Reference, mode: Match, version: Version) -> Result<E
         let text = file_of(fields.clone())?;
         let reached = load(version, &blank, Some(&text))?;
         let gaps = kubelet::differences(reached.configz(), wanted).into_iter().map(|gap| gap.path.whole());
-        let gaps: Vec<_> = gaps.filter(|path| !kubelet::is_secret(path)).collect();
+        let gaps: Vec<_> = gaps.filter(|path| !kubelet::is_secret(path) && !is_open(path)).collect();
         let before = fields.clone();
         // No default follows a drop-in's value, so what would have followed is spelled out too.
         fields.extend(gaps.iter().map(|path| (path.clone(), closed(path, written_value(path, wanted)))));

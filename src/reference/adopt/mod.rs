@@ -1,6 +1,7 @@
 //! Turns a fleet into references, and references into what other tools read. No I/O.
 
 pub mod formats;
+pub mod installers;
 pub mod proposal;
 
 use serde_json::Value;

@@ -32,8 +32,11 @@ pub struct Class {
     /// Fields for which no value had more nodes than every other.
     pub ties: Vec<FieldPath>,
     #[serde(skip)]
-    pub reference: String,
+    fields: Fields,
 }
+
+/// What all classes have alike.
+pub struct Base(Fields);
 
 #[derive(Serialize, schemars::JsonSchema)]
 pub struct Outlier {
@@ -136,10 +139,36 @@ pub fn classes(samples: &[Sample], label: Option<&str>) -> Result<Vec<Class>> {
             nodes: members.iter().map(|member| member.info.name.clone()).collect(),
             outliers: members.iter().map(outlier).filter(|outlier| !outlier.fields.is_empty()).collect(),
             ties,
-            reference: text_of(&fields)?,
+            fields,
         })
     };
     grouped(samples, label).into_iter().map(class).collect()
+}
+
+impl Class {
+    pub fn reference(&self, base: &Base) -> Result<String> {
+        let mut own = self.fields.clone();
+        own.retain(|path, _| !base.0.contains_key(path));
+        text_of(&own)
+    }
+}
+
+impl Base {
+    /// Of whole fields only, so that no class has to add to a map. One class needs no base.
+    pub fn of(classes: &[Class]) -> Self {
+        let [first, _, ..] = classes else { return Self(Fields::new()) };
+        let mut shared = first.fields.clone();
+        shared.retain(|path, (_, it)| classes.iter().all(|class| meaning(&class.fields, path) == Some(it)));
+        Self(shared)
+    }
+
+    pub fn paths(&self) -> Vec<FieldPath> {
+        self.0.keys().cloned().collect()
+    }
+
+    pub fn reference(&self) -> Result<Option<String>> {
+        (!self.0.is_empty()).then(|| text_of(&self.0)).transpose()
+    }
 }
 
 /// The label that leaves the fewest outliers with the fewest classes, if one does better than no label at all.

@@ -1,6 +1,7 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
+use crate::kubelet::Version;
 
 const HEADER: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
 const BODY: &str =
@@ -83,7 +84,8 @@ fn a_class_overrides_its_base_map_by_map_and_leaf_by_leaf() {
     let class = parse(format!(
         "{HEADER}podPidsLimit: null\nkubeReserved: {{cpu: 1m}}\nauthentication: {{webhook: {{enabled: no}}}}\n"
     ));
-    let both = class.over(&base);
+    let mut both = base;
+    both.add(&class, false);
     assert_eq!(
         named(&both),
         json!({"maxPods": 150, "authentication.anonymous.enabled": false, "podPidsLimit": null,

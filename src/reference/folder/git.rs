@@ -16,8 +16,8 @@ pub struct Git {
 }
 
 impl Git {
-    /// `None` without git, or if nothing at `path` was ever committed. `base` is relative to a folder.
-    pub(super) fn of(path: &Path, base: Option<&Path>) -> Option<Self> {
+    /// `None` without git, or if nothing at `path` was ever committed. `others` are relative to a folder.
+    pub(super) fn of(path: &Path, others: &[&Path]) -> Option<Self> {
         let path = path.canonicalize().ok()?;
         let (folder, own) = if path.is_dir() {
             (path.as_path(), OsStr::new("."))
@@ -27,7 +27,7 @@ impl Git {
         let git = |args: &[&str]| {
             let mut command = Command::new("git");
             command.args(["--no-optional-locks", "--literal-pathspecs", "-C"]).arg(folder).args(args);
-            command.arg("--").arg(own).args(base).stdin(Stdio::null());
+            command.arg("--").arg(own).args(others).stdin(Stdio::null());
             let output = command.output().ok().filter(|output| output.status.success())?;
             Some(String::from_utf8_lossy(&output.stdout).into_owned())
         };

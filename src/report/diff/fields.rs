@@ -1,6 +1,7 @@
 //! The diff for people: each drift once, for all the nodes that share it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use owo_colors::OwoColorize;
 
@@ -53,33 +54,35 @@ impl DiffReport<'_> {
     fn class_drift(&self, class: Option<&str>, nodes: &[&NodeDiff]) -> Vec<String> {
         let prefix = class.map(|class| format!("{}: ", escape(class).bold())).unwrap_or_default();
         let drifted = nodes.iter().filter(|node| node.status == Status::DriftDetected);
-        let groups = grouped(drifted.map(|node| (drift(node), node.name.as_str())));
+        let groups = grouped(drifted.map(|node| (drift(node), *node)));
         let all = count(nodes.len(), "node");
         if groups.is_empty() {
             let in_sync = nodes.iter().filter(|node| node.status == Status::InSync).count();
             let line = format!("{prefix}{in_sync} of {all} {}\n", "in sync".green());
             return (class.is_some() && in_sync > 0).then_some(line).into_iter().collect();
         }
-        let group = |((rows, problems), names): ((&[Row], Vec<String>), Vec<&str>)| {
+        let group = |((_, problems), nodes): ((_, Vec<String>), Vec<&NodeDiff>)| {
+            let names: Vec<_> = nodes.iter().map(|node| &node.name).collect();
             let title =
                 format!("{prefix}{} of {all} {} ({})\n", names.len(), "drifted".red(), some_names(&names));
             let problems: String =
                 problems.iter().map(|problem| format!("  {}\n", escape(problem))).collect();
-            title + &self.table(rows) + &problems
+            title + &self.table(&nodes) + &problems
         };
         groups.into_iter().map(group).collect()
     }
 
-    fn table(&self, rows: &[Row]) -> String {
-        if rows.is_empty() {
-            return String::new();
-        }
-        let cells = |row: &Row| {
+    fn table(&self, nodes: &[&NodeDiff]) -> String {
+        let rows = rows_of(nodes);
+        let Some((_, whose)) = rows.first() else { return String::new() };
+        let cells = |(row, whose): &(&Row, Option<String>)| {
             let desired = escape(&row.desired.to_string()).green().to_string();
             let [disk, active] = [&row.disk, &row.active].map(|cell| escape(&observed(cell)));
-            self.columns([escape(&row.path), desired, disk, active, escape(&cause(row))])
+            let cells = self.columns([escape(&row.path), desired, disk, active, escape(&cause(row))]);
+            cells.into_iter().chain(whose.clone()).collect()
         };
-        let header = self.columns(["FIELD", "DESIRED", "DISK", "ACTIVE", "CAUSE"]);
+        let mut header = self.columns(["FIELD", "DESIRED", "DISK", "ACTIVE", "CAUSE"]);
+        header.extend(whose.as_ref().map(|_| "NODES"));
         table("  ", &header, &rows.iter().map(cells).collect::<Vec<_>>())
     }
 
@@ -96,13 +99,38 @@ impl DiffReport<'_> {
     }
 }
 
-/// Fatal hazards are only pointed to, since nodes of several classes share them.
-pub(super) fn drift(node: &NodeDiff) -> (&[Row], Vec<String>) {
+/// Each row of these nodes once. Unless every row is every node's, each says whose it is.
+pub(super) fn rows_of<'a>(nodes: &[&'a NodeDiff]) -> Vec<(&'a Row, Option<String>)> {
+    // Most nodes share a comparison, and its rows are costly to compare.
+    let comparisons = grouped(nodes.iter().map(|node| (Arc::as_ptr(&node.comparison), *node)));
+    let rows =
+        comparisons.iter().flat_map(|(_, like)| like[0].comparison.fields.iter().map(move |row| (row, like)));
+    let names = |sets: Vec<&Vec<&'a NodeDiff>>| sets.into_iter().flatten().map(|node| &node.name).collect();
+    let mut rows: Vec<(&Row, Vec<_>)> =
+        grouped(rows).into_iter().map(|(row, sets)| (row, names(sets))).collect();
+    let varies = rows.iter().any(|(_, names)| names.len() < nodes.len());
+    if varies {
+        rows.sort_by_key(|(row, names)| (names.len() < nodes.len(), &row.path));
+    }
+    let whose = |mut names: Vec<&String>| {
+        if names.len() == nodes.len() {
+            return "all".to_owned();
+        }
+        names.sort();
+        some_names(&names)
+    };
+    rows.into_iter().map(|(row, names)| (row, varies.then(|| whose(names)))).collect()
+}
+
+/// What nodes must share to be shown together, which is all but what was computed for each. Fatal hazards are only
+/// pointed to, since nodes of several classes share them.
+pub(super) fn drift(node: &NodeDiff) -> (Vec<&Row>, Vec<String>) {
     let hazard = node
         .fatal_hazards()
         .next()
         .map(|it| format!("The kubelet would fail {}; see below.", it.when.occasion()));
-    (&node.comparison.fields, node.comparison.problems.iter().cloned().chain(hazard).collect())
+    let fixed = node.comparison.fields.iter().filter(|row| !node.comparison.computed.contains(&row.path));
+    (fixed.collect(), node.comparison.problems.iter().cloned().chain(hazard).collect())
 }
 
 pub(super) fn observed(cell: &Cell) -> String {

@@ -1,7 +1,7 @@
 //! The diff for a pull request.
 
 use super::DiffReport;
-use super::fields::{cause, drift, exceptions, observed};
+use super::fields::{cause, drift, exceptions, observed, rows_of};
 use crate::drift::Row;
 use crate::report::text::{escape, grouped, some_names};
 
@@ -10,15 +10,15 @@ impl DiffReport<'_> {
         let mut text =
             format!("### Kubelet configuration of {}\n{}\n", self.totals(), code(self.heading().trim()));
         let drifted = self.drifted().filter(|_| self.references.is_some());
-        for ((class, (rows, problems)), names) in
-            grouped(drifted.map(|it| ((&it.class, drift(it)), &*it.name)))
-        {
+        for ((class, (_, problems)), nodes) in grouped(drifted.map(|it| ((&it.class, drift(it)), it))) {
+            let (names, rows): (Vec<_>, _) = (nodes.iter().map(|node| &node.name).collect(), rows_of(&nodes));
             let class = class.as_ref().map(|class| format!(" in class {}", code(class))).unwrap_or_default();
             text += &format!("\n**Drifted**{class}: {}\n", code(&some_names(&names)));
-            if !rows.is_empty() {
-                let header = self.columns(["Field", "Desired", "Disk", "Active", "Cause"]);
+            if let Some((_, whose)) = rows.first() {
+                let mut header = self.columns(["Field", "Desired", "Disk", "Active", "Cause"]);
+                header.extend(whose.as_ref().map(|_| "Nodes"));
                 text += &format!("\n| {} |\n|{}\n", header.join(" | "), "---|".repeat(header.len()));
-                text.extend(rows.iter().map(|row| self.markdown_row(row)));
+                text.extend(rows.iter().map(|(row, whose)| self.markdown_row(row, whose.clone())));
             }
             text.extend(problems.iter().map(|problem| format!("\n{}\n", code(problem))));
         }
@@ -43,7 +43,7 @@ impl DiffReport<'_> {
         text
     }
 
-    fn markdown_row(&self, row: &Row) -> String {
+    fn markdown_row(&self, row: &Row, whose: Option<String>) -> String {
         let cells = [
             row.path.clone(),
             row.desired.to_string(),
@@ -51,7 +51,8 @@ impl DiffReport<'_> {
             observed(&row.active),
             cause(row),
         ];
-        format!("| {} |\n", self.columns(cells.map(|cell| code(&cell).replace('|', "\\|"))).join(" | "))
+        let cells = self.columns(cells).into_iter().chain(whose).map(|cell| code(&cell).replace('|', "\\|"));
+        format!("| {} |\n", cells.collect::<Vec<_>>().join(" | "))
     }
 }
 

@@ -54,9 +54,12 @@ impl NodeReport<'_> {
         ];
         text += &table("  ", &[], &states);
         if !self.fields.is_empty() {
-            let header = ["FIELD", "DESIRED", "DISK", "ACTIVE", "LAST-KNOWN-GOOD", "SOURCE"];
+            let mut header = vec!["FIELD", "DESIRED", "DISK", "ACTIVE", "LAST-KNOWN-GOOD", "SOURCE"];
+            let has_layers = self.fields.iter().any(|field| field.desired_source.is_some());
+            header.extend(has_layers.then_some("DESIRED BY"));
+            let row = |field| cells(field).into_iter().chain(has_layers.then(|| layer(field))).collect();
             text += "\n";
-            text += &table("", &header, &self.fields.iter().map(cells).collect::<Vec<_>>());
+            text += &table("", &header, &self.fields.iter().map(row).collect::<Vec<_>>());
         }
         text.extend(self.hazards.into_iter().flatten().map(|hazard| hazards::hazard(hazard, &[])));
         text.extend(self.unjudged_hazards.iter().map(|what| hazards::unjudged(what, &[])));
@@ -79,6 +82,11 @@ impl NodeReport<'_> {
             }
         }
     }
+}
+
+fn layer(field: &States) -> String {
+    let how = field.computed_by.as_ref().map(|how| format!(" ({how})")).unwrap_or_default();
+    escape(field.desired_source.as_deref().unwrap_or("-")) + &how
 }
 
 fn cells(States { row, last_known_good, .. }: &States) -> Vec<String> {

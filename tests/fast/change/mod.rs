@@ -6,6 +6,7 @@ mod draining;
 mod faults;
 mod fleet;
 mod gates;
+mod layers;
 mod new_pod;
 mod own_drop_in;
 mod prompt;

@@ -47,6 +47,7 @@ fn init_suggests_a_label_then_writes_what_most_nodes_run() {
     large: 2 of 3 nodes agree
       outlier n2: maxPods
     small: 2 of 2 nodes agree
+    All classes share: authentication.x509.clientCAFile, cgroupDriver
 
     Nothing was written. To use it: kubectl kubeletcfg init --class-label pool
     --- exit 0
@@ -55,14 +56,16 @@ fn init_suggests_a_label_then_writes_what_most_nodes_run() {
     large: 2 of 3 nodes agree
       outlier n2: maxPods
     small: 2 of 2 nodes agree
+    All classes share: authentication.x509.clientCAFile, cgroupDriver
 
-    Wrote kubeletcfg.yaml, large.yaml, small.yaml. Next: kubectl kubeletcfg diff
+    Wrote kubeletcfg.yaml, base.yaml, large.yaml, small.yaml. Next: kubectl kubeletcfg diff
     --- exit 0
     "#);
-    assert_snapshot!(read(&sandbox, "kubeletcfg.yaml") + &read(&sandbox, "large.yaml"), @r#"
+    assert_snapshot!(read(&sandbox, "kubeletcfg.yaml") + &read(&sandbox, "base.yaml") + &read(&sandbox, "large.yaml"), @r#"
     apiVersion: kubeletcfg/v1
     kind: Settings
     classLabel: pool
+    base: base.yaml
     match: all
     apiVersion: kubelet.config.k8s.io/v1beta1
     kind: KubeletConfiguration
@@ -70,6 +73,8 @@ fn init_suggests_a_label_then_writes_what_most_nodes_run() {
       x509:
         clientCAFile: /etc/kubernetes/pki/ca.crt
     cgroupDriver: systemd
+    apiVersion: kubelet.config.k8s.io/v1beta1
+    kind: KubeletConfiguration
     kubeReserved:
       memory: 1Gi
     maxPods: 150

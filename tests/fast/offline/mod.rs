@@ -3,6 +3,7 @@
 mod adopt;
 mod cases;
 mod hazards;
+mod layers;
 mod lint;
 mod render;
 

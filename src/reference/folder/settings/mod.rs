@@ -1,5 +1,8 @@
 //! `kubeletcfg.yaml`: what a team shares.
 
+mod parse;
+
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -7,13 +10,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::civil::Date;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Budget, name_of, parse_duration, read_bytes};
+use super::values::Budget;
+use super::{name_of, read_bytes};
 use crate::error::{Error, Result};
+use crate::kubelet::syntax::{self, Text};
 use crate::kubelet::{FieldPath, schema};
 use crate::record::node::NodeInfo;
+use crate::reference::layers::{Vendor, Written};
+use crate::reference::selector::Selector;
 
 pub const SETTINGS_FILE: &str = "kubeletcfg.yaml";
 const STEM: &str = "kubeletcfg";
@@ -46,7 +53,7 @@ pub enum Match {
 }
 
 /// Where an apply puts the managed fields.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Write {
     /// In the file of --config, unless our drop-in already sets one of them
@@ -68,20 +75,24 @@ impl Display for Match {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Default, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Settings {
     #[serde(rename = "apiVersion")]
     #[schemars(with = "String", extend("const" = API_VERSION))]
-    _api_version: de::IgnoredAny,
+    _api_version: Header,
     #[serde(rename = "kind")]
     #[schemars(with = "String", extend("const" = KIND))]
-    _kind: de::IgnoredAny,
+    _kind: Header,
     pub class_label: Option<String>,
     /// The class of a node without the label.
     pub default_class: Option<String>,
     /// Relative to the folder.
     pub base: Option<PathBuf>,
+    /// Whether a later layer adds to a map. Otherwise it replaces the map, with a warning unless this is false.
+    pub merge_maps: Option<bool>,
+    /// They go over the base and the class, in this order.
+    pub layers: Vec<LayerSetting>,
     #[serde(rename = "match")]
     pub mode: Match,
     pub write: Write,
@@ -93,58 +104,91 @@ pub struct Settings {
     pub image_pull_secrets: Vec<String>,
     pub fallback_image: Option<String>,
     pub concurrency: Option<NonZeroUsize>,
-    #[serde(deserialize_with = "duration")]
     #[schemars(with = "Spelled")]
     pub pod_timeout: Option<Duration>,
-    #[serde(deserialize_with = "duration")]
     #[schemars(with = "Spelled")]
     pub soak: Option<Duration>,
-    #[serde(deserialize_with = "duration")]
     #[schemars(with = "Spelled")]
     pub start_timeout: Option<Duration>,
-    #[serde(deserialize_with = "duration")]
     #[schemars(with = "Spelled")]
     pub confirm_timeout: Option<Duration>,
-    #[serde(deserialize_with = "budget")]
     #[schemars(with = "Spelled")]
     pub max_unavailable: Option<Budget>,
-    #[serde(deserialize_with = "budget")]
     #[schemars(with = "Spelled")]
     pub max_unknown: Option<Budget>,
 }
+
+#[derive(Clone, Debug, Default)]
+struct Header;
 
 /// As on the command line: 30s, 1m30s or 0; 2 or 10%.
 #[derive(schemars::JsonSchema)]
 #[schemars(with = "Value", extend("type" = ["string", "integer"]))]
 struct Spelled;
 
+/// Fields for the nodes of every class.
+#[derive(Clone, Debug, Default, schemars::JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[schemars(rename = "Layer", extend("oneOf" = [{"required": ["file"]}, {"required": ["sizing"]}, {"required": ["compute"]}]))]
+pub struct LayerSetting {
+    /// Only for the nodes that this label selector picks.
+    #[schemars(with = "String")]
+    pub selector: Option<Selector>,
+    /// A reference, relative to the folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
+    pub file: Option<PathBuf>,
+    /// This vendor's reservations for the node's size.
+    #[schemars(with = "Vendor")]
+    pub sizing: Option<(Vendor, Written)>,
+    /// For each field or entry, CEL over cpu, memoryMiB, diskGiB, maxPods and labels.
+    #[schemars(with = "BTreeMap<String, Source>")]
+    pub compute: Vec<(FieldPath, String, Written)>,
+}
+
+#[derive(schemars::JsonSchema)]
+#[schemars(inline, with = "Value", extend("type" = ["string", "number", "boolean"]))]
+struct Source;
+
 /// A difference that is shown, but is not drift and is left alone.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("oneOf" = [{"required": ["nodes"]}, {"required": ["selector"]}]))]
 pub struct Exception {
+    #[serde(default)]
     pub nodes: Vec<String>,
+    /// A label selector, in place of names.
+    #[schemars(with = "Option<String>")]
+    pub selector: Option<Selector>,
     pub field: FieldPath,
     pub reason: String,
     /// The last day on which it holds, in UTC.
-    #[serde(default, alias = "expiry")]
+    #[serde(default)]
     pub expires: Option<Date>,
 }
 
 impl Exception {
     pub(super) fn covers(&self, node: &NodeInfo) -> bool {
-        self.nodes.contains(&node.name)
+        self.nodes.contains(&node.name) || self.selector.as_ref().is_some_and(|it| it.matches(&node.labels))
     }
 
-    pub(super) fn expired(&self, today: Date) -> bool {
+    pub fn expired(&self, today: Date) -> bool {
         self.expires.is_some_and(|last_day| last_day < today)
+    }
+}
+
+impl Display for Exception {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let nodes = self.selector.as_ref().map_or_else(|| self.nodes.join(", "), Selector::to_string);
+        write!(out, "the exception for {} on {nodes}", self.field)
     }
 }
 
 /// No setting has the name of a kubelet's field, so only an empty file could be either.
 fn holds_settings(path: &Path) -> bool {
     let bytes = path.is_file().then(|| read_bytes(path).ok()).flatten().unwrap_or_default();
-    Settings::parse(&bytes).is_ok()
-        && serde_yaml::from_slice::<serde_yaml::Mapping>(&bytes).is_ok_and(|it| !it.is_empty())
+    let documents = syntax::all_documents(&Text::decode("", &bytes).0).unwrap_or_default();
+    documents.iter().any(|it| !it.root.entries().is_empty()) && parse::parse("", &bytes).is_ok()
 }
 
 fn misnamed(path: &Path) -> Error {
@@ -174,39 +218,30 @@ impl Settings {
                 entries.map(|entry| entry.path()).filter(is_near).find(|path| holds_settings(path));
             return misspelt.map_or(Ok(Self::default()), |path| Err(misnamed(&path)));
         }
-        Self::parse(&read_bytes(&path)?)
-            .map_err(|error| Error { cause: format!("{}: {error}", path.display()), ..error })
+        parse::parse(&name_of(&path), &read_bytes(&path)?).map_err(|faults| {
+            let faults: String = faults.iter().map(|fault| format!("\n  {fault}")).collect();
+            Error::new(format!("the settings cannot be used:{faults}"))
+        })
+    }
+
+    /// This file's own text, if a fault of a reference can stand in it.
+    pub fn text_of_computations(&self) -> Option<&Text> {
+        let sizings = self.layers.iter().flat_map(|layer| &layer.sizing).map(|(_, written)| written);
+        let expressions = self.layers.iter().flat_map(|layer| &layer.compute).map(|(.., written)| written);
+        sizings.chain(expressions).next().map(|written| &*written.text)
+    }
+
+    /// The base and the files of the layers, which are no classes.
+    pub(super) fn shared_files(&self) -> impl Iterator<Item = &Path> {
+        self.base
+            .iter()
+            .chain(self.layers.iter().filter_map(|layer| layer.file.as_ref()))
+            .map(PathBuf::as_path)
     }
 
     /// Settings under another name would be left unread, and with them the cluster that they are for.
     pub(super) fn refuse_as_class(class: &str, path: &Path) -> Result<()> {
         if schema::squashed(class) == STEM || holds_settings(path) { Err(misnamed(path)) } else { Ok(()) }
-    }
-
-    fn parse(bytes: &[u8]) -> Result<Self> {
-        #[derive(Default, Deserialize)]
-        #[serde(rename_all = "camelCase", expecting = "a map of settings")]
-        struct Header {
-            api_version: Option<String>,
-            kind: Option<String>,
-        }
-        let invalid = |cause: serde_yaml::Error| {
-            Error::new(cause.to_string()).hint("docs/references.md lists the settings")
-        };
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        // The header first, since a newer format would also have keys that we do not know.
-        let header: Option<Header> = serde_yaml::from_slice(bytes).map_err(invalid)?;
-        match header.unwrap_or_default() {
-            Header { kind: Some(kind), .. } if kind != KIND => {
-                Err(Error::new(format!("its kind is {kind}, not {KIND}"))
-                    .hint("this name is kept for settings; name a reference after its class"))
-            }
-            Header { api_version: Some(version), .. } if version != API_VERSION => {
-                Err(Error::new(format!("its format is {version}, and this release reads {API_VERSION}"))
-                    .hint("upgrade the plugin: kubectl krew upgrade kubeletcfg"))
-            }
-            _ => Ok(serde_yaml::from_slice::<Option<Self>>(bytes).map_err(invalid)?.unwrap_or_default()),
-        }
     }
 
     pub fn class_of<'a>(&'a self, node: &'a NodeInfo) -> Option<&'a str> {
@@ -226,54 +261,5 @@ impl Settings {
     }
 }
 
-fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    as_on_the_command_line(deserializer, parse_duration)
-}
-
-fn budget<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Budget>, D::Error> {
-    as_on_the_command_line(deserializer, str::parse)
-}
-
-fn as_on_the_command_line<'de, D: Deserializer<'de>, T, E: Display>(
-    deserializer: D,
-    parse: impl Fn(&str) -> Result<T, E>,
-) -> Result<Option<T>, D::Error> {
-    let text = match Value::deserialize(deserializer)? {
-        Value::Null => return Ok(None),
-        Value::String(text) => text,
-        other => other.to_string(),
-    };
-    parse(&text).map(Some).map_err(de::Error::custom)
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_first_format_opens() {
-        let settings = Settings::parse(include_bytes!("../../../tests/fixtures/settings/v1.yaml")).unwrap();
-        assert_eq!(settings.class_label.as_deref(), Some("example.com/class"));
-        assert_eq!((settings.mode, settings.soak), (Match::All, Some(Duration::from_secs(45))));
-        assert_eq!(settings.max_unavailable, Some(Budget::Percent(10)));
-        assert_eq!(settings.max_unknown, Some(Budget::Nodes(2)));
-        let exception = &settings.exceptions[0];
-        assert!(!exception.expired(jiff::civil::date(2027, 3, 31)));
-        assert!(exception.expired(jiff::civil::date(2027, 4, 1)));
-    }
-
-    #[test]
-    fn an_empty_file_is_the_defaults() {
-        for text in ["", "# nothing yet\n", "---\n", "\u{feff}match: named\r\n"] {
-            assert_eq!(Settings::parse(text.as_bytes()).unwrap().mode, Match::Named);
-        }
-    }
-
-    #[test]
-    fn a_newer_format_and_a_misspelt_key_are_refused() {
-        let cause = |text: &str| Settings::parse(text.as_bytes()).unwrap_err().cause;
-        assert!(cause("apiVersion: kubeletcfg/v2\nnovel: 1").contains("its format is kubeletcfg/v2"));
-        assert!(cause("classlabel: a").contains("unknown field `classlabel`"));
-        assert!(cause("soak: 30").contains("not a duration"));
-    }
-}
+mod tests;

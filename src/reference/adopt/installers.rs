@@ -1,0 +1,130 @@
+//! A reference as a piece of an installer's own file, for nodes that we cannot write to. No I/O.
+
+use serde_json::{Map, Value, json};
+
+use super::formats::{Exported, exportable};
+use super::written_value;
+use crate::error::{Error, Result};
+use crate::kubelet::schema::Field;
+use crate::kubelet::{self, Flags, Version};
+use crate::reference::document::{Named, Reference};
+
+/// Talos refuses these in `extraConfig`.
+#[rustfmt::skip]
+const KEPT_BY_TALOS: [&str; 10] = [
+    "authentication", "authorization", "cgroupRoot", "kubeletCgroups", "systemCgroups", "port", "protectKernelDefaults",
+    "resolvConf", "rotateCertificates", "staticPodPath",
+];
+
+/// `kubelet-arg` of k3s and RKE2.
+pub fn kubelet_args(reference: &Reference, version: Version) -> Result<Exported> {
+    let (mut caveats, mut args) = (Vec::new(), Vec::new());
+    for (named, value) in values(reference, version, &mut caveats) {
+        let path = &named.path;
+        let flag = path.field().and_then(|field| field.flag);
+        let Some(flag) = flag.or((path.name() == "seccompDefault").then_some("seccomp-default")) else {
+            caveats.push(format!("{path} has no flag and was left out; --format drop-in can set it"));
+            continue;
+        };
+        let is_empty = value == json!({}) || value == json!([]) || value == "";
+        match if is_empty { Some(vec![String::new()]) } else { Flags::default().spelled(flag, &value) } {
+            Some(texts) => args.extend(texts.iter().map(|text| format!("{flag}={text}"))),
+            None => caveats.push(format!("{path} was left out: write --{flag} by hand")),
+        }
+        caveats.extend(if flag == "feature-gates" { Some(adds(named)) } else { replaces(named) });
+    }
+    exported(args.is_empty(), &json!({"kubelet-arg": args}), caveats)
+}
+
+/// A patch of the machine configuration.
+pub fn talos(reference: &Reference, version: Version) -> Result<Exported> {
+    let (mut caveats, mut kubelet) = (Vec::new(), Value::Null);
+    for (named, value) in values(reference, version, &mut caveats) {
+        match named.path.segments().next().unwrap_or_default() {
+            "seccompDefault" => kubelet["defaultRuntimeSeccompProfileEnabled"] = value,
+            "clusterDNS" => kubelet["clusterDNS"] = value,
+            top if KEPT_BY_TALOS.contains(&top) => {
+                caveats.push(format!("Talos decides {} itself, so it was left out", named.path));
+            }
+            _ => {
+                caveats.extend(replaces(named));
+                put(&mut kubelet["extraConfig"], named, value);
+            }
+        }
+    }
+    exported(kubelet.is_null(), &json!({"machine": {"kubelet": kubelet}}), caveats)
+}
+
+/// A NodeConfig, to go behind the one that names the cluster.
+pub fn nodeadm(reference: &Reference, version: Version) -> Result<Exported> {
+    let (mut caveats, mut config) = (Vec::new(), Value::Null);
+    for (named, value) in values(reference, version, &mut caveats) {
+        let has_own = ["kubeReserved", "evictionHard", "featureGates"].contains(&named.path.name());
+        caveats.extend((has_own && !named.is_open()).then(|| adds(named)));
+        put(&mut config, named, value);
+    }
+    let spec = json!({"kubelet": {"config": config}});
+    exported(
+        config.is_null(),
+        &json!({"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": spec}),
+        caveats,
+    )
+}
+
+/// What is unset or zero would get the installer's default, so the kubelet's is spelled out.
+fn values<'a>(
+    reference: &'a Reference,
+    version: Version,
+    caveats: &mut Vec<String>,
+) -> Vec<(&'a Named, Value)> {
+    let effective = reference.effective(version);
+    let mut values = Vec::new();
+    for named in exportable(reference, caveats) {
+        let path = &named.path;
+        let is_as_written = |value: &&Value| {
+            value.is_object() || kubelet::same(path, Some(value), path.get(effective.configz()))
+        };
+        match named
+            .value
+            .as_ref()
+            .filter(is_as_written)
+            .cloned()
+            .unwrap_or_else(|| written_value(path, effective.configz()))
+        {
+            Value::Null if let Some(field) = path.field().filter(|field| !field.keeps_zero) => {
+                values.push((named, field.kind.zero()));
+            }
+            Value::Null => caveats.push(format!("{path} cannot be unset here, and was left out")),
+            value => values.push((named, value)),
+        }
+    }
+    values
+}
+
+fn put(config: &mut Value, named: &Named, value: Value) {
+    *named.path.segments().fold(config, |parent, key| {
+        if !parent.is_object() {
+            *parent = Map::new().into();
+        }
+        &mut parent[key]
+    }) = value;
+}
+
+fn adds(named: &Named) -> String {
+    format!("other entries that the installer has in {} stay", named.path)
+}
+
+fn replaces(named: &Named) -> Option<String> {
+    (named.is_open() && named.path.field().is_some_and(Field::is_map)).then(|| {
+        format!("the reference names only some entries of {}, and this drops the others", named.path)
+    })
+}
+
+fn exported(is_empty: bool, document: &Value, caveats: Vec<String>) -> Result<Exported> {
+    if is_empty {
+        let error = Error::new("this format can hold no field of the reference");
+        return Err(caveats.into_iter().fold(error, Error::hint));
+    }
+    let text = serde_yaml::to_string(document).map_err(|cause| Error::new(cause.to_string()))?;
+    Ok(Exported { text, caveats })
+}

@@ -1,0 +1,114 @@
+//! What a row of the table of installers says.
+
+use crate::kubelet::syntax::{Node, Text};
+use crate::reference::document::reader::{Block, Reading, Rest};
+use crate::reference::document::stranger::is_telling;
+
+pub struct Format {
+    pub name: &'static str,
+    /// Any one of them will do.
+    pub signs: &'static [Sign],
+    pub groups: Groups,
+    /// What each group is read with.
+    pub block: Block,
+    /// Where the settings sit, for a message.
+    pub place: &'static str,
+    /// The node label that holds the name of a node's group.
+    pub label: Option<&'static str>,
+    /// The installer reserves resources of its own accord, so the file is no whole configuration.
+    pub completes: bool,
+    /// A KubeletConfiguration in the same file belongs to it.
+    pub reads_kubelet_file: bool,
+    /// A group may have all its settings from another file.
+    pub may_be_empty: bool,
+}
+
+pub enum Sign {
+    /// The API group, or any if that is empty, and the kind.
+    Object(&'static str, &'static str),
+    /// No kind, and all these keys at the top.
+    Keys(&'static [&'static str]),
+    /// No kind, and a key at the top that this picks.
+    Key(fn(&str) -> bool),
+    /// No kind, and this key at the top with this value.
+    Word(&'static str, &'static str),
+}
+
+pub enum Groups {
+    /// All its documents are for the same nodes, and a later one wins.
+    One,
+    /// Each document is a group, by `metadata.name`.
+    Documents,
+    /// Each item of these lists is a group, by `name`.
+    Lists(&'static [&'static str]),
+    By(for<'a> fn(&Text, &[&'a Node]) -> Vec<Members<'a>>),
+}
+
+/// A group of nodes, and what is read for it.
+pub struct Members<'a> {
+    pub name: Option<String>,
+    pub blocks: Vec<(&'a Node, &'a Block)>,
+}
+
+/// What most rows say.
+pub const ROW: Format = Format {
+    name: "",
+    signs: &[],
+    groups: Groups::One,
+    block: parts(&[]),
+    place: "",
+    label: None,
+    completes: true,
+    reads_kubelet_file: false,
+    may_be_empty: false,
+};
+
+pub const fn parts(parts: &'static [(&'static str, Reading)]) -> Block {
+    Block { parts, rest: Rest::Foreign }
+}
+
+pub fn at<'a>(node: &'a Node, path: &str) -> Option<&'a Node> {
+    path.split('.').try_fold(node, |node, key| node.get(key))
+}
+
+pub fn name_at(text: &Text, node: &Node, path: &str) -> Option<String> {
+    at(node, path)?.written(text).map(Into::into)
+}
+
+pub fn is_kind(object: &Node, kind: &str) -> bool {
+    object.get("kind").and_then(Node::as_text) == Some(kind)
+}
+
+impl Format {
+    pub fn recognises(&self, object: &Node) -> bool {
+        let keys = || object.entries().iter().map(|entry| entry.key.as_str());
+        let is_own = |key: &str| self.block.parts.iter().any(|(own, _)| *own == key);
+        let is_bare = || object.get("kind").is_none() && keys().all(|key| !is_telling(key) || is_own(key));
+        let group = object.get("apiVersion").and_then(Node::as_text).and_then(|it| it.split('/').next());
+        self.signs.iter().any(|sign| match *sign {
+            Sign::Object(wanted, kind) => {
+                is_kind(object, kind) && (wanted.is_empty() || group == Some(wanted))
+            }
+            Sign::Keys(wanted) => wanted.iter().all(|key| object.get(key).is_some()) && is_bare(),
+            Sign::Key(is_sign) => keys().any(is_sign) && is_bare(),
+            Sign::Word(key, word) => object.get(key).and_then(Node::as_text) == Some(word) && is_bare(),
+        })
+    }
+
+    pub fn groups<'a>(&'a self, text: &Text, objects: &[&'a Node]) -> Vec<Members<'a>> {
+        let group =
+            |node, name| Members { name: name_at(text, node, name), blocks: vec![(node, &self.block)] };
+        match self.groups {
+            Groups::One => {
+                vec![Members { name: None, blocks: objects.iter().map(|it| (*it, &self.block)).collect() }]
+            }
+            Groups::Documents => objects.iter().map(|object| group(*object, "metadata.name")).collect(),
+            Groups::Lists(paths) => {
+                let lists =
+                    objects.iter().flat_map(|object| paths.iter().filter_map(|path| at(object, path)));
+                lists.flat_map(Node::items).map(|item| group(item, "name")).collect()
+            }
+            Groups::By(find) => find(text, objects),
+        }
+    }
+}

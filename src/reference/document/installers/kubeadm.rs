@@ -1,0 +1,210 @@
+//! kubeadm, and the two that drive it: Cluster API and kind.
+
+use base64::Engine;
+
+use super::format::{Format, Groups, Members, ROW, Sign, at, is_kind, name_at, parts};
+use crate::kubelet::schema::KIND as KUBELET_KIND;
+use crate::kubelet::syntax::{Data, Entry, Node, Text};
+use crate::reference::document::reader::Reading::{By, Flags, Registration, Uncompared};
+use crate::reference::document::reader::{Block, Piece, Reader, embedded};
+use crate::reference::document::reference::Maps;
+
+const INIT: &str = "InitConfiguration";
+const JOIN: &str = "JoinConfiguration";
+
+pub static KUBEADM: Format = Format {
+    name: "kubeadm",
+    signs: &[Sign::Object("", INIT), Sign::Object("", JOIN)],
+    block: parts(&[("nodeRegistration", Registration), ("patches", Uncompared("it leads to other files"))]),
+    place: "nodeRegistration.kubeletExtraArgs, or a KubeletConfiguration",
+    completes: false,
+    reads_kubelet_file: true,
+    ..ROW
+};
+
+pub static CLUSTER_API: Format = Format {
+    name: "Cluster API",
+    signs: &[
+        Sign::Object("bootstrap.cluster.x-k8s.io", "KubeadmConfig"),
+        Sign::Object("bootstrap.cluster.x-k8s.io", "KubeadmConfigTemplate"),
+        Sign::Object("controlplane.cluster.x-k8s.io", "KubeadmControlPlane"),
+        Sign::Object("controlplane.cluster.x-k8s.io", "KubeadmControlPlaneTemplate"),
+    ],
+    groups: Groups::Documents,
+    block: parts(&[
+        ("spec", By(machines)),
+        ("spec.kubeadmConfigSpec", By(machines)),
+        ("spec.template.spec", By(machines)),
+        ("spec.template.spec.kubeadmConfigSpec", By(machines)),
+    ]),
+    place: "nodeRegistration.kubeletExtraArgs, or a kubeletconfiguration patch",
+    completes: false,
+    ..ROW
+};
+
+pub static KIND: Format = Format {
+    name: "kind",
+    signs: &[Sign::Object("kind.x-k8s.io", "Cluster")],
+    groups: Groups::By(kind_nodes),
+    place: "kubeadmConfigPatches",
+    label: Some("kubernetes.io/hostname"),
+    completes: false,
+    ..ROW
+};
+
+static REGISTRATIONS: Block = parts(&[
+    ("initConfiguration.nodeRegistration", Registration),
+    ("joinConfiguration.nodeRegistration", Registration),
+]);
+
+/// A KubeadmConfigSpec: its flags, and those of its files that reach the kubelet.
+fn machines(reader: &mut Reader<'_>, Entry { node: spec, .. }: &Entry) {
+    reader.block(spec, &REGISTRATIONS);
+    let folder = |way| at(spec.get(way)?, "patches.directory")?.as_text();
+    let folders: Vec<_> = ["initConfiguration", "joinConfiguration"].into_iter().filter_map(folder).collect();
+    let files = spec.get("files").map_or(&[][..], Node::items).iter();
+    let mut files: Vec<_> = files.filter_map(|file| Some((file.get("path")?.as_text()?, file))).collect();
+    files.sort_by_key(|(path, _)| *path);
+    let is_patch = |path: &str| {
+        path.rsplit_once('/').is_some_and(|(folder, name)| {
+            name.starts_with("kubeletconfiguration")
+                && folders.iter().any(|it| it.trim_end_matches('/') == folder)
+        })
+    };
+    // The file of `--config` takes the place of the one that kubeadm patches.
+    let main = files.iter().find(|(path, _)| reader.claim_flag("config", path));
+    for (path, file) in &files {
+        let span = file.get("path").map_or(0..0, |path| path.span.clone());
+        let content = content(file);
+        let maps = match main {
+            Some((main, _)) => (main == path).then_some(Maps::Whole),
+            None => is_patch(path).then_some(Maps::Open),
+        };
+        let is_kubelets = |text: &str| text.contains(KUBELET_KIND) || text.contains("KUBELET_EXTRA_ARGS");
+        match (maps, content) {
+            (Some(_), _) if path.contains("+json") => reader.uncompared(path, &span, "it is a JSON patch"),
+            (Some(_), None) => reader.uncompared(path, &span, "its content is elsewhere, or compressed"),
+            (Some(maps), Some((text, holder))) => {
+                for root in documents(reader, &holder, &text) {
+                    reader.fields(&root, maps);
+                }
+            }
+            (None, content)
+                if is_patch(path) || content.as_ref().is_some_and(|(text, _)| is_kubelets(text)) =>
+            {
+                reader.uncompared(
+                    path,
+                    &span,
+                    "it is not the file of --config, nor a patch that takes effect",
+                );
+            }
+            (None, _) => {}
+        }
+    }
+}
+
+/// A file's text, and the string that holds it.
+fn content(file: &Node) -> Option<(String, Node)> {
+    let holder = file.get("content")?;
+    let text = match file.get("encoding").and_then(Node::as_text) {
+        None => holder.as_text()?.to_owned(),
+        Some("base64") => {
+            let encoded: String = holder.as_text()?.split_whitespace().collect();
+            String::from_utf8(base64::engine::general_purpose::STANDARD.decode(encoded).ok()?).ok()?
+        }
+        Some(_) => return None,
+    };
+    Some((text, holder.clone()))
+}
+
+fn documents(reader: &mut Reader<'_>, holder: &Node, text: &str) -> Vec<Node> {
+    embedded::documents(reader.text, &holder.span, text, 0..text.len()).unwrap_or_else(|fault| {
+        reader.add(Piece::Fault(*fault));
+        Vec::new()
+    })
+}
+
+static KIND_FIELDS: Block = parts(&[("kubeadmConfigPatches", By(kind_fields))]);
+static KIND_INIT: Block = parts(&[
+    ("kubeadmConfigPatches", By(|reader, list| kind_flags(reader, list, INIT))),
+    ("kubeadmConfigPatchesJSON6902", By(json_patches)),
+]);
+static KIND_JOIN: Block = parts(&[
+    ("kubeadmConfigPatches", By(|reader, list| kind_flags(reader, list, JOIN))),
+    ("kubeadmConfigPatchesJSON6902", By(json_patches)),
+]);
+static KIND_UNREAD: Block = parts(&[("kubeadmConfigPatches", By(kind_unread))]);
+static KIND_FLAGS: Block = parts(&[("nodeRegistration.kubeletExtraArgs", Flags)]);
+
+/// Each node under the name that kind gives it, unless no patch gives any a flag. The first control plane is made
+/// with `init`, and its KubeletConfiguration goes to all.
+fn kind_nodes<'a>(text: &Text, objects: &[&'a Node]) -> Vec<Members<'a>> {
+    let mut groups = Vec::new();
+    for cluster in objects.iter().copied() {
+        let nodes = cluster.get("nodes").map_or(&[][..], Node::items);
+        let role = |node: &Node| name_at(text, node, "role").unwrap_or("control-plane".to_owned());
+        let first = nodes.iter().position(|node| role(node) == "control-plane");
+        let blocks = |position: Option<usize>| {
+            let (flags, own) =
+                (if position == first { &KIND_INIT } else { &KIND_JOIN }, position.map(|at| &nodes[at]));
+            let mut blocks = vec![(cluster, &KIND_FIELDS), (cluster, flags)];
+            blocks.extend(first.map(|first| (&nodes[first], &KIND_FIELDS)));
+            blocks.extend(own.map(|own| (own, flags)));
+            blocks.extend(own.filter(|_| position != first).map(|own| (own, &KIND_UNREAD)));
+            blocks
+        };
+        let mut has_flags = false;
+        cluster
+            .visit(&mut |node| has_flags |= node.as_text().is_some_and(|it| it.contains("kubeletExtraArgs")));
+        if nodes.len() < 2 || !has_flags {
+            let mut blocks = blocks(first);
+            let others = nodes.iter().enumerate().filter(|(position, _)| Some(*position) != first);
+            blocks.extend(others.map(|(_, node)| (node, &KIND_UNREAD)));
+            groups.push(Members { name: None, blocks });
+            continue;
+        }
+        let prefix = name_at(text, cluster, "name").unwrap_or("kind".to_owned());
+        for (position, node) in nodes.iter().enumerate() {
+            let number = nodes[..=position].iter().filter(|other| role(other) == role(node)).count();
+            let number = if number == 1 { String::new() } else { number.to_string() };
+            let name = Some(format!("{prefix}-{}{number}", role(node)));
+            groups.push(Members { name, blocks: blocks(Some(position)) });
+        }
+    }
+    groups
+}
+
+fn patches(reader: &mut Reader<'_>, list: &Entry, kind: &str) -> Vec<Node> {
+    let texts = list.node.items().iter().filter_map(|item| Some((item, item.as_text()?)));
+    let roots =
+        texts.filter(|(_, text)| text.contains(kind)).flat_map(|(item, text)| documents(reader, item, text));
+    roots.filter(|root| is_kind(root, kind)).collect()
+}
+
+fn kind_fields(reader: &mut Reader<'_>, list: &Entry) {
+    for mut patch in patches(reader, list, KUBELET_KIND) {
+        if let Data::Map(entries) = &mut patch.data {
+            entries.retain(|entry| entry.key != "metadata");
+        }
+        reader.fields(&patch, Maps::Open);
+    }
+}
+
+fn kind_flags(reader: &mut Reader<'_>, list: &Entry, kind: &str) {
+    for patch in patches(reader, list, kind) {
+        reader.block(&patch, &KIND_FLAGS);
+    }
+}
+
+fn kind_unread(reader: &mut Reader<'_>, list: &Entry) {
+    for kind in patches(reader, list, KUBELET_KIND).iter().filter_map(|patch| patch.get("kind")) {
+        reader.uncompared("this patch", &kind.span, "kind heeds only the first control plane's");
+    }
+}
+
+fn json_patches(reader: &mut Reader<'_>, list: &Entry) {
+    let kinds = list.node.items().iter().filter_map(|patch| patch.get("kind"));
+    for kind in kinds.filter(|kind| matches!(kind.as_text(), Some(KUBELET_KIND | INIT | JOIN))) {
+        reader.uncompared("this patch", &kind.span, "it is a JSON patch");
+    }
+}

@@ -1,0 +1,289 @@
+//! The fields that a reference names, and how one reference goes over another.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::kubelet::schema::{self, Field, Kind};
+use crate::kubelet::syntax::{Data, Node};
+use crate::kubelet::{self, Change, Effect, Effective, Fault, FieldPath, Layer, Place, Source, Version};
+
+#[derive(Clone, Debug, Default)]
+pub struct Reference {
+    /// The base first. No layer keeps a map that a later one replaces.
+    layers: Vec<Layer>,
+    fields: Vec<Named>,
+    /// A file that can go to a kubelet as it is.
+    pub(super) kubelet_file: Option<Arc<[u8]>>,
+    /// Fields that a file sets to a value that only its installer knows.
+    pub(super) unresolved: Vec<Fault>,
+    /// What else is not as a reader of the files would expect.
+    warnings: Vec<Fault>,
+    /// What is wrong in an installer's own spelling, and so is in no layer.
+    pub(super) faults: Vec<Fault>,
+    /// The values that were worked out for a node, and by what.
+    computed: Vec<(Place, String)>,
+    /// The installer that adds settings of its own to these.
+    pub completed_by: Option<&'static str>,
+}
+
+/// A field that a reference manages: a scalar, a list or a map. Structs are managed leaf by leaf.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Named {
+    /// May be a field that we do not know, for a newer kubelet to judge.
+    pub path: FieldPath,
+    /// As written. `None` is `null`: the field is to be left unset.
+    pub value: Option<Value>,
+    pub place: Place,
+    /// The keys that a map names, also with `null`.
+    entries: BTreeMap<String, Place>,
+    maps: Maps,
+}
+
+/// What a map says of the entries that it leaves out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Maps {
+    /// There are none.
+    Whole,
+    /// They are those of the layers below.
+    Merged,
+    /// They are those of the layers below. If none has the map, they are not managed.
+    Open,
+}
+
+impl Reference {
+    pub fn of(layer: Layer, maps: Maps) -> Self {
+        let mut fields = Vec::new();
+        collect(&layer, maps, "", &layer.root, &mut fields);
+        Self { layers: vec![layer], fields, ..Self::default() }
+    }
+
+    /// Says that all its values were worked out by this.
+    #[must_use]
+    pub fn computed_by(mut self, what: &str) -> Self {
+        let places = self.fields.iter().flat_map(|named| named.entries.values().chain([&named.place]));
+        self.computed = places.map(|place| (place.clone(), what.to_owned())).collect();
+        self
+    }
+
+    pub fn warn(&mut self, warning: Fault) {
+        self.warnings.push(warning);
+    }
+
+    /// Puts `later` over this. Returns a warning for each map that loses entries by that.
+    pub fn add(&mut self, later: &Self, merge_maps: bool) -> Vec<Fault> {
+        let is_first = self.layers.is_empty();
+        self.kubelet_file = later.kubelet_file.clone().filter(|_| is_first);
+        let losses = later.fields.iter().filter_map(|named| self.name(named.clone(), merge_maps)).collect();
+        self.layers.extend_from_slice(&later.layers);
+        later.unresolved.iter().filter_map(|gap| gap.path.as_ref()).for_each(|path| self.forget(path));
+        self.unresolved.extend_from_slice(&later.unresolved);
+        self.warnings.extend_from_slice(&later.warnings);
+        self.faults.extend_from_slice(&later.faults);
+        self.computed.extend_from_slice(&later.computed);
+        self.completed_by = later.completed_by.or(self.completed_by);
+        losses
+    }
+
+    fn name(&mut self, mut named: Named, merge_maps: bool) -> Option<Fault> {
+        let adds = named.map().is_some() && (merge_maps || named.maps != Maps::Whole);
+        let settles = |path: &FieldPath| match path.key() {
+            Some(key) if adds => path.name() == named.path.name() && named.entries.contains_key(key),
+            _ => named.path.contains(path) && !adds,
+        };
+        self.unresolved.retain(|gap| !gap.path.as_ref().is_some_and(settles));
+
+        let mut loss = None;
+        match self.fields.iter().find(|earlier| earlier.path == named.path).cloned() {
+            Some(mut earlier) if adds && earlier.map().is_some() => {
+                for (key, place) in std::mem::take(&mut named.entries) {
+                    let value = named.map().and_then(|map| map.get(&key)).cloned();
+                    if value.is_none() {
+                        self.strip(&named.path.entry(&key));
+                    }
+                    earlier.set_entry(&key, value);
+                    earlier.entries.insert(key, place);
+                }
+                named = Named { place: named.place, ..earlier };
+            }
+            Some(earlier) if named.path.field().is_some_and(Field::is_map) => {
+                self.strip(&named.path);
+                loss = named.loss_of(&earlier);
+                named.maps = Maps::Whole;
+            }
+            _ => {}
+        }
+        self.fields.retain(|other| !other.path.contains(&named.path) && !named.path.contains(&other.path));
+        self.fields.push(named);
+        loss
+    }
+
+    fn forget(&mut self, path: &FieldPath) {
+        self.strip(path);
+        self.fields.retain(|named| !path.contains(&named.path));
+        let maps = self.fields.iter_mut().filter(|named| named.path.name() == path.name());
+        maps.zip(path.key()).for_each(|(named, key)| named.set_entry(key, None));
+    }
+
+    /// Takes a field or an entry out of every layer.
+    fn strip(&mut self, path: &FieldPath) {
+        fn remove(node: &mut Node, keys: &[&str]) {
+            let (Data::Map(entries), [key, rest @ ..]) = (&mut node.data, keys) else { return };
+            entries.retain(|entry| !rest.is_empty() || entry.key != *key);
+            entries.iter_mut().filter(|it| it.key == *key).for_each(|it| remove(&mut it.node, rest));
+        }
+        let keys: Vec<_> = path.segments().collect();
+        for layer in &mut self.layers {
+            if keys.iter().try_fold(&*layer.root, |node, key| node.get(key)).is_some() {
+                remove(Arc::make_mut(&mut layer.root), &keys);
+            }
+        }
+    }
+
+    pub fn fields(&self) -> &[Named] {
+        &self.fields
+    }
+
+    /// Whether it gives a value to this field, or to something in it.
+    pub fn sets(&self, path: &FieldPath) -> bool {
+        let mut set = self.fields.iter().filter(|named| named.value.is_some());
+        set.any(|named| named.path.contains(path) || path.contains(&named.path))
+    }
+
+    /// Whether this is an entry of a map of which it names only others.
+    pub fn leaves_open(&self, path: &FieldPath) -> bool {
+        let mut open = self.fields.iter().filter(|it| it.is_open() && it.path.name() == path.name());
+        path.key().is_some_and(|key| open.any(|named| !named.entries.contains_key(key)))
+    }
+
+    /// The fields whose desired value is not known, each with the reason.
+    pub fn unresolved(&self) -> impl Iterator<Item = (&FieldPath, &Fault)> {
+        self.unresolved.iter().filter_map(|gap| Some((gap.path.as_ref()?, gap)))
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = &Fault> {
+        self.unresolved.iter().chain(&self.warnings)
+    }
+
+    /// The line that has the last word on a value.
+    pub fn place_of(&self, path: &FieldPath) -> Option<&Place> {
+        let named = self.fields.iter().find(|named| named.path.contains(path))?;
+        Some(path.key().and_then(|key| named.entries.get(key)).unwrap_or(&named.place))
+    }
+
+    /// What worked out this value for the node, if anything did.
+    pub fn computation_of(&self, path: &FieldPath) -> Option<&str> {
+        let place = self.place_of(path)?;
+        self.computed.iter().find(|(other, _)| other == place).map(|(_, what)| what.as_str())
+    }
+
+    pub fn layers(&self) -> &[Layer] {
+        &self.layers
+    }
+
+    /// The bytes for `--match bytes`. `None` if they lack the header, hold other documents first, or are not all of it.
+    pub fn kubelet_file(&self) -> Option<&[u8]> {
+        self.kubelet_file.as_deref()
+    }
+
+    /// What a kubelet would run with if this were its whole file.
+    pub fn effective(&self, version: Version) -> Effective {
+        kubelet::load_layers(version, &self.layers, None).0
+    }
+
+    /// The fields that a kubelet of this version would ignore. Beyond the versions that we know, the kubelet is the judge.
+    pub fn ignored_by(&self, version: Version) -> Vec<Fault> {
+        let (effective, faults) = kubelet::load_layers(version, &self.layers, None);
+        self.faults.iter().cloned().chain(faults).chain(effective.ignored().cloned()).collect()
+    }
+
+    /// What no kubelet could read, and keys that contradict each other.
+    pub fn unreadable(&self) -> Vec<Fault> {
+        self.ignored_by(Version::FUTURE)
+    }
+}
+
+impl Named {
+    pub fn change(&self) -> Change {
+        Change { path: self.path.clone(), value: self.value.clone() }
+    }
+
+    /// Whether it is a map of which only the entries that it names are managed.
+    pub fn is_open(&self) -> bool {
+        self.maps == Maps::Open && self.map().is_some()
+    }
+
+    fn map(&self) -> Option<&serde_json::Map<String, Value>> {
+        self.value.as_ref()?.as_object().filter(|_| self.path.field().is_some_and(Field::is_map))
+    }
+
+    fn set_entry(&mut self, key: &str, value: Option<Value>) {
+        if let Some(Value::Object(map)) = &mut self.value {
+            match value {
+                Some(value) => map.insert(key.to_owned(), value),
+                None => map.shift_remove(key),
+            };
+        }
+    }
+
+    /// Whoever writes `null` or `{}` means to lose them.
+    fn loss_of(&self, earlier: &Self) -> Option<Fault> {
+        let lost = earlier.map()?.keys().filter(|key| !self.entries.contains_key(*key));
+        let lost = lost.map(String::as_str).collect::<Vec<_>>().join(", ");
+        (!lost.is_empty() && !self.entries.is_empty()).then(|| {
+            let message = format!("{} replaces the map of {}, which drops {lost}", self.path, earlier.place);
+            let mend = "set `mergeMaps: true` in kubeletcfg.yaml to add to it, or `false` if this is meant";
+            Fault::new(Effect::Suspect, Source::File(self.place.clone()), message)
+                .about(self.path.clone())
+                .mend(mend.to_owned())
+        })
+    }
+}
+
+fn collect(layer: &Layer, maps: Maps, parent: &str, node: &Node, fields: &mut Vec<Named>) {
+    for (entry, _) in node.entries_and_repeats().filter(|(_, repeated)| !repeated) {
+        if parent.is_empty() && schema::is_header(&entry.key) {
+            continue;
+        }
+        let path = FieldPath::new(format!("{parent}{}", entry.key));
+        let named = |path, value| {
+            let entries = entry.node.entries().iter();
+            let entries = entries.map(|it| (it.key.clone(), layer.text.place(&it.key_span))).collect();
+            Named { path, value, place: layer.text.place(&entry.key_span), entries, maps }
+        };
+        let is_struct = path.field().is_some_and(|field| field.kind == Kind::Struct);
+        // An empty `tracing` turns tracing on. Other empty structs say nothing.
+        let is_switch = path.field().is_some_and(|field| field.keeps_zero) && entry.node.entries().is_empty();
+        match &entry.node.data {
+            Data::Null if is_struct && !is_switch => {
+                let leaves = schema::leaves().map(Field::path).filter(|leaf| path.contains(leaf));
+                fields.extend(leaves.map(|leaf| named(leaf, None)));
+            }
+            Data::Null => fields.push(named(path, None)),
+            Data::Map(_) if is_struct && !is_switch => {
+                collect(layer, maps, &format!("{path}."), &entry.node, fields)
+            }
+            _ => fields.push(named(path, Some(portable(entry.node.to_value())))),
+        }
+    }
+}
+
+/// Fit for a YAML or a JSON file: `110.0` is an integer in the one only, and a `null` in a map is no entry.
+fn portable(value: Value) -> Value {
+    match value {
+        Value::Number(ref number) => match number.as_f64() {
+            Some(float) if number.is_f64() && float.fract() == 0.0 && float.abs() < 1e18 => {
+                (float as i64).into()
+            }
+            _ => value,
+        },
+        Value::Array(items) => items.into_iter().map(portable).collect(),
+        Value::Object(entries) => entries
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key, portable(value)))
+            .collect(),
+        _ => value,
+    }
+}

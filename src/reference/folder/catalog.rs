@@ -1,0 +1,278 @@
+//! Reads a file or a folder of references, and works out the steps of each class.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::settings::{SETTINGS_FILE, Settings};
+use super::{name_of, read_bytes};
+use crate::error::{Error, Result};
+use crate::kubelet::{Effect, Fault, Source};
+use crate::reference::document::{Document, Group};
+use crate::reference::layers::{Expression, Recipe, Step};
+use crate::reference::selector::Selector;
+
+/// The name of the only class, where all nodes have the same steps.
+pub const EVERY_NODE: &str = "";
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// It holds what is broken too, so that `lint` can tell all of it.
+#[derive(Default)]
+pub struct Catalog {
+    pub classes: BTreeMap<String, Class>,
+    /// The class label: the one that was asked for, or else the installer's.
+    pub label: Option<String>,
+    /// Every file of references.
+    pub documents: Vec<Document>,
+    /// Expressions that do not compile, and layers that lack a class.
+    pub faults: Vec<Fault>,
+    /// Why no class can be used.
+    pub broken: Option<Error>,
+    /// A class's file that could not be read at all.
+    pub unread: Option<Error>,
+}
+
+pub struct Class {
+    /// The file that makes it a class.
+    pub file: String,
+    /// `None` if no fields can be made out in that.
+    pub recipe: Option<Recipe>,
+    /// It stops only a run that needs the class.
+    pub broken: Option<Error>,
+    /// Whether it is one of several groups in its file.
+    pub is_group: bool,
+}
+
+/// The base or a layer, before a class has picked its group.
+enum Shared {
+    File(Document),
+    Step(Step),
+}
+
+impl Catalog {
+    /// A file on its own takes no settings but the class label.
+    pub fn of_file(path: &Path, label: Option<&str>) -> Result<Self> {
+        let mut catalog = Self::default();
+        let document = catalog.read(path)?;
+        let settings = Settings::default();
+        catalog.label = label.or(document.label.filter(|_| groups(&document).len() > 1)).map(str::to_owned);
+        for (name, group) in classes_in(&document, EVERY_NODE, None) {
+            let class = catalog.class(&name, path, &document, group, &[], &settings);
+            catalog.classes.insert(name, class);
+        }
+        Ok(catalog)
+    }
+
+    pub fn of_folder(folder: &Path, settings: &Settings) -> Result<Self> {
+        let mut catalog = Self::default();
+        let shared = catalog.read_shared(folder, settings)?;
+        let files =
+            class_files(folder, settings)?.into_iter().map(|(stem, path)| (catalog.read(&path), stem, path));
+        let files: Vec<_> = files.collect();
+        let labels: BTreeSet<_> = catalog.documents.iter().filter_map(|document| document.label).collect();
+        let installers = labels.first().filter(|_| labels.len() == 1).map(|label| label.to_string());
+        catalog.label = settings.class_label.clone().or(installers);
+
+        for (document, stem, path) in files {
+            let classes = match &document {
+                Ok(document) => classes_in(document, &stem, catalog.label.as_deref())
+                    .into_iter()
+                    .map(|(name, group)| {
+                        (catalog.class(&name, &path, document, group, &shared, settings), name)
+                    })
+                    .collect(),
+                Err(error) => {
+                    let broken = Some(catalog.unread.insert(error.clone()).clone());
+                    vec![(Class { file: name_of(&path), recipe: None, broken, is_group: false }, stem)]
+                }
+            };
+            for (class, name) in classes {
+                if catalog.classes.insert(name.clone(), class).is_some() {
+                    return Err(Error::new(format!(
+                        "class {name} has several files in {}",
+                        folder.display()
+                    ))
+                    .hint("keep one of them"));
+                }
+            }
+        }
+        catalog.add_classes_without_a_file(&shared, settings);
+        if catalog.classes.is_empty() {
+            return Err(Error::new(format!("{} holds no references", folder.display()))
+                .hint("give each class of nodes a file CLASS.yaml"));
+        }
+        Ok(catalog)
+    }
+
+    fn read(&mut self, path: &Path) -> Result<Document> {
+        let document = Document::parse(&name_of(path), &read_bytes(path)?);
+        self.documents.push(document.clone());
+        Ok(document)
+    }
+
+    /// The base first.
+    fn read_shared(&mut self, folder: &Path, settings: &Settings) -> Result<Vec<(Option<Selector>, Shared)>> {
+        let mut shared = Vec::new();
+        let file = |catalog: &mut Self, path: &Path| {
+            let document = catalog.read(&folder.join(path))?;
+            catalog.broken =
+                catalog.broken.take().or(unusable(&folder.join(path), &document, groups(&document)));
+            Ok::<_, Error>(Shared::File(document))
+        };
+        if let Some(base) = &settings.base {
+            shared.push((None, file(self, base)?));
+        }
+        for layer in &settings.layers {
+            let mut parts = Vec::from_iter(layer.file.as_deref().map(|path| file(self, path)).transpose()?);
+            parts.extend(
+                layer.sizing.clone().map(|(vendor, written)| Shared::Step(Step::Sizing(vendor, written))),
+            );
+            for (path, source, written) in &layer.compute {
+                match Expression::compile(source) {
+                    Ok(it) => {
+                        parts.push(Shared::Step(Step::Compute(path.clone(), it.into(), written.clone())))
+                    }
+                    Err(complaint) => self.faults.push(written.fault(path, complaint)),
+                }
+            }
+            shared.extend(parts.into_iter().map(|part| (layer.selector.clone(), part)));
+        }
+        if !self.faults.is_empty() {
+            self.broken = Some(refusal("the layers", &self.faults, folder));
+        }
+        Ok(shared)
+    }
+
+    /// The groups of a base are classes. Where nothing makes a class, the base and the layers are for every node.
+    fn add_classes_without_a_file(&mut self, shared: &[(Option<Selector>, Shared)], settings: &Settings) {
+        let base = match shared.first() {
+            Some((_, Shared::File(base))) if settings.base.is_some() => Some(base),
+            _ => None,
+        };
+        let groups = base.map(groups).filter(|groups| groups.len() > 1).unwrap_or_default();
+        let mut names: Vec<_> = groups.iter().filter_map(|group| group.name.clone()).collect();
+        // Where classes are asked for, a base alone would hide that their files are missing.
+        let is_enough =
+            !settings.layers.is_empty() || settings.base.is_some() && settings.class_label.is_none();
+        if names.is_empty() && self.classes.is_empty() && is_enough && settings.default_class.is_none() {
+            names.push(EVERY_NODE.to_owned());
+            self.label = settings.class_label.clone();
+        }
+        names.retain(|name| !self.classes.contains_key(name));
+        for name in names {
+            let file = base.map_or(SETTINGS_FILE, |base| base.text.name()).to_owned();
+            let (recipe, broken) = self.recipe(&name, Vec::new(), shared, settings);
+            self.classes
+                .insert(name, Class { file, recipe: Some(recipe), broken, is_group: !groups.is_empty() });
+        }
+    }
+
+    fn class(
+        &mut self,
+        name: &str,
+        path: &Path,
+        document: &Document,
+        group: Option<&Group>,
+        shared: &[(Option<Selector>, Shared)],
+        settings: &Settings,
+    ) -> Class {
+        let own = group.map(|group| Step::of_group(&document.text, group));
+        let (recipe, lack) = own.map(|own| self.recipe(name, own, shared, settings)).unzip();
+        let broken = unusable(path, document, group.map_or(&[], std::slice::from_ref)).or(lack.flatten());
+        Class { file: name_of(path), recipe, broken, is_group: groups(document).len() > 1 }
+    }
+
+    /// With an error if the base or a layer has several groups, and none for this class.
+    fn recipe(
+        &mut self,
+        class: &str,
+        own: Vec<Step>,
+        shared: &[(Option<Selector>, Shared)],
+        settings: &Settings,
+    ) -> (Recipe, Option<Error>) {
+        let mut lack = None;
+        let mut steps_of = |(selector, part): &(Option<Selector>, Shared)| {
+            let steps = match part {
+                Shared::Step(step) => vec![step.clone()],
+                Shared::File(document) => {
+                    let all = groups(document);
+                    let group = all.iter().find(|it| all.len() == 1 || it.name.as_deref() == Some(class));
+                    lack =
+                        lack.take().or((group.is_none() && all.len() > 1).then(|| no_group(document, class)));
+                    group.map(|group| Step::of_group(&document.text, group)).unwrap_or_default()
+                }
+            };
+            steps.into_iter().map(|step| (selector.clone(), step)).collect::<Vec<_>>()
+        };
+        let (base, layers) = shared.split_at(usize::from(settings.base.is_some()));
+        let mut steps: Vec<_> = base.iter().flat_map(&mut steps_of).collect();
+        steps.extend(own.into_iter().map(|step| (None, step)).chain(layers.iter().flat_map(steps_of)));
+        self.faults.extend(lack.clone());
+        (Recipe::new(steps, settings.merge_maps), lack.map(|fault| Error::new(fault.to_string())))
+    }
+}
+
+fn groups(document: &Document) -> &[Group] {
+    document.groups.as_deref().unwrap_or_default()
+}
+
+/// A file is the class of its own name, unless it has several groups, or nodes are told apart by its installer's label.
+fn classes_in<'a>(
+    document: &'a Document,
+    stem: &str,
+    label: Option<&str>,
+) -> Vec<(String, Option<&'a Group>)> {
+    let by_name = groups(document).len() > 1 || label.is_some() && label == document.label;
+    let class =
+        |group: &'a Group| (group.name.clone().filter(|_| by_name).unwrap_or(stem.to_owned()), Some(group));
+    let classes = groups(document).iter().map(class);
+    classes.chain(document.groups.is_err().then(|| (stem.to_owned(), None))).collect()
+}
+
+fn no_group(document: &Document, class: &str) -> Fault {
+    let names: Vec<_> = groups(document).iter().filter_map(|group| group.name.as_deref()).collect();
+    let whom = if class == EVERY_NODE {
+        "no classes to pick one".to_owned()
+    } else {
+        format!("none for class {class}")
+    };
+    let message = format!("the file has the groups {}, and there is {whom}", names.join(", "));
+    Fault::new(Effect::Unread, Source::File(document.text.place(&(0..0))), message)
+        .mend("name each class after its group".to_owned())
+}
+
+fn unusable(path: &Path, document: &Document, groups: &[Group]) -> Option<Error> {
+    let mut faults = Vec::from_iter(document.groups.as_ref().err().map(|fault| Fault::clone(fault)));
+    faults.extend(groups.iter().flat_map(|group| group.reference.unreadable()));
+    faults.dedup();
+    (!faults.is_empty()).then(|| refusal(&format!("the reference {}", name_of(path)), &faults, path))
+}
+
+fn refusal(what: &str, faults: &[Fault], path: &Path) -> Error {
+    let faults: String = faults.iter().map(|fault| format!("\n  {fault}")).collect();
+    Error::new(format!("{what} cannot be used:{faults}"))
+        .hint(format!("see each fault in place with: kubectl kubeletcfg lint -f {}", path.display()))
+}
+
+/// The files of a folder that make classes, each behind its name without the extension.
+fn class_files(folder: &Path, settings: &Settings) -> Result<Vec<(String, PathBuf)>> {
+    let unreadable = |cause| Error::new(format!("could not list {}: {cause}", folder.display()));
+    let shared: Vec<_> =
+        settings.shared_files().filter_map(|file| folder.join(file).canonicalize().ok()).collect();
+    let mut files = Vec::new();
+    for entry in folder.read_dir().map_err(unreadable)? {
+        let path = entry.map_err(unreadable)?.path();
+        let Some((class, extension)) = path.file_name().and_then(|name| name.to_str()?.rsplit_once('.'))
+        else {
+            continue;
+        };
+        let is_ours =
+            path.ends_with(SETTINGS_FILE) || path.canonicalize().is_ok_and(|it| shared.contains(&it));
+        let is_hidden = class.is_empty() || class.starts_with('.');
+        if EXTENSIONS.contains(&extension) && !is_hidden && !is_ours && !path.is_dir() {
+            Settings::refuse_as_class(class, &path)?;
+            files.push((class.to_owned(), path.clone()));
+        }
+    }
+    files.sort();
+    Ok(files)
+}

@@ -1,0 +1,284 @@
+//! What the references want of each node.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::Serialize;
+
+use super::catalog::{Catalog, Class, EVERY_NODE};
+use super::git::Git;
+use super::settings::{Exception, Match, SETTINGS_FILE, Settings};
+use crate::error::{Error, Result};
+use crate::kubelet::{Fault, FieldPath, schema};
+use crate::record::node::NodeInfo;
+use crate::reference::document::Reference;
+use crate::reference::layers::{Recipe, Unfit};
+
+/// What the command line says. It wins over the settings.
+pub struct Choices<'a> {
+    /// A file, a folder or `-`; without one, the current folder if it has settings.
+    pub path: Option<&'a Path>,
+    pub class_label: Option<&'a str>,
+    pub mode: Option<Match>,
+    pub fields: &'a [FieldPath],
+    /// Gets each warning once, when the first node is assigned that it bears on.
+    pub warn: fn(&str),
+}
+
+pub struct References {
+    /// With the command line's choices worked in.
+    pub settings: Settings,
+    pub origin: Origin,
+    catalog: Catalog,
+    fields: Arc<[FieldPath]>,
+    today: Date,
+    warn: fn(&str),
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    warnings: BTreeSet<String>,
+    /// For each exception, by its position, the nodes that it covers.
+    covered: BTreeSet<(usize, String)>,
+}
+
+/// Where the references came from.
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
+pub struct Origin {
+    pub path: String,
+    pub git: Option<Git>,
+}
+
+/// What one node should look like.
+#[derive(Clone)]
+pub struct Desired {
+    pub reference: Arc<Reference>,
+    pub mode: Match,
+    /// If there are any, only these are compared and written.
+    pub fields: Arc<[FieldPath]>,
+    /// This node's, and not expired.
+    pub exceptions: Vec<Arc<Exception>>,
+}
+
+pub enum Assignment {
+    Desired(Desired),
+    /// The node has no reference, for this reason.
+    Skipped(String),
+}
+
+impl References {
+    /// For a command that tells a node's class by its label.
+    pub fn load(choices: &Choices<'_>) -> Result<Self> {
+        let references = Self::open(choices)?;
+        let (settings, classes) = (&references.settings, &references.catalog.classes);
+        let path = &references.origin.path;
+        match (&settings.class_label, &settings.default_class) {
+            _ if classes.contains_key(EVERY_NODE) => Ok(references),
+            (_, Some(class)) if !classes.contains_key(class) => {
+                Err(Error::new(format!("the default class {class} has no reference in {path}"))
+                    .hint(format!("add {class}.yaml, or mend defaultClass in {SETTINGS_FILE}")))
+            }
+            (None, None) if let Some(class) = classes.values().find(|class| class.is_group) => {
+                let names: Vec<_> = references.classes().collect();
+                Err(Error::new(format!("{} has several groups of nodes: {}", class.file, names.join(", ")))
+                    .hint("pass --class-label LABEL, for a node label whose value is the group's name"))
+            }
+            (None, None) => Err(match references.unparsed().and_then(|class| class.broken.clone()) {
+                Some(error) if classes.len() == 1 => error,
+                _ => Error::new("a folder of references needs the label that gives a node's class")
+                    .hint(format!("pass --class-label LABEL, or set classLabel in {SETTINGS_FILE}")),
+            }),
+            _ => Ok(references),
+        }
+    }
+
+    pub fn open(choices: &Choices<'_>) -> Result<Self> {
+        let path = match choices.path {
+            Some(path) => path,
+            None if Path::new(SETTINGS_FILE).exists() => Path::new("."),
+            None => {
+                // A misspelt name is the better answer.
+                Settings::here()?;
+                return Err(Error::new(format!("no references: the current folder has no {SETTINGS_FILE}"))
+                    .hint("name a file or a folder with -f")
+                    .hint("or make references from what the nodes run now: kubectl kubeletcfg init"));
+            }
+        };
+        let is_folder = path != "-" && path.is_dir();
+        let mut settings = if is_folder { Settings::in_folder(path)? } else { Settings::default() };
+        settings.class_label = choices.class_label.map(str::to_owned).or(settings.class_label);
+        settings.mode = choices.mode.unwrap_or(settings.mode);
+        if settings.mode == Match::Bytes && (settings.base.is_some() || !settings.layers.is_empty()) {
+            let (what, key) = if settings.base.is_some() { ("a base", "base") } else { ("layers", "layers") };
+            return Err(Error::new(format!(
+                "match bytes writes a class's file as it is, so it cannot have {what}"
+            ))
+            .hint(format!("use --match all, or take {key} out of {SETTINGS_FILE}")));
+        }
+        let catalog = match is_folder {
+            true => Catalog::of_folder(path, &settings)?,
+            false => Catalog::of_file(path, choices.class_label)?,
+        };
+        let every_node = catalog.classes.get(EVERY_NODE);
+        catalog.broken.clone().or(every_node.and_then(|class| class.broken.clone())).map_or(Ok(()), Err)?;
+        choices.fields.iter().try_for_each(|field| check_field(&catalog, field, settings.mode))?;
+        settings.class_label = catalog.label.clone();
+        let origin = if path == "-" {
+            Origin { path: "stdin".to_owned(), git: None }
+        } else {
+            let git = Git::of(path, &settings.shared_files().collect::<Vec<_>>());
+            Origin { path: path.display().to_string(), git }
+        };
+        let (fields, warn) = (choices.fields.into(), choices.warn);
+        Ok(Self { settings, origin, catalog, fields, today: today(), warn, seen: Mutex::default() })
+    }
+
+    pub fn classes(&self) -> impl Iterator<Item = &str> {
+        self.catalog.classes.keys().map(String::as_str)
+    }
+
+    /// Whether it is one of a file's groups, and has no setting.
+    pub fn is_empty_group(&self, class: &str) -> bool {
+        let is_empty = |class: &Class| class.recipe.as_ref().is_some_and(|recipe| recipe.paths().is_empty());
+        self.catalog.classes.get(class).is_some_and(|it| it.is_group && it.broken.is_none() && is_empty(it))
+    }
+
+    pub fn computes(&self, class: &str) -> bool {
+        self.catalog.classes.get(class).and_then(|class| class.recipe.as_ref()).is_some_and(Recipe::computes)
+    }
+
+    /// Fails if the node's reference cannot be read or computed.
+    pub fn assign(&self, node: &NodeInfo) -> Result<Assignment> {
+        let covering = self.exceptions().filter(|(_, exception)| exception.covers(node));
+        self.seen().covered.extend(covering.map(|(position, _)| (position, node.name.clone())));
+        match self.settings.class_of(node) {
+            _ if self.catalog.classes.contains_key(EVERY_NODE) => self.assign_in(EVERY_NODE, node),
+            Some(class) => self.assign_in(class, node),
+            None => {
+                let label = self.settings.class_label.as_deref().unwrap_or_default();
+                Ok(Assignment::Skipped(format!("no class: the label {label} is not set")))
+            }
+        }
+    }
+
+    pub fn assign_in(&self, name: &str, node: &NodeInfo) -> Result<Assignment> {
+        let (class, recipe) = match self.catalog.classes.get(name) {
+            Some(Class { broken: Some(error), .. }) => return Err(error.clone()),
+            Some(class @ Class { recipe: Some(recipe), .. }) => (class, recipe),
+            _ => {
+                let unless =
+                    self.unparsed().map(|it| format!(", unless in {}, which cannot be read", it.file));
+                let (folder, unless) = (&self.origin.path, unless.unwrap_or_default());
+                return Ok(Assignment::Skipped(format!("class {name} has no reference in {folder}{unless}")));
+            }
+        };
+        let (reference, is_new) = match recipe.for_node(node) {
+            Ok(made) => made,
+            Err(Unfit::Unreported(fault)) => return Ok(Assignment::Skipped(fault.to_string())),
+            Err(Unfit::NoLabel(fault)) => return Err(uncomputed(node, &[*fault])),
+            Err(Unfit::Faulty(faults)) => return Err(uncomputed(node, &faults)),
+        };
+        for warning in reference.warnings().filter(|_| is_new).map(Fault::to_string) {
+            if self.seen().warnings.insert(warning.clone()) {
+                (self.warn)(&warning);
+            }
+        }
+        match names_nothing(&reference, &class.file, self.settings.mode) {
+            Some(_) if class.is_group => {
+                Ok(Assignment::Skipped(format!("{} sets no field for {name}", class.file)))
+            }
+            Some(_) if recipe.selectors().next().is_some() => {
+                Ok(Assignment::Skipped("no layer that sets a field selects it".to_owned()))
+            }
+            Some(error) => Err(error),
+            None => Ok(Assignment::Desired(Desired {
+                reference,
+                mode: self.settings.mode,
+                fields: self.fields.clone(),
+                exceptions: self
+                    .exceptions()
+                    .filter(|(_, it)| it.covers(node))
+                    .map(|(_, it)| it.clone())
+                    .collect(),
+            })),
+        }
+    }
+
+    /// Whether only some fields are asked about.
+    pub fn is_narrowed(&self) -> bool {
+        !self.fields.is_empty()
+    }
+
+    pub fn expired_exceptions(&self) -> impl Iterator<Item = &Exception> {
+        self.settings.exceptions.iter().map(Arc::as_ref).filter(|exception| exception.expired(self.today))
+    }
+
+    /// Each exception that holds, with the nodes that it covers among those assigned so far.
+    pub fn coverage(&self) -> Vec<(&Exception, Vec<String>)> {
+        let covered = &self.seen().covered;
+        let nodes =
+            |at| covered.iter().filter(|(other, _)| *other == at).map(|(_, node)| node.clone()).collect();
+        self.exceptions().map(|(position, exception)| (exception.as_ref(), nodes(position))).collect()
+    }
+
+    fn exceptions(&self) -> impl Iterator<Item = (usize, &Arc<Exception>)> {
+        self.settings.exceptions.iter().enumerate().filter(|(_, exception)| !exception.expired(self.today))
+    }
+
+    /// A file whose groups, if it has any, are not known.
+    fn unparsed(&self) -> Option<&Class> {
+        self.catalog.classes.values().find(|class| class.recipe.is_none())
+    }
+
+    fn seen(&self) -> std::sync::MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub fn today() -> Date {
+    jiff::tz::Offset::UTC.to_datetime(Timestamp::now()).date()
+}
+
+fn uncomputed(node: &NodeInfo, faults: &[Fault]) -> Error {
+    let faults: String = faults.iter().map(|fault| format!("\n  {fault}")).collect();
+    Error::new(format!("the layers give no usable reference for {}:{faults}", Recipe::describe(node)))
+        .hint("mend that line, or keep the node out of it with a selector")
+}
+
+/// Any node would be in sync with a reference that asks for nothing. Nor does a group without settings ask that
+/// every field be at its default: only a kubelet's own file does, which has a layer even when it is empty.
+pub fn names_nothing(reference: &Reference, file: &str, mode: Match) -> Option<Error> {
+    let is_empty = reference.fields().is_empty() && reference.unresolved().next().is_none();
+    (is_empty && (mode == Match::Named || reference.layers().is_empty())).then(|| {
+        let error = Error::new(format!("the reference {file} names no field, so nothing would be compared"));
+        match reference.layers() {
+            [] => error.hint("give it a kubelet's setting that has a field"),
+            _ => error.hint("name the fields that you care about, or ask for every default with --match all"),
+        }
+    })
+}
+
+/// A `--field` that nothing manages would compare nothing, and so find every node in sync.
+fn check_field(catalog: &Catalog, field: &FieldPath, mode: Match) -> Result<()> {
+    let mut named = catalog.classes.values().flat_map(|class| &class.recipe).flat_map(Recipe::paths);
+    if named.any(|named| named.contains(field) || field.contains(&named)) {
+        return Ok(());
+    }
+    match field.field() {
+        Some(known) if mode != Match::Named && !known.per_node => Ok(()),
+        Some(_) => Err(Error::new(format!("no reference names {field}")).hint(format!(
+            "add it to one, or see a node's value with: kubectl kubeletcfg show NODE --field {field}"
+        ))),
+        None => {
+            let nearest = schema::nearest(field.name(), schema::FIELDS.iter().map(|known| known.name));
+            Err(Error::new(format!("the kubelet has no field {field}")).hint(
+                nearest
+                    .map_or("docs/fields.md lists them".to_owned(), |name| format!("did you mean {name}?")),
+            ))
+        }
+    }
+}

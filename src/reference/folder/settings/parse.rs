@@ -1,0 +1,336 @@
+//! Reads `kubeletcfg.yaml`, and says in our own words what is wrong with it.
+
+use std::sync::Arc;
+
+use clap::ValueEnum;
+
+use super::{API_VERSION, Exception, KIND, LayerSetting, Settings};
+use crate::kubelet::schema::{self, FIELDS, Kind, did_you_mean};
+use crate::kubelet::syntax::{self, Data, Entry, Node, Span, Text};
+use crate::kubelet::{self, Effect, Fault, FieldPath, Source};
+use crate::reference::folder::values::parse_duration;
+use crate::reference::layers::{Vendor, Written};
+use crate::reference::selector::Selector;
+
+#[rustfmt::skip]
+pub(super) const KEYS: [&str; 22] = [
+    "apiVersion", "kind", "classLabel", "defaultClass", "base", "mergeMaps", "layers", "match", "write", "exceptions",
+    "cluster", "namespace", "image", "imagePullSecrets", "fallbackImage", "concurrency", "podTimeout", "soak",
+    "startTimeout", "confirmTimeout", "maxUnavailable", "maxUnknown",
+];
+const LAYER_KEYS: [&str; 4] = ["selector", "file", "sizing", "compute"];
+const EXCEPTION_KEYS: [&str; 6] = ["nodes", "selector", "field", "reason", "expires", "expiry"];
+
+pub(super) fn parse(name: &str, bytes: &[u8]) -> Result<Settings, Vec<Fault>> {
+    let (text, error) = Text::decode(name, bytes);
+    let documents = error.map_or_else(|| syntax::all_documents(&text), Err);
+    let documents = documents.map_err(|error| vec![text.fault(error, Source::File)])?;
+    let mut parser = Parser { text: text.into(), faults: Vec::new() };
+    let mut roots = documents.iter().map(|document| &document.root).filter(|root| root.data != Data::Null);
+    // The header first, since a newer format would also have keys that we do not know.
+    let settings = roots.next().filter(|root| parser.has_our_header(root)).map(|root| parser.settings(root));
+    if let Some(second) = roots.next() {
+        parser.fault(&second.span, "a second document begins here", "take out the `---` above it");
+    }
+    parser.faults.sort_by_key(|fault| fault.source.place().map(|place| place.span.start));
+    if parser.faults.is_empty() { Ok(settings.unwrap_or_default()) } else { Err(parser.faults) }
+}
+
+struct Parser {
+    text: Arc<Text>,
+    faults: Vec<Fault>,
+}
+
+impl Parser {
+    fn has_our_header(&mut self, root: &Node) -> bool {
+        let other = |key, ours| {
+            let node = root.get(key)?;
+            Some((node.written(&self.text).filter(|found| found != ours)?.into_owned(), node.span.clone()))
+        };
+        match (other("kind", KIND), other("apiVersion", API_VERSION)) {
+            (Some((kind, span)), _) => {
+                let mend = "this name is kept for settings; name a reference after its class";
+                let mend = did_you_mean(&kind, [KIND]).unwrap_or(mend.to_owned());
+                self.fault(&span, format!("its kind is {kind}, not {KIND}"), mend);
+            }
+            (_, Some((version, span))) => {
+                let mend = match version.starts_with("kubeletcfg/") {
+                    true => "upgrade the plugin: kubectl krew upgrade kubeletcfg".to_owned(),
+                    false => format!("write `{API_VERSION}`"),
+                };
+                self.fault(
+                    &span,
+                    format!("its format is {version}, and this release reads {API_VERSION}"),
+                    mend,
+                );
+            }
+            (None, None) => return true,
+        }
+        false
+    }
+
+    fn settings(&mut self, root: &Node) -> Settings {
+        let mut it = Settings::default();
+        for entry in self.entries(root, "the settings", &KEYS) {
+            match entry.key.as_str() {
+                "classLabel" => it.class_label = self.text_of(entry),
+                "defaultClass" => it.default_class = self.text_of(entry),
+                "base" => it.base = self.text_of(entry).map(Into::into),
+                "mergeMaps" => it.merge_maps = self.switch(entry),
+                "layers" => it.layers = self.list(entry, Self::layer),
+                "match" => it.mode = self.mode(entry).unwrap_or_default(),
+                "write" => it.write = self.mode(entry).unwrap_or_default(),
+                "exceptions" => it.exceptions = self.list(entry, Self::exception),
+                "cluster" => it.cluster = self.text_of(entry),
+                "namespace" => it.namespace = self.text_of(entry),
+                "image" => it.image = self.text_of(entry),
+                "imagePullSecrets" => it.image_pull_secrets = self.names(entry),
+                "fallbackImage" => it.fallback_image = self.text_of(entry),
+                "concurrency" => {
+                    let wrong = |text: &str| format!("{text:?} is not a number of nodes from 1");
+                    it.concurrency = self.parsed(entry, |text| text.parse().map_err(|_| wrong(text)));
+                }
+                "podTimeout" => it.pod_timeout = self.parsed(entry, parse_duration),
+                "soak" => it.soak = self.parsed(entry, parse_duration),
+                "startTimeout" => it.start_timeout = self.parsed(entry, parse_duration),
+                "confirmTimeout" => it.confirm_timeout = self.parsed(entry, parse_duration),
+                "maxUnavailable" => it.max_unavailable = self.parsed(entry, str::parse),
+                "maxUnknown" => it.max_unknown = self.parsed(entry, str::parse),
+                _ => {}
+            }
+        }
+        it
+    }
+
+    fn layer(&mut self, node: &Node) -> Option<LayerSetting> {
+        let (mut layer, known) = (LayerSetting::default(), self.faults.len());
+        let entries = self.entries(node, "a layer", &LAYER_KEYS);
+        for entry in &entries {
+            match entry.key.as_str() {
+                "selector" => layer.selector = self.selector(entry),
+                "file" => layer.file = self.text_of(entry).map(Into::into),
+                "sizing" => {
+                    let vendor = self.one_of(entry, &Vendor::ALL.map(|vendor| (vendor.name(), vendor)));
+                    layer.sizing = vendor.map(|vendor| (vendor, self.written(entry)));
+                }
+                _ => layer.compute = self.computations(entry),
+            }
+        }
+        let contents: Vec<_> = entries.iter().filter(|entry| entry.key != "selector").collect();
+        match contents[..] {
+            [] if self.faults.len() == known => {
+                self.fault(&node.span, "this layer sets nothing", "give it `file`, `sizing` or `compute`");
+            }
+            [first, second, ..] => {
+                let message = format!("a layer cannot have both {} and {}", first.key, second.key);
+                self.fault(&second.key_span, message, format!("begin another with `- {}:`", second.key));
+            }
+            _ => {}
+        }
+        Some(layer)
+    }
+
+    fn computations(&mut self, compute: &Entry) -> Vec<(FieldPath, String, Written)> {
+        let mut computations = Vec::new();
+        if compute.node.entries().is_empty() {
+            self.fault(
+                &compute.key_span,
+                "compute must be a map of fields",
+                "write `FIELD: EXPRESSION` under it",
+            );
+        }
+        for (entry, is_repeated) in compute.node.entries_and_repeats() {
+            let path = entry.key.parse::<FieldPath>().unwrap_or(FieldPath::new(entry.key.clone()));
+            let nested = entry.node.entries().first().map_or("KEY", |inner| &inner.key);
+            let (message, mend) = match (path.field(), entry.node.written(&self.text)) {
+                _ if is_repeated => {
+                    (format!("{path} is set again further down"), Some("keep one of them".to_owned()))
+                }
+                _ if kubelet::is_secret(&path) => ("a secret cannot be computed".to_owned(), None),
+                (None, _) => {
+                    let meant = did_you_mean(path.name(), FIELDS.iter().map(|field| field.name));
+                    (
+                        format!("the kubelet has no field {}", path.name()),
+                        meant.or(kubelet::suggest("", path.name())),
+                    )
+                }
+                (Some(field), _) if path.key().is_some() && !field.is_map() => {
+                    (format!("{} is no map, so it has no entries", field.name), None)
+                }
+                (Some(field), _) if field.kind == Kind::Struct => (
+                    format!("{path} is computed field by field"),
+                    Some(format!("write `{path}.{nested}: EXPRESSION`")),
+                ),
+                (Some(field), None) => {
+                    let key =
+                        if field.is_map() { format!("{}[{nested}]", field.name) } else { path.to_string() };
+                    (format!("{path} needs an expression"), Some(format!("write `{key}: \"EXPRESSION\"`")))
+                }
+                (Some(_), Some(source)) => {
+                    computations.push((path, source.into_owned(), self.written(entry)));
+                    continue;
+                }
+            };
+            self.fault(&entry.key_span, message, mend.unwrap_or_default());
+        }
+        computations
+    }
+
+    fn exception(&mut self, node: &Node) -> Option<Arc<Exception>> {
+        let known = self.faults.len();
+        let (mut nodes, mut selector, mut field, mut reason, mut expires) = (None, None, None, None, None);
+        for entry in self.entries(node, "an exception", &EXCEPTION_KEYS) {
+            match entry.key.as_str() {
+                "nodes" => nodes = Some(self.names(entry)),
+                "selector" => selector = self.selector(entry),
+                "field" => field = self.parsed(entry, str::parse),
+                "reason" => reason = self.text_of(entry),
+                _ => {
+                    let wrong = |text: &str| format!("{text:?} is not a date such as 2027-03-31");
+                    expires = self.parsed(entry, |text| text.parse().map_err(|_| wrong(text)));
+                }
+            }
+        }
+        // Released files may leave these blank.
+        let nodes = nodes.or(node.get("nodes").filter(|_| selector.is_none()).map(|_| Vec::new()));
+        let reason = reason.or(node.get("reason").map(|_| String::new()));
+        let (message, mend) = match (nodes.is_some(), selector.is_some(), field, reason) {
+            _ if self.faults.len() > known => return None,
+            (true, true, ..) => ("an exception cannot have both nodes and a selector", "keep one of them"),
+            (false, false, ..) => {
+                ("this exception is for no node", "add `nodes: [NAME]` or `selector: KEY=VALUE`")
+            }
+            (.., None, _) => ("this exception names no field", "add `field: maxPods`, for one"),
+            (.., None) => ("this exception gives no reason", "add `reason:`, for whoever reads the diff"),
+            (.., Some(field), Some(reason)) => {
+                return Some(
+                    Exception { nodes: nodes.unwrap_or_default(), selector, field, reason, expires }.into(),
+                );
+            }
+        };
+        self.fault(&node.span, message, mend);
+        None
+    }
+
+    /// Those that are known and have a value.
+    fn entries<'n>(&mut self, node: &'n Node, what: &str, keys: &[&str]) -> Vec<&'n Entry> {
+        if !matches!(node.data, Data::Map(_)) {
+            self.fault(&node.span, format!("{what} must be a map"), "write one `key: value` a line");
+        }
+        let mut entries = Vec::new();
+        for (entry, is_repeated) in node.entries_and_repeats() {
+            let key = entry.key.as_str();
+            if !keys.contains(&key) {
+                self.fault(
+                    &entry.key_span,
+                    format!("{key} is not a key of {what}"),
+                    mend_of_unknown(key, keys),
+                );
+            } else if is_repeated && !entry.merged {
+                self.fault(&entry.key_span, format!("{key} is set again further down"), "keep one of them");
+            } else if !is_repeated && entry.node.data != Data::Null {
+                entries.push(entry);
+            } else if !is_repeated && key == "selector" {
+                // A bare `!gpu` is a tag to YAML, and left out it would select every node.
+                self.selector(entry);
+            }
+        }
+        entries
+    }
+
+    fn list<T>(&mut self, entry: &Entry, item: fn(&mut Self, &Node) -> Option<T>) -> Vec<T> {
+        if !matches!(entry.node.data, Data::List(_)) {
+            let one = entry.node.written(&self.text).map(|one| format!("write `[{one}]`"));
+            let mend = one.unwrap_or("begin each item with `- `".to_owned());
+            self.fault(&entry.key_span, format!("{} must be a list", entry.key), mend);
+        }
+        entry.node.items().iter().filter_map(|node| item(self, node)).collect()
+    }
+
+    fn names(&mut self, entry: &Entry) -> Vec<String> {
+        self.list(entry, |parser, node| {
+            let name = node.written(&parser.text).map(Into::into);
+            if name.is_none() {
+                parser.fault(&node.span, "this item must be a name", "write the name alone: `- NAME`");
+            }
+            name
+        })
+    }
+
+    fn selector(&mut self, entry: &Entry) -> Option<Selector> {
+        let selector = entry.node.written(&self.text).and_then(|text| text.parse().ok());
+        if selector.is_none() {
+            let mend = "write it as for kubectl's -l, in quotes: \"KEY=VALUE,!OTHER\"";
+            self.fault(&entry.key_span, "this selector is not valid", mend);
+        }
+        selector
+    }
+
+    fn switch(&mut self, entry: &Entry) -> Option<bool> {
+        match entry.node.data {
+            Data::Bool(value) => Some(value),
+            _ => self.one_of(entry, &[("true", true), ("false", false)]),
+        }
+    }
+
+    fn mode<T: ValueEnum + Copy>(&mut self, entry: &Entry) -> Option<T> {
+        let values = T::value_variants().iter().filter_map(|it| Some((it.to_possible_value()?, *it)));
+        let values: Vec<_> = values.collect();
+        self.one_of(entry, &values.iter().map(|(name, it)| (name.get_name(), *it)).collect::<Vec<_>>())
+    }
+
+    fn one_of<T: Copy>(&mut self, entry: &Entry, choices: &[(&str, T)]) -> Option<T> {
+        let text = self.text_of(entry)?;
+        let choice = choices.iter().find(|(name, _)| *name == text).map(|(_, choice)| *choice);
+        if choice.is_none() {
+            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+            let mend =
+                did_you_mean(&text, names.clone()).unwrap_or(format!("use one of: {}", names.join(", ")));
+            self.fault(&entry.node.span, format!("{} cannot be {text:?}", entry.key), mend);
+        }
+        choice
+    }
+
+    fn parsed<T>(&mut self, entry: &Entry, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+        let text = self.text_of(entry)?;
+        parse(&text).map_err(|cause| self.fault(&entry.node.span, format!("{}: {cause}", entry.key), "")).ok()
+    }
+
+    fn text_of(&mut self, entry: &Entry) -> Option<String> {
+        let text = entry.node.written(&self.text).map(Into::into);
+        if text.is_none() {
+            let mend = if entry.key == "base" { "further files go under `layers`" } else { "" };
+            self.fault(&entry.key_span, format!("{} takes one value, not a list or a map", entry.key), mend);
+        }
+        text
+    }
+
+    fn written(&self, entry: &Entry) -> Written {
+        Written { text: self.text.clone(), key: entry.key_span.clone(), value: entry.node.span.clone() }
+    }
+
+    /// The mend is empty where the message holds it.
+    fn fault(&mut self, span: &Span, message: impl Into<String>, mend: impl Into<String>) {
+        let fault = Fault::new(Effect::Unread, Source::File(self.text.place(span)), message);
+        self.faults.push(fault.mend(Some(mend.into()).filter(|mend| !mend.is_empty())));
+    }
+}
+
+fn mend_of_unknown(key: &str, keys: &[&str]) -> String {
+    let elsewhere = [
+        (&KEYS[..], "at the top of the file"),
+        (&LAYER_KEYS, "in an item of `layers`"),
+        (&EXCEPTION_KEYS, "in an item of `exceptions`"),
+    ];
+    let place = elsewhere
+        .iter()
+        .find(|(keys, _)| keys.contains(&key))
+        .map(|(_, place)| format!("it belongs {place}"));
+    let field =
+        schema::field(key).map(|_| "a kubelet's field belongs in a reference, or under `compute`".to_owned());
+    let all = || match keys.len() > EXCEPTION_KEYS.len() {
+        true => "docs/references.md lists the settings".to_owned(),
+        false => format!("use one of: {}", keys.join(", ")),
+    };
+    place.or(did_you_mean(key, keys.iter().copied())).or(field).unwrap_or_else(all)
+}

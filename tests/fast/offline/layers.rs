@@ -1,0 +1,519 @@
+//! Installers' files and layers, from the command line.
+
+use insta::assert_snapshot;
+use serde_json::{Value, json};
+
+use crate::plugin::{Run, Sandbox, project};
+
+const DIFF: &str = "diff --snapshot fleet.snapshot";
+
+/// Copies of a recorded node that runs `maxPods: 150` and `kubeReserved: {cpu: 100m, memory: 512Mi}`, each with
+/// these CPUs, this memory and these labels.
+fn fleet(nodes: &[(u8, &str, Value)]) -> Sandbox {
+    let mut snapshot: Value =
+        serde_json::from_slice(&std::fs::read(project("docs/examples/snapshot.json")).unwrap()).unwrap();
+    let node = |(number, (cpus, memory, labels)): (usize, &(u8, &str, Value))| {
+        let mut node = snapshot["nodes"][0].clone();
+        node["info"]["name"] = format!("n{number}").into();
+        node["info"]["labels"] = labels.clone();
+        node["info"]["capacity"] =
+            json!({"cpu": cpus.to_string(), "memory": memory, "ephemeral-storage": "100Gi", "pods": "150"});
+        node
+    };
+    snapshot["nodes"] = nodes.iter().enumerate().map(node).collect();
+    let sandbox = Sandbox::new();
+    sandbox.write("fleet.snapshot", snapshot.to_string());
+    sandbox
+}
+
+fn three_sizes() -> Sandbox {
+    fleet(&[(2, "8Gi", json!({})), (2, "8Gi", json!({"gpu": "true"})), (8, "32Gi", json!({}))])
+}
+
+fn run(sandbox: &Sandbox, args: &str) -> Run {
+    sandbox.run(&args.split(' ').collect::<Vec<_>>())
+}
+
+/// For each node, its status and what it should have where it differs.
+fn wanted(run: &Run) -> Value {
+    let node = |node: &Value| {
+        let rows = node["fields"].as_array().unwrap().iter();
+        let rows = rows.map(|row| (row["path"].as_str().unwrap(), row["desired"].clone()));
+        json!([node["status"], rows.collect::<Value>()])
+    };
+    run.json()["nodes"].as_array().unwrap().iter().map(node).collect()
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(project("tests/fixtures/installers").join(name)).unwrap()
+}
+
+#[test]
+fn groups_are_classes_under_the_installers_label() {
+    let group = |name: &str| (2, "8Gi", json!({"alpha.eksctl.io/nodegroup-name": name}));
+    let sandbox = fleet(&[group("web"), group("system"), group("spare"), group("gone")]);
+    sandbox.write("cluster.yaml", fixture("eksctl.yaml"));
+    let alone = run(&sandbox, &format!("{DIFF} -f cluster.yaml"));
+    assert_snapshot!(alone, @r#"
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from cluster.yaml, match named
+
+    system: 1 of 1 node drifted (n1)
+      FIELD          DESIRED   DISK   ACTIVE   CAUSE
+      podPidsLimit   2048      4096   4096     /var/lib/kubelet/config.yaml:50
+
+    web: 1 of 1 node drifted (n0)
+      FIELD                  DESIRED   DISK    ACTIVE   CAUSE
+      kubeReserved[memory]   600Mi     512Mi   512Mi    /var/lib/kubelet/config.yaml:54
+      maxPods                27        150     150      /var/lib/kubelet/config.yaml:51
+
+    skipped: n2
+      cluster.yaml sets no field for spare
+
+    skipped: n3
+      class gone has no reference in cluster.yaml
+
+    4 nodes: 2 drifted, 2 skipped
+    --- exit 2
+    "#);
+    let as_file = wanted(&run(&sandbox, &format!("{DIFF} -f cluster.yaml -o json")));
+    assert_eq!(wanted(&run(&sandbox, &format!("{DIFF} -f . -o json"))), as_file);
+    sandbox.write("refs/kubeletcfg.yaml", "base: ../cluster.yaml");
+    assert_eq!(wanted(&run(&sandbox, &format!("{DIFF} -f refs -o json"))), as_file);
+    let export = run(&sandbox, "export -f cluster.yaml --format drop-in --dir out");
+    assert!(export.stdout.lines().count() == 3 && export.stderr.contains("spare sets no field"), "{export}");
+    sandbox.write("k0s.yaml", fixture("k0s.yaml"));
+    assert_snapshot!(run(&sandbox, &format!("{DIFF} -f k0s.yaml")), @r#"
+    --- stderr
+    error: k0s.yaml has several groups of nodes: kiosk, rack
+    hint: pass --class-label LABEL, for a node label whose value is the group's name
+    --- exit 2
+    "#);
+}
+
+#[test]
+fn a_setting_that_cannot_be_honoured_leaves_no_node_in_sync() {
+    let sandbox = fleet(&[(2, "8Gi", json!({}))]);
+    sandbox.write("all.yml", "kubelet_max_pods: '{{ pods }}'\nkube_cpu_reserved: 100m\n");
+    assert_snapshot!(run(&sandbox, &format!("{DIFF} -f all.yml")), @r#"
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from all.yml, match named
+
+    unknown: n0
+      the desired maxPods is not known; see all.yml:1
+
+    1 node: 1 unknown
+    --- stderr
+    warning: all.yml:1: the value of maxPods is not known: it is a template or an expression, which only the installer can work out (give it in a later layer, make an exception of it, or leave it out with --field)
+    --- exit 2
+    "#);
+    assert_eq!(run(&sandbox, &format!("{DIFF} -f all.yml --field kubeReserved")).code, 0);
+    let strict = wanted(&run(&sandbox, &format!("{DIFF} -f all.yml --match all -o json")));
+    assert!(strict[0][1].get("podPidsLimit").is_some() && strict[0][1].get("maxPods").is_none(), "{strict}");
+    for more in
+        ["layers: [compute: {maxPods: 150}]", "exceptions: [{nodes: [n0], field: maxPods, reason: r}]"]
+    {
+        let run = run(sandbox.write("kubeletcfg.yaml", format!("base: all.yml\n{more}")), DIFF);
+        assert!(run.code == 0 && !run.stderr.contains("excuses nothing"), "{run}");
+    }
+}
+
+#[test]
+fn no_command_prints_an_installers_secret() {
+    let sandbox = fleet(&[(2, "8Gi", json!({}))]);
+    let flow =
+        "{token: s3cr3t, kubelet-arg: [max-pods=many, 'manifest-url-header=A:s3cr3t'], agent-token: s3cr3t}";
+    assert_snapshot!(run(sandbox.write("f.yaml", flow), "lint -f f.yaml"), @r#"
+    error: invalid value for maxPods: "many" is not an integer
+     --> f.yaml:1:31
+      |
+    1 | ...                   [max-pods=many, 'manifest-**********
+      |                        ^^^^^^^^^^^^^
+
+    1 file checked for kubelet 1.37: 1 error, 0 warnings
+    --- exit 1
+    "#);
+    assert_snapshot!(run(sandbox.write("f.yaml", "tls-san: [a]\ntoken: s3cr3t: x\n"), "lint -f f.yaml"), @r#"
+    error: f.yaml:2: invalid YAML: mapping values are not allowed in this context
+
+    1 file checked for kubelet 1.37: 1 error, 0 warnings
+    --- exit 1
+    "#);
+    for name in ["k3s.yaml", "talos.yaml", "kubespray.yml", "nodeadm.txt"] {
+        sandbox.write("f.yaml", fixture(name));
+        let plan = "apply --dry-run=client --snapshot fleet.snapshot -o json";
+        for command in ["lint", "export --format drop-in", &format!("{DIFF} -u"), plan] {
+            let run = run(&sandbox, &format!("{command} -f f.yaml"));
+            assert!(!run.stdout.is_empty() && !run.to_string().contains("s3cr3t"), "{run}");
+        }
+        assert!(!run(&sandbox, "render --config f.yaml").to_string().contains("s3cr3t"));
+    }
+}
+
+#[test]
+fn what_an_installer_adds_is_not_missed_by_lint() {
+    let sandbox = Sandbox::new();
+    assert_snapshot!(run(sandbox.write("aks.json", fixture("aks.json")), "lint -f aks.json"), @r#"
+    warning: unless AKS sees to it, the static CPU policy needs some CPU to be reserved
+     --> aks.json:3:23
+      |
+    3 |   "cpuManagerPolicy": "static",
+      |                       ^^^^^^^^
+      |
+      = help: set cpu in `kubeReserved` or `systemReserved`, or set `reservedSystemCPUs`
+
+    1 file checked for kubelet 1.37: 0 errors, 1 warning
+    --- exit 0
+    "#);
+    assert_eq!(
+        run(sandbox.write("f.yaml", "kubelet-arg: [cpu-manager-policy=static]"), "lint -f f.yaml").code,
+        1
+    );
+}
+
+#[test]
+fn layers_size_each_node_and_like_drift_is_shown_once() {
+    let sandbox = three_sizes();
+    let settings = "\
+base: base.yaml
+mergeMaps: true
+layers:
+  - sizing: gke
+  - selector: gpu=true
+    file: gpu.yaml
+  - compute:
+      maxPods: 'cpu <= 2 ? 60 : 150'
+      systemReserved[memory]: \"string(100 + 2 * maxPods) + 'Mi'\"
+";
+    sandbox
+        .write("kubeletcfg.yaml", settings)
+        .write("base.yaml", "eventBurst: 70\nkubeReserved: {pid: '100'}");
+    sandbox.write("gpu.yaml", "kubeReserved: {cpu: '1', pid: null}");
+    assert_snapshot!(run(&sandbox, DIFF), @r#"
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from ., match named
+
+    2 of 3 nodes drifted (n0, n2)
+      FIELD                             DESIRED   DISK      ACTIVE    CAUSE                             NODES
+      eventBurst                        70        100       100       not set                           all
+      kubeReserved[ephemeral-storage]   41Gi      <unset>   <unset>   /var/lib/kubelet/config.yaml:52   all
+      kubeReserved[pid]                 100       <unset>   <unset>   /var/lib/kubelet/config.yaml:52   all
+      kubeReserved[cpu]                 70m       100m      100m      /var/lib/kubelet/config.yaml:53   n0
+      kubeReserved[cpu]                 90m       100m      100m      /var/lib/kubelet/config.yaml:53   n2
+      kubeReserved[memory]              1843Mi    512Mi     512Mi     /var/lib/kubelet/config.yaml:54   n0
+      kubeReserved[memory]              3645Mi    512Mi     512Mi     /var/lib/kubelet/config.yaml:54   n2
+      maxPods                           60        150       150       /var/lib/kubelet/config.yaml:51   n0
+      systemReserved[memory]            220Mi     <unset>   <unset>   not set                           n0
+      systemReserved[memory]            400Mi     <unset>   <unset>   not set                           n2
+
+    1 of 3 nodes drifted (n1)
+      FIELD                             DESIRED   DISK      ACTIVE    CAUSE
+      eventBurst                        70        100       100       not set
+      kubeReserved[cpu]                 1         100m      100m      /var/lib/kubelet/config.yaml:53
+      kubeReserved[ephemeral-storage]   41Gi      <unset>   <unset>   /var/lib/kubelet/config.yaml:52
+      kubeReserved[memory]              1843Mi    512Mi     512Mi     /var/lib/kubelet/config.yaml:54
+      maxPods                           60        150       150       /var/lib/kubelet/config.yaml:51
+      systemReserved[memory]            220Mi     <unset>   <unset>   not set
+
+    3 nodes: 3 drifted
+    --- exit 1
+    "#);
+    let markdown = run(&sandbox, &format!("{DIFF} -o markdown")).stdout;
+    assert!(markdown.matches("**Drifted**").count() == 2 && markdown.contains(":54` | `n2` |"), "{markdown}");
+    assert_snapshot!(run(&sandbox, "lint"), @r#"
+    3 files checked for kubelet 1.37: no faults
+    --- exit 0
+    "#);
+}
+
+#[test]
+fn each_computed_value_has_its_canary() {
+    let size = |cpus| (cpus, "8Gi", json!({}));
+    let sandbox = fleet(&[size(2), size(2), size(2), size(4), size(4)]);
+    sandbox.write("kubeletcfg.yaml", "layers: [compute: {eventBurst: 100 + cpu}]");
+    let plan =
+        run(&sandbox, "apply --dry-run=client --snapshot fleet.snapshot --max-unavailable 5 -o json").json();
+    let waves = plan["waves"].as_array().unwrap().iter().filter(|wave| wave["canary"] == true);
+    assert_eq!(waves.map(|wave| wave["nodes"].clone()).collect::<Value>(), json!([["n0"], ["n3"]]), "{plan}");
+}
+
+#[test]
+fn a_map_replaces_the_bases_with_a_warning_unless_the_settings_decide() {
+    let sandbox = fleet(&[(2, "8Gi", json!({}))]);
+    sandbox
+        .write("base.yaml", "kubeReserved: {cpu: 100m, memory: 1Gi}")
+        .write("a.yaml", "kubeReserved: {memory: 512Mi}");
+    let with =
+        |more: &str| sandbox.write("kubeletcfg.yaml", format!("defaultClass: a\nbase: base.yaml\n{more}"));
+    assert_snapshot!(run(with(""), DIFF), @r#"
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from ., match named
+
+    a: 1 of 1 node drifted (n0)
+      FIELD               DESIRED   DISK   ACTIVE   CAUSE
+      kubeReserved[cpu]   <unset>   100m   100m     /var/lib/kubelet/config.yaml:53
+
+    1 node: 1 drifted
+    --- stderr
+    warning: a.yaml:1: kubeReserved replaces the map of base.yaml:1, which drops cpu (set `mergeMaps: true` in kubeletcfg.yaml to add to it, or `false` if this is meant)
+    --- exit 1
+    "#);
+    assert!(run(&sandbox, "lint").stdout.contains("which drops cpu"));
+    for (setting, code) in [("mergeMaps: false", 1), ("mergeMaps: true", 0)] {
+        let run = run(with(setting), DIFF);
+        assert_eq!((run.code, run.stderr.as_str()), (code, ""));
+    }
+}
+
+#[test]
+fn a_base_does_not_stand_in_for_classes_that_are_missing() {
+    let sandbox = three_sizes();
+    sandbox.write("base.yaml", "maxPods: 150");
+    for more in ["classLabel: pool", "defaultClass: a"] {
+        let run = run(sandbox.write("kubeletcfg.yaml", format!("base: base.yaml\n{more}")), DIFF);
+        assert!(run.code == 2 && run.stderr.contains("holds no references"), "{run}");
+    }
+}
+
+#[test]
+fn a_bad_value_names_its_line_and_a_node() {
+    let sandbox = three_sizes();
+    let cases = [
+        "maxPods: cpus * 10",
+        "maxPods: 100 / (8 - cpu)",
+        "maxPods: 20 - cpu * 5",
+        "maxPods: memoryMiB * 0.01",
+        "maxPods: \"'many'\"",
+        "maxPods: int(labels['pods'])",
+        "kubeReserved[memory]: \"string(cpu * 5) + 'Gi'\"",
+    ];
+    let transcripts = cases.map(|line| {
+        sandbox.write("kubeletcfg.yaml", format!("layers:\n- compute:\n    {line}\n"));
+        let (diff, lint) = (run(&sandbox, DIFF), run(&sandbox, "lint -o github"));
+        assert_eq!((diff.code, diff.stdout.as_str()), (2, ""));
+        format!("# {line}\n{}{}", diff.stderr, lint.stdout)
+    });
+    assert_snapshot!(transcripts.concat(), @r#"
+    # maxPods: cpus * 10
+    error: the layers cannot be used:
+      kubeletcfg.yaml:3: maxPods cannot be computed: there is no variable cpus (use cpu, memoryMiB, diskGiB, maxPods, labels; text needs quotes inside the expression)
+    hint: see each fault in place with: kubectl kubeletcfg lint -f .
+    ::error file=kubeletcfg.yaml,line=3,col=14::maxPods cannot be computed: there is no variable cpus%0Ause cpu, memoryMiB, diskGiB, maxPods, labels; text needs quotes inside the expression
+    1 file checked for kubelet 1.37: 1 error, 0 warnings
+    # maxPods: 100 / (8 - cpu)
+    error: the layers give no usable reference for n2 (cpu=8, memoryMiB=32768, diskGiB=100, maxPods=150):
+      kubeletcfg.yaml:3: maxPods cannot be computed: it divides by zero
+    hint: mend that line, or keep the node out of it with a selector
+    ::error file=kubeletcfg.yaml,line=3,col=14::maxPods cannot be computed: it divides by zero (with cpu=8, memoryMiB=16384, diskGiB=20, maxPods=30)
+    ::error file=kubeletcfg.yaml,line=3,col=14::maxPods must be at least 0, not -12 (with cpu=16, memoryMiB=32768, diskGiB=20, maxPods=30)
+    1 file checked for kubelet 1.37: 2 errors, 0 warnings
+    # maxPods: 20 - cpu * 5
+    error: the layers give no usable reference for n2 (cpu=8, memoryMiB=32768, diskGiB=100, maxPods=150):
+      kubeletcfg.yaml:3: maxPods must be at least 0, not -20
+    hint: mend that line, or keep the node out of it with a selector
+    ::warning file=kubeletcfg.yaml,line=3,col=14::for maxPods, 0 means the default of 110 (with cpu=4, memoryMiB=8192, diskGiB=20, maxPods=30)
+    ::error file=kubeletcfg.yaml,line=3,col=14::maxPods must be at least 0, not -20 (with cpu=8, memoryMiB=16384, diskGiB=20, maxPods=30)
+    1 file checked for kubelet 1.37: 1 error, 1 warning
+    # maxPods: memoryMiB * 0.01
+    error: the layers give no usable reference for n0 (cpu=2, memoryMiB=8192, diskGiB=100, maxPods=150):
+      kubeletcfg.yaml:3: maxPods cannot be computed: it mixes types (CEL converts nothing by itself: use int(), double() or string())
+    hint: mend that line, or keep the node out of it with a selector
+    ::error file=kubeletcfg.yaml,line=3,col=14::maxPods cannot be computed: it mixes types (with cpu=1, memoryMiB=2048, diskGiB=20, maxPods=30)%0ACEL converts nothing by itself: use int(), double() or string()
+    1 file checked for kubelet 1.37: 1 error, 0 warnings
+    # maxPods: "'many'"
+    error: the layers give no usable reference for n0 (cpu=2, memoryMiB=8192, diskGiB=100, maxPods=150):
+      kubeletcfg.yaml:3: maxPods must be an integer, not the string "many"
+    hint: mend that line, or keep the node out of it with a selector
+    ::error file=kubeletcfg.yaml,line=3,col=14::maxPods must be an integer, not the string "many" (with cpu=1, memoryMiB=2048, diskGiB=20, maxPods=30)
+    1 file checked for kubelet 1.37: 1 error, 0 warnings
+    # maxPods: int(labels['pods'])
+    error: the layers give no usable reference for n0 (cpu=2, memoryMiB=8192, diskGiB=100, maxPods=150):
+      kubeletcfg.yaml:3: maxPods cannot be computed: there is no label pods (ask first with `'pods' in labels`, or give the layer a selector)
+    hint: mend that line, or keep the node out of it with a selector
+    ::warning file=kubeletcfg.yaml,line=3,col=14::maxPods cannot be computed: there is no label pods (with cpu=1, memoryMiB=2048, diskGiB=20, maxPods=30)%0Aask first with `'pods' in labels`, or give the layer a selector
+    1 file checked for kubelet 1.37: 0 errors, 1 warning
+    # kubeReserved[memory]: "string(cpu * 5) + 'Gi'"
+    error: the layers give no usable reference for n0 (cpu=2, memoryMiB=8192, diskGiB=100, maxPods=150):
+      kubeletcfg.yaml:3: 10340Mi of memory is reserved in all, and the node has only 8Gi
+    hint: mend that line, or keep the node out of it with a selector
+    ::warning file=kubeletcfg.yaml,line=3,col=27::5220Mi of memory is reserved in all, and the node has only 2Gi (with cpu=1, memoryMiB=2048, diskGiB=20, maxPods=30)
+    1 file checked for kubelet 1.37: 0 errors, 1 warning
+    "#);
+}
+
+#[test]
+fn a_node_of_unknown_size_gets_no_guess() {
+    let sandbox = fleet(&[(2, "8Gi", json!({})), (0, "0", json!({}))]);
+    sandbox.write("kubeletcfg.yaml", "layers:\n- sizing: aks\n- compute: {maxPods: 60}");
+    assert_snapshot!(run(&sandbox, DIFF), @r#"
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from ., match named
+
+    1 of 2 nodes drifted (n0)
+      FIELD                  DESIRED   DISK    ACTIVE   CAUSE
+      kubeReserved[memory]   2Gi       512Mi   512Mi    /var/lib/kubelet/config.yaml:54
+      maxPods                60        150     150      /var/lib/kubelet/config.yaml:51
+
+    skipped: n1
+      kubeletcfg.yaml:2: kubeReserved cannot be computed: the node's capacity of cpu is not known
+
+    2 nodes: 1 drifted, 1 skipped
+    --- stderr
+    warning: kubeletcfg.yaml:2: kubeReserved follows the node's own maxPods, so it moves again once that is applied (set maxPods before it)
+    --- exit 2
+    "#);
+}
+
+#[test]
+fn openshift_sizes_its_own_reservations() {
+    let sandbox = fleet(&[(64, "251Gi", json!({}))]);
+    sandbox.write("f.yaml", "kind: KubeletConfig\nspec: {autoSizingReserved: true}");
+    assert_eq!(
+        wanted(&run(&sandbox, &format!("{DIFF} -f f.yaml -o json")))[0][1],
+        json!({"systemReserved[cpu]": "820m", "systemReserved[memory]": "10Gi", "systemReserved[ephemeral-storage]": "1Gi"})
+    );
+}
+
+#[test]
+fn an_exception_that_could_go_is_named() {
+    let sandbox = three_sizes();
+    let exceptions = "\
+base: base.yaml
+exceptions:
+  - {selector: gpu, field: maxPods, reason: in use}
+  - {nodes: [n0, n9], field: maxPods, reason: half in use}
+  - {selector: gpu=false, field: maxPods, reason: for nobody}
+  - {selector: gpu, field: podPidsLimit, reason: mended since}
+  - {selector: '!gpu', field: maxPods, reason: over, expires: 2020-01-01}
+";
+    sandbox.write("kubeletcfg.yaml", exceptions).write("base.yaml", "maxPods: 60\npodPidsLimit: 4096");
+    assert_snapshot!(run(&sandbox, DIFF), @r#"
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from ., match named
+
+    1 of 3 nodes drifted (n2)
+      FIELD     DESIRED   DISK   ACTIVE   CAUSE
+      maxPods   60        150    150      /var/lib/kubelet/config.yaml:51
+
+    excepted: n0: maxPods is 150, not 60 (half in use)
+    excepted: n1: maxPods is 150, not 60 (in use)
+
+    3 nodes: 2 in sync, 1 drifted
+    --- stderr
+    warning: the exception for maxPods on !gpu has expired
+    warning: the exception for maxPods on n0, n9 names n9, which is no node
+    warning: the exception for maxPods on gpu=false matches no node
+    warning: the exception for podPidsLimit on gpu excuses nothing
+    --- exit 1
+    "#);
+    let narrowed = run(&sandbox, &format!("{DIFF} n1"));
+    assert_eq!((narrowed.code, narrowed.stderr.lines().count()), (0, 1), "{narrowed}");
+}
+
+#[test]
+fn an_export_for_an_installer_reads_back_as_the_reference() {
+    let sandbox = fleet(&[(2, "8Gi", json!({}))]);
+    let reference = "maxPods: 0\npodPidsLimit: null\nseccompDefault: true\nlogging: {verbosity: 3}\n\
+        evictionHard: {memory.available: 5%}\nkubeReserved: {cpu: '1'}\nclusterDNS: [10.0.0.9, 10.0.0.8]\n";
+    sandbox.write("f.yaml", reference);
+    let expected = wanted(&run(
+        &sandbox,
+        &format!(
+            "{DIFF} -f f.yaml --field maxPods,podPidsLimit,seccompDefault,logging,clusterDNS,kubeReserved[cpu],evictionHard[memory.available] -o json"
+        ),
+    ));
+    let exports = ["k3s", "rke2", "talos", "nodeadm"].map(|format| {
+        let export = run(&sandbox, &format!("export -f f.yaml --format {format}"));
+        sandbox.write("out.yaml", &export.stdout);
+        let again = wanted(&run(&sandbox, &format!("{DIFF} -f out.yaml -o json")));
+        for (path, value) in expected[0][1].as_object().unwrap() {
+            assert_eq!(&again[0][1][path], value, "{format}: {path}");
+        }
+        export.to_string()
+    });
+    assert_eq!(exports[0], exports[1]);
+    assert_snapshot!(exports[1..].join("\n"), @r#"
+    kubelet-arg:
+    - max-pods=110
+    - pod-max-pids=-1
+    - seccomp-default=true
+    - v=3
+    - eviction-hard=memory.available<5%
+    - kube-reserved=cpu=1
+    - cluster-dns=10.0.0.9,10.0.0.8
+    --- exit 0
+    machine:
+      kubelet:
+        extraConfig:
+          maxPods: 110
+          podPidsLimit: -1
+          logging:
+            verbosity: 3
+          evictionHard:
+            memory.available: 5%
+          kubeReserved:
+            cpu: '1'
+        defaultRuntimeSeccompProfileEnabled: true
+        clusterDNS:
+        - 10.0.0.9
+        - 10.0.0.8
+    --- exit 0
+    apiVersion: node.eks.aws/v1alpha1
+    kind: NodeConfig
+    spec:
+      kubelet:
+        config:
+          maxPods: 110
+          podPidsLimit: -1
+          seccompDefault: true
+          logging:
+            verbosity: 3
+          evictionHard:
+            memory.available: 5%
+          kubeReserved:
+            cpu: '1'
+          clusterDNS:
+          - 10.0.0.9
+          - 10.0.0.8
+    --- stderr
+    warning: other entries that the installer has in evictionHard stay
+    warning: other entries that the installer has in kubeReserved stay
+    --- exit 0
+    "#);
+}
+
+#[test]
+fn an_export_says_what_it_leaves_out_and_asks_for_the_size() {
+    let sandbox = Sandbox::new();
+    sandbox.write("gpu.yaml", "imageMaximumGCAge: 24h\nprotectKernelDefaults: true");
+    sandbox.write("kubeletcfg.yaml", "layers:\n- sizing: eks\n- {selector: gpu=true, file: gpu.yaml}");
+    let sized = "--capacity cpu=4,pods=58";
+    let runs = [
+        "k3s".to_owned(),
+        format!("k3s {sized}"),
+        format!("k3s {sized} --labels gpu=true"),
+        format!("talos {sized} --labels gpu=true"),
+    ];
+    assert_snapshot!(runs.map(|args| run(&sandbox, &format!("export --format {args}")).to_string()).join("\n"), @r#"
+    --- stderr
+    error: kubeletcfg.yaml:2: kubeReserved cannot be computed: the node's capacity of cpu is not known
+    hint: give the nodes' size: --capacity cpu=4,memory=16Gi,ephemeral-storage=100Gi,pods=110
+    --- exit 2
+    kubelet-arg:
+    - kube-reserved=cpu=80m,memory=893Mi,ephemeral-storage=1Gi
+    --- stderr
+    warning: the layer for gpu=true is left out; --labels takes it in
+    --- exit 0
+    kubelet-arg:
+    - kube-reserved=cpu=80m,memory=893Mi,ephemeral-storage=1Gi
+    - protect-kernel-defaults=true
+    --- stderr
+    warning: imageMaximumGCAge has no flag and was left out; --format drop-in can set it
+    --- exit 0
+    machine:
+      kubelet:
+        extraConfig:
+          kubeReserved:
+            cpu: 80m
+            memory: 893Mi
+            ephemeral-storage: 1Gi
+          imageMaximumGCAge: 24h
+    --- stderr
+    warning: Talos decides protectKernelDefaults itself, so it was left out
+    --- exit 0
+    "#);
+}
