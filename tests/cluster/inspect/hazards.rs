@@ -94,9 +94,16 @@ fn what_the_kubelet_needs_at_its_start() {
             ),
             Fault("{}", label, "may not set the label", "node-role.kubernetes.io/worker", ""),
             Fault("{}", SWAP_ON, "swap is on", "swap on is not supported", "umount /proc/swaps"),
-            Fault("memorySwap: {swapBehavior: LimitedSwap}", "", "needs cgroup v2", "LimitedSwap", ""),
         ],
     );
+
+    let (node, swap) = (&lab.nodes[0], "memorySwap: {swapBehavior: LimitedSwap}");
+    if node.sh("stat -fc %T /sys/fs/cgroup").trim() == "cgroup2fs" {
+        node.set(swap).restart();
+        has_none(&lab);
+    } else {
+        each_is_fatal_at_a_restart(&lab, &[Fault(swap, "", "needs cgroup v2", "LimitedSwap", "")]);
+    }
 }
 
 #[test]

@@ -46,7 +46,7 @@ stop() { # NAME: ends the process group that `daemon` started
 }
 
 await() { # WHAT CMD...
-  local deadline=$((SECONDS + 180)) said
+  local deadline=$((SECONDS + ${LAB_PATIENCE:-180})) said
   until said=$("${@:2}" 2>&1); do
     if ((SECONDS > deadline)); then
       tail -n 5 "$RUN"/*.log >&2

@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # A node's life. Its root is an overlay: its own disk, over what all nodes share, over Debian.
 
-CONTROLLERS=(cpu cpuacct cpuset memory devices freezer blkio pids systemd unified)
 # These would act on the kernel, which the nodes share with the machine, or only cost time.
 MASKED_UNITS=(systemd-{sysctl,binfmt,modules-load,pstore}.service proc-sys-fs-binfmt_misc.automount
   sys-kernel-{config,debug,tracing}.mount getty.target apt-daily{,-upgrade}.timer fstrim.timer e2scrub_reap.service)
@@ -9,15 +8,7 @@ MASKED_UNITS=(systemd-{sysctl,binfmt,modules-load,pstore}.service proc-sys-fs-bi
 nodes() { [[ ! -d $RUN/seeds ]] || find "$RUN/seeds" -mindepth 1 -maxdepth 1 -printf '%f\n' | sort -V; }
 node_address() { echo "$NET.$((10 + ${1#node-}))"; }
 
-own_cgroup() { # CONTROLLER: the directory of this process's cgroup
-  local name=$1
-  case $1 in systemd) name=name=systemd ;; unified) name= ;; esac
-  echo "/sys/fs/cgroup/$1$(awk -F: -v name="$name" '$2 == name {print $3}' /proc/self/cgroup)"
-}
-
 prepare_nodes() {
-  local controller
-  for controller in "${CONTROLLERS[@]}"; do own_cgroup "$controller"; done >"$RUN/cgroups"
   install -D "$BIN/kubelet" "$RUN/shared/usr/bin/kubelet"
   {
     hub "$BIN/kubeadm" config print init-defaults --component-configs KubeletConfiguration 2>/dev/null |
@@ -76,11 +67,11 @@ boot() { # NODE
       [[ $parent != /sys/fs/cgroup/cpuset* ]] || cat "$parent/$file" >"$parent/$HUB-$1/$file"
     done
   done <"$RUN/cgroups"
+  # Only process 1 joins: with cgroup v2, a process that its systemd cannot see would keep controllers from it.
   # shellcheck disable=SC2016 # expanded by the new shell, which is the process that joins
-  daemon "$1" bash -ec 'while read -r parent; do echo $$ >"$parent/$1/cgroup.procs"; done <"$0"; exec "${@:2}"' \
-    "$RUN/cgroups" "$HUB-$1" nsenter --net="/run/netns/$HUB-$1" \
-    unshare --mount --pid --uts --ipc --cgroup --fork --kill-child \
-    "$HERE/node-init" "$RUN/$1" "$RUN/shared:$DIR/rootfs" "${CONTROLLERS[@]}"
+  daemon "$1" nsenter --net="/run/netns/$HUB-$1" unshare --mount --pid --uts --ipc --fork --kill-child \
+    bash -ec 'while read -r parent; do echo $$ >"$parent/$1/cgroup.procs"; done <"$0"; exec unshare --cgroup "${@:2}"' \
+    "$RUN/cgroups" "$HUB-$1" "$HERE/node-init" "$RUN/$1" "$RUN/shared:$DIR/rootfs" "${CONTROLLERS[@]}"
 }
 
 power_off() { # NODE
