@@ -24,8 +24,6 @@ use crate::report::text::{command_line, some_names};
 use crate::rollout::{self, Account, Consent, Fleet, Pace};
 use crate::transaction::{Operation, Stop, Survey};
 
-/// Beyond its trials, a Pod may have to outlast a drain. One that ends too soon is replaced.
-const POD_MARGIN: Duration = Duration::from_secs(30 * 60);
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
 pub struct Purpose {
@@ -65,7 +63,7 @@ impl Session {
         let (heading, saved) =
             (heading(cluster.context(), references.as_ref()), Saved::for_server(&cluster.identity().server));
         let console = Arc::new(Console::new(heading, policy.clone(), output, saved));
-        let debug_pods = pods.debug_pods(cluster, settings, 3 * policy.timings.guard_lifetime() + POD_MARGIN);
+        let debug_pods = pods.debug_pods(cluster, settings, Some(policy.timings));
         let operation = Operation {
             survey: Survey::new(cluster, debug_pods.run_id()),
             debug_pods,

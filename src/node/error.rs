@@ -40,7 +40,7 @@ pub enum ExecError {
     Runtime(String),
     #[error("the exec stream was cut: {0}")]
     StreamCut(String),
-    #[error("no reply from the debug Pod within {0:?}")]
+    #[error("no reply from the debug Pod within {0:?}; on a slow node, raise --pod-timeout")]
     TimedOut(Duration),
     /// No debug Pod can run on this node, or it found no kubelet that we can read.
     #[error("{0}")]

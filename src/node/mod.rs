@@ -2,6 +2,7 @@
 
 mod error;
 pub mod guard;
+mod limits;
 #[cfg(test)]
 #[cfg(unix)]
 mod local;
@@ -12,8 +13,10 @@ mod read;
 mod shell;
 
 pub use error::ExecError;
+pub use limits::Limits;
 pub use pod::{
     CRITICAL_CLASS, DEFAULT_IMAGE, DebugPod, DebugPods, Fate, PodOptions, Scope, Swept, is_debug_pod, sweep,
 };
 pub use preflight::{Preflight, preflight};
 pub use read::{open, read_host, read_machine, unit_start};
+pub use shell::Shell;

@@ -33,6 +33,9 @@ impl From<NodeReport> for NoPlan {
 }
 
 pub fn plan(facts: &Facts, goal: &Goal, policy: &Policy) -> Decision {
+    if let Some(denial) = &facts.denial {
+        return Err(NodeReport::stopped_by(&facts.info, vec![gates::denied(denial)]).into());
+    }
     judge(draft(facts, goal, policy)?, facts, goal, policy)
 }
 

@@ -6,6 +6,7 @@ use super::gates::Gate;
 use crate::cluster::{ApiError, DrainOptions};
 use crate::drift::{self, Hazard, Outlook, Prospect, When};
 use crate::node::Preflight;
+use crate::node::guard::Denial;
 use crate::record::change::{Checks, History, Kind, Outcome, Quarantined, Summary, Surroundings, Timings};
 use crate::record::node::{Configz, Files, HostState, NodeInfo, ServiceAddresses};
 use crate::record::workload::Workloads;
@@ -18,6 +19,7 @@ pub struct Facts {
     pub info: NodeInfo,
     pub host: HostState,
     pub history: History,
+    pub denial: Option<Denial>,
     pub active: Fact<Configz>,
     pub workloads: Option<Workloads>,
     pub failures: Fact<Arc<Failures>>,
@@ -103,6 +105,7 @@ impl Facts {
             info,
             host,
             history,
+            denial: None,
             active,
             workloads,
             failures,

@@ -29,7 +29,7 @@ pub use decide::{Decision, NoPlan, plan};
 pub use ending::{blamed, closing, needs_runbook, owes_quarantine, quarantine_entries};
 pub use facts::{Facts, Failures, Need, Policy, Reach};
 pub use forecast::{Forecast, readable};
-pub use gates::{Finding, Gate, not_ours};
+pub use gates::{Finding, Gate, denied, not_ours};
 pub use goal::{Goal, Toward};
 pub use node_plan::NodePlan;
 pub use node_report::{NodeReport, exit_code};

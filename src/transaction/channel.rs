@@ -1,7 +1,6 @@
 //! The way to one node, and the reads of one round.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use futures::future::{OptionFuture, join_all};
 use tokio::time::{Instant, timeout};
@@ -11,19 +10,17 @@ use super::operation::Operation;
 use super::own_pod::OwnPod;
 use crate::cluster::{ApiError, Cluster};
 use crate::node::guard::{NODE, Subject};
-use crate::node::{DebugPod, ExecError};
+use crate::node::{DebugPod, ExecError, Limits, Shell};
 use crate::record::change::{HostView, Request};
 use crate::record::node::{Configz, NodeInfo};
 use crate::record::reading::Reading;
 use crate::record::workload::{Owner, Phase, Pod};
 
-/// Short, so that a read that hangs does not keep us from checking in with the guard.
-const READ_DEADLINE: Duration = Duration::from_secs(4);
-
 pub struct Channel {
     cluster: Cluster,
     node: NodeInfo,
     own_pod: OwnPod,
+    limits: Limits,
     /// The Pods that had not failed when they were last seen, by UID.
     unharmed: HashMap<String, Pod>,
     /// A kubelet's `/configz` never changes, so each invocation is asked until it has answered once.
@@ -33,9 +30,10 @@ pub struct Channel {
 impl Channel {
     /// `asked` is no later than the creation of `pod`.
     pub fn new(operation: &Operation, node: &NodeInfo, pod: DebugPod, asked: Instant) -> Self {
+        let limits = pod.limits();
         let own_pod = OwnPod::new(&operation.debug_pods, node, pod, asked);
         let (cluster, node) = (operation.cluster.clone(), node.clone());
-        Self { cluster, node, own_pod, unharmed: HashMap::new(), answered: None }
+        Self { cluster, node, own_pod, limits, unharmed: HashMap::new(), answered: None }
     }
 
     pub fn pod(&self) -> &DebugPod {
@@ -78,14 +76,16 @@ impl Channel {
         }
         let (cluster, name, answered) =
             (&self.cluster.clone(), &self.node.name.clone(), self.answered.take());
-        let read_active = || read(async { cluster.configz(name).await.map(|configz| compare(&configz)) });
+        let limits = self.limits;
+        let read_active =
+            || read(limits, async { cluster.configz(name).await.map(|configz| compare(&configz)) });
         let (node, lease, fresh, pods) = tokio::join!(
-            read(cluster.node(name)),
-            read(async {
+            read(self.limits, cluster.node(name)),
+            read(self.limits, async {
                 cluster.node_lease(name).await.map(|(renewed, lasts)| LeaseSign { renewed, lasts })
             }),
             OptionFuture::from(answered.is_none().then(read_active)),
-            read(cluster.pods(name)),
+            read(self.limits, cluster.pods(name)),
         );
         self.own_pod.observe(node.seen(), pods.seen());
         let (unready, pods) = match pods {
@@ -123,7 +123,10 @@ impl Channel {
     /// Outside a round. A Pod that has ended, as at its deadline, is replaced before this returns.
     pub async fn check_in(&mut self, subject: Subject<'_>) {
         if NODE.request(subject, &Request::CheckIn).send(self.pod()).await.is_err() {
-            self.own_pod.observe(Some(&self.node), read(self.cluster.pods(&self.node.name)).await.seen());
+            self.own_pod.observe(
+                Some(&self.node),
+                read(self.limits, self.cluster.pods(&self.node.name)).await.seen(),
+            );
             if self.own_pod.is_gone() {
                 self.own_pod.renew().await;
             }
@@ -137,7 +140,7 @@ impl Channel {
 
     async fn unready(&self, pods: &[Pod]) -> Vec<Unready> {
         let successes = match pods.iter().any(|pod| pod.is_ready && !pod.readiness_probes.is_empty()) {
-            true => read(self.cluster.readiness_successes(&self.node.name)).await,
+            true => read(self.limits, self.cluster.readiness_successes(&self.node.name)).await,
             false => Reading::Seen(Default::default()),
         };
         pods.iter().filter_map(|pod| Unready::of(pod, &successes)).collect()
@@ -152,9 +155,9 @@ impl Channel {
                 self.unharmed.insert(pod.uid.clone(), pod);
             }
         }
-        let (cluster, node) = (&self.cluster, &self.node.name);
+        let (cluster, node, limits) = (&self.cluster, &self.node.name, self.limits);
         let warnings = departed.values().map(|pod| async move {
-            read(cluster.warnings(node, Some((&pod.namespace, &format!("uid={}", pod.uid))))).await
+            read(limits, cluster.warnings(node, Some((&pod.namespace, &format!("uid={}", pod.uid))))).await
         });
         for (pod, warnings) in departed.values().zip(join_all(warnings).await) {
             let sign = PodSign::of_departed(pod, warnings);
@@ -168,10 +171,10 @@ impl Channel {
     }
 }
 
-async fn read<T>(call: impl Future<Output = Result<T, ApiError>>) -> Reading<T> {
-    match timeout(READ_DEADLINE, call).await {
+async fn read<T>(limits: Limits, call: impl Future<Output = Result<T, ApiError>>) -> Reading<T> {
+    match timeout(limits.read(), call).await {
         Ok(answer) => answer.into(),
-        Err(_) => Reading::Unknown(format!("no answer within {READ_DEADLINE:?}")),
+        Err(_) => Reading::Unknown(format!("no answer within {:?}", limits.read())),
     }
 }
 

@@ -15,7 +15,7 @@ use crate::drift;
 use crate::node::guard::NODE;
 use crate::node::{self, ExecError};
 use crate::plan::{self, Decision, Facts, Need, NoPlan, NodeReport};
-use crate::record::change::{History, Kind, Outcome, Summary};
+use crate::record::change::{Kind, Outcome, Summary};
 use crate::record::node::{HostState, NodeInfo};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -56,11 +56,7 @@ impl<'a> Visit<'a> {
         let info = fresh(self.operation, &self.facts.info).await?;
         let failed = |error| NodeReport::error(&info, error);
         let host = node::read_host(self.channel.pod(), &info).await.map_err(failed)?;
-        self.facts = Facts::new(
-            info.clone(),
-            host.clone(),
-            history(&self.channel, &info, &host).await.map_err(failed)??,
-        );
+        self.facts = first_facts(&self.channel, &info, host).await.map_err(failed)??;
         Ok(())
     }
 
@@ -117,12 +113,12 @@ impl<'a> Visit<'a> {
         let channel = Channel::new(operation, info, pod, asked);
         // Every plan begins with /configz.
         let active = OptionFuture::from(kind.map(|_| operation.cluster.configz(&info.name)));
-        let (history, active) = tokio::join!(history(&channel, info, &host), active);
-        match history {
-            Ok(Ok(history)) => Ok(Ok(Self {
+        let (facts, active) = tokio::join!(first_facts(&channel, info, host), active);
+        match facts {
+            Ok(Ok(facts)) => Ok(Ok(Self {
                 operation,
                 channel,
-                facts: Facts { active, ..Facts::new(info.clone(), host, history) },
+                facts: Facts { active, ..facts },
                 record_error: None,
                 has_cordoned: false,
                 kind,
@@ -181,13 +177,14 @@ async fn fresh(operation: &Operation, node: &NodeInfo) -> Early<NodeInfo> {
     })
 }
 
-async fn history(channel: &Channel, info: &NodeInfo, host: &HostState) -> Result<Early<History>, ExecError> {
-    if let Some(finding) = plan::not_ours(info, Some(host)) {
+async fn first_facts(channel: &Channel, info: &NodeInfo, host: HostState) -> Result<Early<Facts>, ExecError> {
+    if let Some(finding) = plan::not_ours(info, Some(&host)) {
         return Ok(Err(NodeReport::stopped_by(info, vec![finding]).into()));
     }
-    Ok(NODE
-        .history()
-        .send(channel.pod())
-        .await?
-        .map_err(|cause| plan::unreadable_journal(info, &cause).into()))
+    let unit = host.unit.as_ref().map_or("kubelet", |unit| &unit.name);
+    let (denial, history) = NODE.probe_and_history(unit).send(channel.pod()).await?;
+    Ok(match history {
+        Ok(history) => Ok(Facts { denial, ..Facts::new(info.clone(), host, history) }),
+        Err(cause) => Err(plan::unreadable_journal(info, &cause).into()),
+    })
 }

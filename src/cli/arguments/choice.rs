@@ -8,14 +8,17 @@ use crate::cli::ui;
 use crate::cluster::{Cluster, Selection, node_name};
 use crate::error::{Error, Result};
 use crate::kubelet::FieldPath;
-use crate::node::{DEFAULT_IMAGE, DebugPods, PodOptions};
+use crate::node::{DEFAULT_IMAGE, DebugPods, Limits, PodOptions};
+use crate::record::change::Timings;
 use crate::record::node::NodeInfo;
 use crate::reference::folder::{Choices, Match, References, SETTINGS_FILE, Settings, parse_duration};
 use crate::scan::{Scan, States};
 
 const CONCURRENCY: usize = 64;
 /// Long enough for a few execs that each run into their deadline.
-const READING: Duration = Duration::from_secs(120);
+const READING_SCRIPTS: u32 = 4;
+/// Beyond its trials, a Pod may have to outlast a drain. One that ends too soon is replaced.
+const POD_MARGIN: Duration = Duration::from_secs(30 * 60);
 const POD_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -191,7 +194,7 @@ pub struct PodArgs {
     #[arg(long, value_name = "NAME")]
     priority_class: Option<String>,
 
-    /// How long a debug Pod may take to start [default: 60s]
+    /// How long a debug Pod may take to start. A script in it gets half of that, and at least 30s [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pod_timeout: Option<Duration>,
 
@@ -201,8 +204,8 @@ pub struct PodArgs {
 }
 
 impl PodArgs {
-    /// `needed` is how long a Pod must live once it has started.
-    pub fn debug_pods(&self, cluster: &Cluster, settings: &Settings, needed: Duration) -> DebugPods {
+    /// `timings` is `None` for a command that only reads.
+    pub fn debug_pods(&self, cluster: &Cluster, settings: &Settings, timings: Option<Timings>) -> DebugPods {
         if let Some(class) = &self.priority_class {
             ui::warning(&format!(
                 "with priority class {class}, a debug Pod can displace a Pod on a full node"
@@ -211,20 +214,23 @@ impl PodArgs {
         let start_timeout = self.pod_timeout.or(settings.pod_timeout).unwrap_or(POD_TIMEOUT);
         let pull_secrets =
             if self.pull_secrets.is_empty() { &settings.image_pull_secrets } else { &self.pull_secrets };
+        let limits = Limits::new(start_timeout, timings);
+        let trials = timings.map(|timings| 3 * timings.guard_lifetime() + POD_MARGIN).unwrap_or_default();
         let options = PodOptions {
             image: self.image.as_deref().or(settings.image.as_deref()).unwrap_or(DEFAULT_IMAGE).to_owned(),
             pull_secrets: pull_secrets.clone(),
             fallback_image: self.fallback_image.clone().or_else(|| settings.fallback_image.clone()),
             priority_class: self.priority_class.clone(),
-            deadline: start_timeout + needed,
+            deadline: start_timeout + trials.max(READING_SCRIPTS * limits.script),
             start_timeout,
+            limits,
         };
         DebugPods::new(cluster, options)
     }
 
     pub fn scan(&self, cluster: &Cluster, settings: &Settings, states: States) -> Scan {
         let (debug_pods, concurrency) =
-            (self.debug_pods(cluster, settings, READING), self.concurrency(settings));
+            (self.debug_pods(cluster, settings, None), self.concurrency(settings));
         Scan { cluster: cluster.clone(), debug_pods, states, concurrency }
     }
 

@@ -1,15 +1,19 @@
+use futures::{StreamExt, stream};
+
 use super::FAULTS_FOUND;
 use crate::cli::arguments::{ConnectionArgs, NodeArgs, PodArgs};
-use crate::cli::interrupt::scan_all;
+use crate::cli::interrupt::tidily;
 use crate::cli::ui;
 use crate::cluster::Access;
 use crate::drift::NoTarget;
 use crate::error::Result;
+use crate::node::DebugPod;
+use crate::node::guard::NODE;
 use crate::plan;
-use crate::record::node::NodeState;
+use crate::record::node::{NodeInfo, NodeState};
 use crate::report::diff::{Check, DoctorReport, NodeCheck};
 use crate::report::document::{Document, Format};
-use crate::scan::States;
+use crate::scan::{Scan, States};
 
 const MANIFEST: [&str; 4] = [
     include_str!("../../../plugin-manifest/namespace.yaml"),
@@ -61,11 +65,9 @@ impl Args {
             Some(node) => scan.debug_pods.admission(node).await.map_err(|error| error.to_string()),
             None => Err("not tried, since the nodes cannot be listed".to_owned()),
         };
-        let mut nodes = Vec::new();
-        scan_all(&scan, chosen.into_iter().map(|node| (node, ())).collect(), |state, ()| {
-            nodes.push(check_node(&state))
-        })
-        .await?;
+        let checks =
+            stream::iter(chosen).map(|node| check_node(&scan, node)).buffer_unordered(scan.concurrency);
+        let mut nodes: Vec<_> = tidily(&scan.debug_pods, checks.collect()).await?;
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
 
         let can_read =
@@ -86,21 +88,27 @@ impl Args {
     }
 }
 
-fn check_node(state: &NodeState) -> NodeCheck {
-    let obstacle =
-        plan::not_ours(&state.info, state.host.seen()).map(|finding| finding.detail).or_else(|| match state
-            .host
-            .seen()
-        {
-            Some(host) => host.config.is_none().then(|| NoTarget::NoConfigFlag.to_string()),
-            None => Some("its files cannot be read".to_owned()),
-        });
-    let obstacle =
-        obstacle.or_else(|| state.active.seen().is_none().then(|| "no change could be verified".to_owned()));
+async fn check_node(scan: &Scan, node: NodeInfo) -> NodeCheck {
+    let (state, pod) = scan.read(node).await;
+    let change = changeable(&state, pod.as_ref()).await;
+    if let Some(pod) = pod {
+        pod.delete().await;
+    }
     NodeCheck {
         name: state.info.name.clone(),
         configz: state.active.as_result().map(drop).map_err(str::to_owned).into(),
         files: state.host.as_result().map(drop).map_err(str::to_owned).into(),
-        change: obstacle.map_or(Ok(()), Err).into(),
+        change: change.into(),
     }
+}
+
+async fn changeable(state: &NodeState, pod: Option<&DebugPod>) -> Result<(), String> {
+    plan::not_ours(&state.info, state.host.seen()).map_or(Ok(()), |finding| Err(finding.detail))?;
+    let (host, pod) = state.host.seen().zip(pod).ok_or("its files cannot be read")?;
+    host.config.as_ref().ok_or_else(|| NoTarget::NoConfigFlag.to_string())?;
+    state.active.seen().ok_or("no change could be verified")?;
+    let unit = host.unit.as_ref().map_or("kubelet", |unit| &unit.name);
+    let denial =
+        NODE.probe(unit).send(pod).await.map_err(|error| format!("systemd was not reached: {error}"))?;
+    denial.map_or(Ok(()), |denial| Err(plan::denied(&denial).detail))
 }

@@ -14,17 +14,16 @@ mod tests;
 use std::time::Duration;
 
 use super::error::ExecError;
+use super::limits::Limits;
 use super::pod::{DebugPod, DebugPods};
 use super::protocol::{self, Reply, Script};
-use super::shell::{DEADLINE, Shell};
+use super::shell::Shell;
 use crate::record::change::{
     FileStep, History, HostView, JOURNAL_FORMAT, Journal, Request, STATE_DIR, Terms, Unreadable, Verdict,
 };
 use crate::record::node::{Files, NodeInfo};
-pub use reply::Refusal;
+pub use reply::{Denial, Refusal};
 
-/// Short, so that an exec that hangs does not keep us from checking in with the guard.
-const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
 /// However short the soak, a kubelet gets this long to die of somebody's edit.
 const SHORTEST_EDIT_SOAK: Duration = Duration::from_secs(5);
 
@@ -34,6 +33,7 @@ const RECOVER: &str = include_str!("../scripts/recover.sh");
 const STAGE: &str = include_str!("../scripts/stage.sh");
 const REQUEST: &str = include_str!("../scripts/request.sh");
 const VIEW: &str = include_str!("../scripts/view.sh");
+const PROBE: &str = include_str!("../scripts/probe.sh");
 const HISTORY: &str = include_str!("../scripts/history.sh");
 const CLOSE: &str = include_str!("../scripts/close.sh");
 const TIDY: &str = include_str!("../scripts/tidy.sh");
@@ -76,12 +76,12 @@ pub struct Call<T> {
     script: String,
     inputs: Inputs,
     read: fn(&Reply) -> Result<T, String>,
-    deadline: Duration,
+    deadline: fn(Limits) -> Duration,
 }
 
 impl<T> Call<T> {
     pub async fn send(&self, shell: &impl Shell) -> Result<T, ExecError> {
-        self.answer(&shell.run(&self.request(), self.deadline).await?)
+        self.answer(&shell.run(&self.request(), (self.deadline)(shell.limits())).await?)
     }
 
     /// Starts a Pod, with this as its first exec. After an error the Pod is deleted.
@@ -176,11 +176,22 @@ impl Layout<'_> {
             ("others", subject.other_files.iter().flat_map(|file| line(&file.path)).collect()),
             ("unit", line(subject.unit)),
         ];
-        Call { deadline: REQUEST_DEADLINE, ..self.call(&[REQUEST, VIEW], inputs, reply::view) }
+        Call { deadline: |limits| limits.request, ..self.call(&[REQUEST, VIEW], inputs, reply::view) }
     }
 
     pub fn history(self) -> Call<Result<History, Unreadable>> {
         self.call(&[HISTORY], Vec::new(), |reply| Ok(reply::history(reply)))
+    }
+
+    /// Whether systemd keeps the kubelet's unit from us.
+    pub fn probe(self, unit: &str) -> Call<Option<Denial>> {
+        self.call(&[PROBE], vec![("unit", line(unit))], |reply| Ok(reply::denial(reply)))
+    }
+
+    /// Both in one exec.
+    pub fn probe_and_history(self, unit: &str) -> Call<(Option<Denial>, Result<History, Unreadable>)> {
+        let read = |reply: &Reply| Ok((reply::denial(reply), reply::history(reply)));
+        self.call(&[PROBE, HISTORY], vec![("unit", line(unit))], read)
     }
 
     /// Only with `amend` does it replace the ending of an operation that is closed already.
@@ -205,7 +216,7 @@ impl Layout<'_> {
             script: format!("state={}\n{COMMON}{}", self.state, parts.concat()),
             inputs: inputs.into_iter().map(|(name, bytes)| (name.to_owned(), bytes)).collect(),
             read,
-            deadline: DEADLINE,
+            deadline: |limits| limits.script,
         }
     }
 

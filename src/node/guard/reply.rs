@@ -31,6 +31,20 @@ pub enum Refusal {
     Missing(String),
 }
 
+/// systemd did not tell the debug Pod about the kubelet's unit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Denial {
+    /// The first line from `systemctl`.
+    pub said: String,
+    /// The Pod's context, where SELinux enforces.
+    pub selinux_context: Option<String>,
+}
+
+pub fn denial(reply: &Reply) -> Option<Denial> {
+    let said = reply.text("systemd-refusal")?.lines().next().unwrap_or("it said nothing").to_owned();
+    Some(Denial { said, selinux_context: reply.text("selinux") })
+}
+
 pub fn staged(reply: &Reply) -> Result<Result<(), Refusal>, String> {
     let Some(refusal) = reply.text("refusal") else { return Ok(Ok(())) };
     let (word, detail) = refusal.split_once(' ').unwrap_or((&refusal, ""));

@@ -65,7 +65,7 @@ systemctl() {
       echo "MainPID=$pid"
       [ "$pid" != 0 ] || echo SubState=dead
       ;;
-    show*) [ ! -s "$ROOT/guard" ] || echo ActiveState=active MainPID=1 ;;
+    show*) if [ -s "$ROOT/guard" ]; then echo ActiveState=active MainPID=1; else echo MainPID=0; fi ;;
     stop*kubelet.service) step systemctl "$@" && echo "$starts 0" >"$ROOT/kubelet" ;;
     start*kubelet.service) step systemctl "$@" && launch ;;
     start*) step systemctl "$@" && echo running >"$ROOT/guard" ;;

@@ -8,11 +8,11 @@ use tokio::time::{sleep, timeout};
 use super::{DebugPods, delete_now, exec, pods_path};
 use crate::cluster::ApiError;
 use crate::node::error::ExecError;
+use crate::node::limits::Limits;
 use crate::node::protocol::{Reply, Request};
 use crate::node::shell::Shell;
 
 const VACATE_POLL: Duration = Duration::from_millis(200);
-const VACATE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A privileged Pod on one node. Dropping it leaves its deletion to [`DebugPods::finish`].
 #[derive(Clone)]
@@ -42,7 +42,7 @@ impl DebugPod {
                 sleep(VACATE_POLL).await;
             }
         };
-        is_deleted && timeout(VACATE_PATIENCE, gone).await.is_ok()
+        is_deleted && timeout(self.limits().request, gone).await.is_ok()
     }
 
     /// Deletes the object, and forgets the Pod unless its container may have outlived that.
@@ -87,5 +87,9 @@ impl Shell for DebugPod {
                 .is_err_and(|error| error.kubelet_is_silent() || matches!(error, ExecError::TimedOut(_)));
         }
         end
+    }
+
+    fn limits(&self) -> Limits {
+        self.debug_pods.shared.options.limits
     }
 }

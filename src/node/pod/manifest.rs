@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::node::limits::Limits;
 use crate::record::node::NodeInfo;
 
 pub const CONTAINER: &str = "debug";
@@ -36,6 +37,7 @@ pub struct PodOptions {
     pub deadline: Duration,
     /// How long a Pod may take to start, its image's pull included.
     pub start_timeout: Duration,
+    pub limits: Limits,
 }
 
 /// Where the Pod's programs come from.

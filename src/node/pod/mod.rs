@@ -19,7 +19,6 @@ use tokio::time::{Instant, sleep};
 
 use super::error::ExecError;
 use super::protocol::{Reply, Request};
-use super::shell::DEADLINE;
 use crate::cluster::{Access, ApiError, Cluster, Failure};
 use crate::record::node::NodeInfo;
 pub use debug_pod::DebugPod;
@@ -191,7 +190,7 @@ impl DebugPods {
         };
         let started = async {
             self.create(&pod.name, node, programs).await?;
-            pod.first_exec(request, DEADLINE).await
+            pod.first_exec(request, self.shared.options.limits.script).await
         };
         match started.await {
             Ok(reply) => Ok((pod, reply)),

@@ -14,7 +14,7 @@ use crate::node::protocol::{Reply, Request};
 use crate::node::shell::Shell;
 use crate::record::workload::Warning;
 
-/// A kubelet that lives reports on a new Pod at once.
+/// A kubelet that lives reports on a new Pod within this, or on a slow node within a sixth of its start.
 const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(10);
 const FIRST_TRY: Duration = Duration::from_millis(400);
 const STATUS_EVERY: Duration = Duration::from_secs(1);
@@ -135,7 +135,10 @@ fn judge(status: &PodStatus, kubelet_answered: bool, waited: Duration, limit: Du
         Some(ExecError::ImagePull(message))
     } else if CREATE_FAILURES.contains(&reason.as_str()) {
         Some(ExecError::NotStarted(message))
-    } else if !kubelet_answered && status.start_time.is_none() && waited > ACKNOWLEDGE_WITHIN.min(limit) {
+    } else if !kubelet_answered
+        && status.start_time.is_none()
+        && waited > ACKNOWLEDGE_WITHIN.max(limit / 6).min(limit)
+    {
         Some(ExecError::KubeletUnreachable(format!(
             "it has not taken up the debug Pod in {}s",
             waited.as_secs()

@@ -6,7 +6,7 @@
 mod answer;
 
 use super::protocol::{Request, Script};
-use super::shell::{DEADLINE, Shell};
+use super::shell::Shell;
 use crate::record::node::{Content, HostState};
 pub use answer::Preflight;
 
@@ -37,7 +37,9 @@ pub async fn preflight(shell: &impl Shell, host: &HostState, files: &[(String, C
         return Preflight::NotChecked(reason.to_owned());
     }
     let lines: String = words().map(|word| format!("{word}\n")).collect();
+    let seconds = shell.limits().program_seconds();
     let inputs = [
+        ("seconds", seconds.as_bytes()),
         ("command", lines.as_bytes()),
         ("cwd", command.cwd.as_bytes()),
         ("target", path.as_bytes()),
@@ -46,7 +48,7 @@ pub async fn preflight(shell: &impl Shell, host: &HostState, files: &[(String, C
         ("drop-in-name", name.as_bytes()),
         ("folder", folder.as_bytes()),
     ];
-    match shell.run(&Request::new(PREFLIGHT, &inputs), DEADLINE).await {
+    match shell.run(&Request::new(PREFLIGHT, &inputs), shell.limits().script).await {
         Ok(reply) => match ["status", "scratch", "output"].map(|name| reply.text(name)) {
             [Some(status), Some(scratch), Some(output)] => answer::read(&status, &scratch, &output),
             _ => Preflight::NotChecked(format!("the kubelet could not be started: {}", reply.log)),

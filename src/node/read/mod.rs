@@ -8,7 +8,7 @@ mod systemd;
 use super::error::ExecError;
 use super::pod::{DebugPod, DebugPods};
 use super::protocol::{Reply, Request, Script};
-use super::shell::{DEADLINE, Shell};
+use super::shell::Shell;
 use crate::record::node::{HostState, Machine, NodeInfo};
 use observation::Observation;
 pub use systemd::start as unit_start;
@@ -30,13 +30,14 @@ pub async fn open(debug_pods: &DebugPods, node: &NodeInfo) -> Result<(DebugPod, 
 
 /// `node` tells the version of the kubelet that runs.
 pub async fn read_host(shell: &impl Shell, node: &NodeInfo) -> Result<HostState, ExecError> {
-    complete(shell, node, shell.run(&Request::new(READ, &[]), DEADLINE).await?).await
+    complete(shell, node, shell.run(&Request::new(READ, &[]), shell.limits().script).await?).await
 }
 
 /// The machine again, also at what these fields would name. Each is a field's name and its value.
 pub async fn read_machine(shell: &impl Shell, fields: &[(&str, String)]) -> Result<Machine, ExecError> {
     let wishes: String = fields.iter().map(|(name, value)| format!("{name} {value}\n")).collect();
-    let reply = shell.run(&Request::new(READ, &[("wishes", wishes.as_bytes())]), DEADLINE).await?;
+    let reply =
+        shell.run(&Request::new(READ, &[("wishes", wishes.as_bytes())]), shell.limits().script).await?;
     Ok(machine::of(&reply))
 }
 
@@ -45,11 +46,16 @@ pub async fn read_machine(shell: &impl Shell, fields: &[(&str, String)]) -> Resu
 async fn complete(shell: &impl Shell, node: &NodeInfo, reply: Reply) -> Result<HostState, ExecError> {
     let mut observation = Observation::of(&reply).map_err(ExecError::Unsupported)?;
     if let Some(paths) = observation.still_to_read() {
-        let inputs =
-            [("config", &paths.config), ("config-dir", &paths.config_dir), ("binary", &paths.binary)];
+        let seconds = shell.limits().program_seconds();
+        let inputs = [
+            ("config", &paths.config),
+            ("config-dir", &paths.config_dir),
+            ("binary", &paths.binary),
+            ("seconds", &seconds),
+        ];
         let request = Request::new(READ, &inputs.map(|(name, path)| (name, path.as_bytes())));
-        observation =
-            Observation::of(&shell.run(&request, DEADLINE).await?).map_err(ExecError::Unsupported)?;
+        observation = Observation::of(&shell.run(&request, shell.limits().script).await?)
+            .map_err(ExecError::Unsupported)?;
     }
     observation.into_state(&node.kubelet_version).map_err(ExecError::Unsupported)
 }

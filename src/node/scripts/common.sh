@@ -198,6 +198,7 @@ read_unit() { # UNIT
   invocation='' main_pid=0 unit_state='' sub_state='' job='' needs_reload='' upheld=''
   properties=$(systemctl show -p InvocationID -p MainPID -p ActiveState -p SubState -p Job -p NeedDaemonReload \
     -p UpheldBy "$1") || return 1
+  [ -n "$properties" ] || return 1 # it succeeds, and says nothing, where it is denied
   # Split in the shell: a here-document would need room in /tmp.
   set -f
   for property in $properties; do

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Lets the node's kubelet read a candidate configuration and stop before it does anything with it.
-# Inputs: command (the program, then its arguments, one a line), cwd, candidate and target (the main file that it
-# stands in for), and drop-in and folder (our drop-in, perhaps empty, and the --config-dir). A path may be empty.
+# Inputs: command (the program, then its arguments, one a line), seconds, cwd, candidate and target (the main file
+# that it stands in for), and drop-in and folder (our drop-in, perhaps empty, and the --config-dir). A path may be empty.
 set --
 while IFS= read -r word; do set -- "$@" "$word"; done <"$IN/command"
 cd "$(cat "$IN/cwd")" || exit
@@ -26,7 +26,7 @@ stand_in='mount --make-rprivate / && { [ -z "$1" ] || mount --bind "$0" "$1"; } 
 
 # The last two flags contradict each other, which the kubelet notices just after it has validated everything.
 env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin TMPDIR="$IN/tmp" \
-  timeout -s KILL 20 unshare --mount --net --ipc sh -c "$stand_in" "$IN/candidate" "$target" "$@" \
+  timeout -s KILL "$(cat "$IN/seconds")" unshare --mount --net --ipc sh -c "$stand_in" "$IN/candidate" "$target" "$@" \
   --kubeconfig= --bootstrap-kubeconfig= --root-dir="$IN/root" --cert-dir="$IN/pki" \
   --container-runtime-endpoint="unix://$IN/no-runtime" --image-service-endpoint="unix://$IN/no-runtime" \
   --lock-file= --exit-on-lock-contention >"$IN/output" 2>&1

@@ -210,7 +210,7 @@ send_binary() {
   if [ "$root$resolved" -ef "$process/exe" ]; then
     emit binary-runs ''
   elif [ -e "$IN/binary" ]; then
-    emit version "$(timeout 10 chroot "$root" "$binary" --version 2>&1)"
+    emit version "$(timeout "$(cat "$IN/seconds")" chroot "$root" "$binary" --version 2>&1)"
   fi
 }
 

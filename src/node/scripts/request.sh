@@ -22,11 +22,16 @@ hand_over() {
     sync "$wants" "$units"; then
     # Older versions of systemd find a new unit only after a reload.
     systemctl start --no-block "$guard_unit" ||
-      { systemctl daemon-reload && systemctl start --no-block "$guard_unit"; }
-  elif untouched; then
-    note obstacle unwritable
-    claim void
+      { systemctl daemon-reload && systemctl start --no-block "$guard_unit"; } || void_for unstartable
+  else
+    void_for unwritable
   fi
+}
+
+void_for() { # OBSTACLE
+  untouched || return 0
+  note obstacle "$1"
+  claim void
 }
 
 # Only the very process that was verified, on the very files, can be confirmed.

@@ -14,7 +14,7 @@ use crate::record::node::{Configz, HostState, NodeInfo};
 pub use gate::{Finding, Gate};
 pub(super) use hazards::of_hazards;
 pub(super) use history::{of_failures, of_pending_edits};
-pub use owner::{no_target, not_ours};
+pub use owner::{denied, no_target, not_ours};
 pub(super) use unsupported::outdated_checkpoints;
 
 /// Changing one of these can lock the API server out of the kubelet.

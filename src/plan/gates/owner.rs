@@ -2,6 +2,7 @@
 
 use super::{Finding, Gate};
 use crate::drift::NoTarget;
+use crate::node::guard::Denial;
 use crate::record::node::{HostState, NodeInfo};
 
 /// Needs no debug Pod to have worked: on several of these none does.
@@ -48,6 +49,20 @@ pub fn not_ours(info: &NodeInfo, host: Option<&HostState>) -> Option<Finding> {
         return None;
     };
     Some(Gate::Unsupported.because(why).then(instead))
+}
+
+/// We could leave our confinement by another way, but whoever set the policy decides that.
+pub fn denied(Denial { said, selinux_context }: &Denial) -> Finding {
+    let why = format!("the debug Pod cannot use systemctl ({said}), so it could start no guard");
+    match selinux_context {
+        Some(context) => Gate::Unsupported
+            .because(format!("{why}; SELinux is enforcing, and the Pod runs as {context}"))
+            .then("on the node, see what was denied: ausearch -m user_avc")
+            .then("allow that with a policy module, as in docs/supported-nodes.md#selinux"),
+        None => {
+            Gate::Unsupported.because(why).then("on the node, see whether systemd answers: systemctl status")
+        }
+    }
 }
 
 pub fn no_target(cause: &NoTarget) -> Finding {

@@ -80,6 +80,8 @@ pub enum Obstacle {
     ForeignEdit,
     DamagedCopy,
     Unwritable,
+    /// systemd would not start the guard.
+    Unstartable,
 }
 
 impl Verdict {
@@ -112,6 +114,7 @@ impl Obstacle {
             "foreign-edit" => Some(Self::ForeignEdit),
             "damaged-copy" => Some(Self::DamagedCopy),
             "unwritable" => Some(Self::Unwritable),
+            "unstartable" => Some(Self::Unstartable),
             _ => None,
         }
     }

@@ -23,6 +23,9 @@ pub fn called_off(progress: &Progress) -> &'static str {
         }
         Some(Obstacle::DamagedCopy) => "a staged copy was missing or damaged, so the guard did not start",
         Some(Obstacle::Unwritable) => "the guard's unit or the file could not be written",
+        Some(Obstacle::Unstartable) => {
+            "systemd would not start the guard; on the node, see: journalctl _PID=1"
+        }
         None => "the operation was called off before it touched the file",
     }
 }
@@ -69,6 +72,7 @@ pub fn why_not_restored(obstacle: Obstacle) -> &'static str {
         Obstacle::ForeignEdit => "somebody else has edited the file, so the guard did not restore it",
         Obstacle::DamagedCopy => "the restore point is missing or damaged, so the guard did not restore it",
         Obstacle::Unwritable => "the guard could not write the restore point",
+        Obstacle::Unstartable => "systemd would not start the guard",
     }
 }
 

@@ -1,6 +1,7 @@
 //! Commands that change nodes. The tests in this file go as far as they can without one.
 
 mod access;
+mod confined;
 mod credentials;
 mod draining;
 mod faults;

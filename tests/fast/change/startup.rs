@@ -2,6 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc;
 
 use crate::stand_in::{Answer, Lab, says};
 
@@ -34,4 +35,18 @@ fn a_kubelet_that_is_just_restarting_is_waited_for() {
     running.until("waiting");
     node.sh("systemctl start kubelet");
     running.wait().ended(0, "applied");
+}
+
+#[test]
+fn the_time_for_a_script_follows_either_timeout() {
+    let lab = Lab::with_nodes(1);
+    let (tell, allowed) = mpsc::channel();
+    lab.door.intercept_exec(move |exec| {
+        exec.input("seconds").into_iter().for_each(|seconds| tell.send(seconds).unwrap());
+        Answer::Pass
+    });
+    for (flag, seconds) in [("", "20"), ("--start-timeout 5m", "100"), ("--pod-timeout 10m", "200")] {
+        let run = lab.apply_to(&lab.nodes[0], "maxPods: 50", &format!("--dry-run=server {flag}"));
+        assert_eq!(allowed.try_iter().collect::<Vec<_>>(), [seconds], "{run}");
+    }
 }

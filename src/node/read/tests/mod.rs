@@ -88,6 +88,10 @@ impl Shell for Host {
             request.with_script_text("proc=/proc", &format!("proc={}/proc", self.0.path().display()));
         request.reply(&local::stdout(&mut Command::new("sh"), &request, request.stdin())).unwrap()
     }
+
+    fn limits(&self) -> crate::node::Limits {
+        Default::default()
+    }
 }
 
 #[test]

@@ -21,6 +21,7 @@ pub struct Machine {
     scripts: BTreeMap<u32, Process>,
     root: Arc<Root>,
     pub is_on: bool,
+    pub denied_verbs: &'static [&'static str],
 }
 
 /// What `systemctl` can do with a service.
@@ -48,7 +49,14 @@ impl Machine {
     pub fn boot(root: Arc<Root>, status: Status) -> Arc<Mutex<Self>> {
         let mut kubelet = Kubelet::new(root.clone(), status);
         kubelet.start();
-        let machine = Self { kubelet, guards: BTreeMap::new(), scripts: BTreeMap::new(), root, is_on: true };
+        let machine = Self {
+            kubelet,
+            guards: BTreeMap::new(),
+            scripts: BTreeMap::new(),
+            root,
+            is_on: true,
+            denied_verbs: &[],
+        };
         let machine = Arc::new(Mutex::new(machine));
         let weak = Arc::downgrade(&machine);
         spawn(move || {

@@ -118,6 +118,11 @@ impl Node {
         self
     }
 
+    pub fn deny_systemctl(&self, verbs: &'static [&'static str]) -> &Self {
+        self.machine().denied_verbs = verbs;
+        self
+    }
+
     /// While this is set, new Pods stay Pending.
     pub fn hold_pods(&self, held: bool) -> &Self {
         self.machine().kubelet.holds_pods = held;

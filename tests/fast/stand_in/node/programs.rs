@@ -46,6 +46,11 @@ fn systemctl(machine: &mut Machine, args: &[String]) -> Ending {
         [verb, name] => (verb, name),
         _ => panic!("the stand-in does not know: systemctl {args:?}"),
     };
+    match (machine.denied_verbs.contains(&verb), verb) {
+        (true, "show") => return (0, String::new()), // as systemd 257 does
+        (true, _) => return (1, "Access denied\n".to_owned()),
+        _ => {}
+    }
     let (unit, mut code) = (machine.unit(name), 0);
     match verb {
         "show" => return (0, show(unit, args)),
