@@ -10,7 +10,7 @@ use super::disk::Kubelet;
 use super::drop_in::holds_managed_values;
 use super::row::{Cell, Row, Seen, in_use, pending_upgrade};
 use super::scope::{Scope, is_managed, is_named, is_per_node, scope, wants_bytes, would_manage};
-use super::target::{NoTarget, wanted_content};
+use super::target::{NoTarget, wanted_file};
 use crate::kubelet::{self, Effective, FieldPath, Version, schema};
 use crate::record::node::{Content, HostFile, HostState, NodeInfo};
 use crate::reference::folder::{Desired, Exception};
@@ -91,14 +91,15 @@ impl Comparison {
     /// What the node's file would ask for once it agreed with the reference.
     fn edit(&mut self, kubelet: &Kubelet<'_>, desired: &Desired, loads: bool) -> Option<Effective> {
         let file = self.file.as_ref().ok_or(NoTarget::NoConfigFlag);
-        match file.and_then(|file| Ok((file, wanted_content(kubelet, file, desired)?))) {
-            Ok((file, content)) => {
+        match file.and_then(|file| Ok((file, wanted_file(kubelet, file, desired)?))) {
+            Ok((file, (content, loaded))) => {
                 let differs = content.sha256() != file.content.sha256();
                 if differs && wants_bytes(desired) {
                     self.problems.push(format!("{} is not the reference byte for byte", file.path));
                 }
                 self.wanted_is_masked = differs && !wants_bytes(desired) && file.content.is_masked();
-                kubelet.load_alone(self.wanted_file.insert(content)).ok()
+                self.wanted_file = Some(content);
+                loaded
             }
             Err(reason) => {
                 if wants_bytes(desired) {

@@ -94,12 +94,24 @@ pub(super) fn wanted_content(
     file: &HostFile,
     desired: &Desired,
 ) -> Result<Content, NoTarget> {
+    wanted_file(kubelet, file, desired).map(|(content, _)| content)
+}
+
+/// As [`wanted_content`], with what that asks for if it loads. A diff does this for each size of node, so no
+/// text is made or loaded twice.
+pub(super) fn wanted_file(
+    kubelet: &Kubelet<'_>,
+    file: &HostFile,
+    desired: &Desired,
+) -> Result<(Content, Option<Effective>), NoTarget> {
     if wants_bytes(desired) {
-        return desired.reference.kubelet_file().map(Content::of).ok_or(NoTarget::NotAKubeletFile);
+        let content = desired.reference.kubelet_file().map(Content::of).ok_or(NoTarget::NotAKubeletFile)?;
+        let loaded = kubelet.load_alone(&content).ok();
+        return Ok((content, loaded));
     }
+    let found = File { path: &file.path, bytes: file.content.bytes().map_or(&[][..], |bytes| bytes) };
     let edit = |changes: &[Change]| {
-        let bytes = file.content.bytes().map_or(&[][..], |bytes| bytes);
-        let edited = kubelet::edit(File { path: &file.path, bytes }, changes);
+        let edited = kubelet::edit(found, changes);
         edited.map(Content::of).map_err(|fault| NoTarget::Uneditable(fault.to_string()))
     };
     let load = |content: &Content| {
@@ -110,13 +122,14 @@ pub(super) fn wanted_content(
     // A file that is absent or has a bad value may be mended by the fields that are managed.
     let mut changes: Vec<Change> = Vec::new();
     let mut content = file.content.clone();
-    if kubelet.load_alone(&content).is_err() {
+    let current = load(&content).or_else(|_| {
         changes.extend(named.clone().filter(|change| is_managed(desired, &change.path)));
         content = edit(&changes)?;
-    }
-    let current = load(&content)?;
+        load(&content)
+    })?;
     let wishes: Vec<Change> = unsets(desired, &current).chain(named).collect();
-    let goal = load(&edit(&wishes)?)?;
+    let all_wishes = edit(&wishes)?;
+    let goal = if all_wishes == content { current.clone() } else { load(&all_wishes)? };
 
     // One change can move another field's default, so go on until nothing more is needed.
     let mut reached = current.clone();
@@ -130,9 +143,12 @@ pub(super) fn wanted_content(
         let needed: Vec<_> =
             wishes.iter().filter(is_needed).map(|wish| in_scope(wish, desired, &current, &goal)).collect();
         if needed.is_empty() {
-            return Ok(content);
+            return Ok((content, Some(reached)));
         }
         changes.extend(needed);
+        if kubelet::edits_alike(found, &changes, &wishes) {
+            return Ok((all_wishes, Some(goal)));
+        }
         content = edit(&changes)?;
         reached = load(&content)?;
     }

@@ -52,6 +52,17 @@ pub fn edit(file: File, changes: &[Change]) -> Result<Vec<u8>, Box<Fault>> {
     Err(refusal().into())
 }
 
+/// Whether [`edit`] would give the same bytes for both, which is far cheaper to tell than to try.
+pub fn edits_alike(file: File, these: &[Change], those: &[Change]) -> bool {
+    let wanted = |document: &Document, changes: &[Change]| {
+        let mut tree = meaning(&document.root, document.is_json);
+        changes.iter().for_each(|change| apply(&mut tree, change));
+        // As text, since the order of new keys counts.
+        tree.to_string()
+    };
+    these == those || file.open(Source::File).is_ok_and(|(_, it)| wanted(&it, these) == wanted(&it, those))
+}
+
 /// The tree as the kubelet takes it, in which repeated JSON objects add up.
 fn meaning(node: &Node, is_json: bool) -> Value {
     match &node.data {

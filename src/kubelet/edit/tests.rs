@@ -130,3 +130,15 @@ fn what_cannot_be_done_is_refused() {
     assert!(refused.message.contains("cannot be edited"), "{refused}");
     assert!(edited("a: [", json!({"port": 1})).unwrap_err().message.starts_with("invalid YAML"));
 }
+
+#[test]
+fn edits_are_alike_only_if_they_give_the_same_bytes() {
+    let file = File { path: "f", bytes: b"maxPods: 5\n" };
+    let set =
+        |path: &'static str, value: u8| Change { path: FieldPath::new(path), value: Some(value.into()) };
+    let (kept, port, burst) = (set("maxPods", 5), set("port", 1), set("eventBurst", 2));
+    let both = [port.clone(), burst.clone()];
+    for other in [vec![kept, port.clone(), burst.clone()], vec![burst, port.clone()], vec![port]] {
+        assert_eq!(edits_alike(file, &both, &other), edit(file, &both) == edit(file, &other), "{other:?}");
+    }
+}
