@@ -20,7 +20,6 @@ pub struct Reference {
     pub(super) unresolved: Vec<Fault>,
     /// What else is not as a reader of the files would expect.
     warnings: Vec<Fault>,
-    /// What is wrong in an installer's own spelling, and so is in no layer.
     pub(super) faults: Vec<Fault>,
     /// The values that were worked out for a node, and by what.
     computed: Vec<(Place, String)>,
@@ -75,7 +74,14 @@ impl Reference {
     pub fn add(&mut self, later: &Self, merge_maps: bool) -> Vec<Fault> {
         let is_first = self.layers.is_empty();
         self.kubelet_file = later.kubelet_file.clone().filter(|_| is_first);
-        let losses = later.fields.iter().filter_map(|named| self.name(named.clone(), merge_maps)).collect();
+        let mut losses = Vec::new();
+        // A file may have thousands of keys, and those of one reference need no comparing with each other.
+        match is_first && self.unresolved.is_empty() {
+            true => self.fields = later.fields.clone(),
+            false => {
+                losses.extend(later.fields.iter().filter_map(|named| self.name(named.clone(), merge_maps)))
+            }
+        }
         self.layers.extend_from_slice(&later.layers);
         later.unresolved.iter().filter_map(|gap| gap.path.as_ref()).for_each(|path| self.forget(path));
         self.unresolved.extend_from_slice(&later.unresolved);
@@ -160,6 +166,11 @@ impl Reference {
     /// The fields whose desired value is not known, each with the reason.
     pub fn unresolved(&self) -> impl Iterator<Item = (&FieldPath, &Fault)> {
         self.unresolved.iter().filter_map(|gap| Some((gap.path.as_ref()?, gap)))
+    }
+
+    /// What is wrong in an installer's own spelling, and so is in no layer.
+    pub fn misspellings(&self) -> &[Fault] {
+        &self.faults
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = &Fault> {

@@ -56,6 +56,9 @@ fn is_camel_case(key: &str) -> bool {
 /// Whether a map without a `kind` is meant as a kubelet's fields, however badly they are spelled.
 pub(super) fn is_fragment(root: &Node) -> bool {
     let keys = || root.entries().iter().map(|it| it.key.as_str()).filter(|key| !schema::is_header(key));
+    if keys().any(is_telling) {
+        return true;
+    }
     let is_own = |key: &&str| schema::field(key).is_some() || kubelet::suggest("", key).is_some();
     let own = keys().filter(is_own).count();
     // The rest may be a newer kubelet's.
@@ -65,8 +68,7 @@ pub(super) fn is_fragment(root: &Node) -> bool {
             && root.get(key).is_some_and(|it| matches!(it.data, Data::Bool(_) | Data::Integer(_)))
     };
     let is_slight = keys().count() < 3 && (foreign == 0 || keys().all(is_simple));
-    matches!(root.data, Data::Map(_))
-        && (keys().any(is_telling) || seems_to_be("", Some(root)).is_none() && (own > foreign || is_slight))
+    matches!(root.data, Data::Map(_)) && seems_to_be("", Some(root)).is_none() && (own > foreign || is_slight)
 }
 
 /// For a text that could not be taken apart: whether all that looks like a key in it is a kubelet's.

@@ -98,7 +98,7 @@ fn lint(reference: &Reference, version: Version, drop_ins: Option<&[File]>) -> V
             }
         }
     }
-    faults.extend(reference.warnings().cloned());
+    faults.extend(reference.misspellings().iter().chain(reference.warnings()).cloned());
     faults.sort_by_key(|fault| fault.source.place().map(|place| (place.file.clone(), place.span.start)));
     faults
 }

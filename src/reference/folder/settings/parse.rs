@@ -6,7 +6,7 @@ use clap::ValueEnum;
 
 use super::{API_VERSION, Exception, KIND, LayerSetting, Settings};
 use crate::kubelet::schema::{self, FIELDS, Kind, did_you_mean};
-use crate::kubelet::syntax::{self, Data, Entry, Node, Span, Text};
+use crate::kubelet::syntax::{self, Data, Entry, Node, Span, SyntaxError, Text};
 use crate::kubelet::{self, Effect, Fault, FieldPath, Source};
 use crate::reference::folder::values::parse_duration;
 use crate::reference::layers::{Vendor, Written};
@@ -24,7 +24,7 @@ const EXCEPTION_KEYS: [&str; 6] = ["nodes", "selector", "field", "reason", "expi
 pub(super) fn parse(name: &str, bytes: &[u8]) -> Result<Settings, Vec<Fault>> {
     let (text, error) = Text::decode(name, bytes);
     let documents = error.map_or_else(|| syntax::all_documents(&text), Err);
-    let documents = documents.map_err(|error| vec![text.fault(error, Source::File)])?;
+    let documents = documents.map_err(|error| vec![in_our_words(&text, error)])?;
     let mut parser = Parser { text: text.into(), faults: Vec::new() };
     let mut roots = documents.iter().map(|document| &document.root).filter(|root| root.data != Data::Null);
     // The header first, since a newer format would also have keys that we do not know.
@@ -34,6 +34,28 @@ pub(super) fn parse(name: &str, bytes: &[u8]) -> Result<Settings, Vec<Fault>> {
     }
     parser.faults.sort_by_key(|fault| fault.source.place().map(|place| place.span.start));
     if parser.faults.is_empty() { Ok(settings.unwrap_or_default()) } else { Err(parser.faults) }
+}
+
+/// The parser's words fit neither of the two common slips, of which one is an expression without its quotes.
+fn in_our_words(text: &Text, error: SyntaxError) -> Fault {
+    let line = text.as_str().get(text.line_span(error.span.start)).unwrap_or_default();
+    let value = line.split(" #").next().and_then(|code| code.split_once(": ")).map(|(_, value)| value.trim());
+    let fault = text.fault(error, Source::File);
+    let (message, mend) = match value {
+        _ if fault.mend.is_some() || fault.effect == Effect::Unread => return fault,
+        Some(value) if value.starts_with(['[', '{', '"']) => {
+            return fault
+                .mend("close each bracket and quote, and put a whole expression in quotes".to_owned());
+        }
+        Some(value) if value.contains(": ") || value.starts_with(['\'', '*', '@', '%']) => {
+            ("YAML cannot read this value without quotes", format!("write `{value:?}`"))
+        }
+        _ => (
+            "this line does not fit those above it",
+            "check their indentation, colons and brackets".to_owned(),
+        ),
+    };
+    Fault::new(Effect::Unread, fault.source, message).mend(mend)
 }
 
 struct Parser {

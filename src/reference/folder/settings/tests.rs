@@ -100,3 +100,18 @@ soak: 1m
     k:26: expires: "31.03.2027" is not a date such as 2027-03-31
     "#);
 }
+
+#[test]
+fn a_slip_of_yaml_is_told_as_what_it_is() {
+    for (text, fault) in [
+        (
+            "layers:\n- compute:\n    maxPods: cpu < 3 ? 60 : 110",
+            "k:3: YAML cannot read this value without quotes (write `\"cpu < 3 ? 60 : 110\"`)",
+        ),
+        ("layers:\n- compute:\n    maxPods: 'a' in labels", "(write `\"'a' in labels\"`)"),
+        ("match: all\n  soak: 1m", "k:2: this line does not fit those above it"),
+        ("imagePullSecrets: [a", "close each bracket"),
+    ] {
+        assert!(faults(text).contains(fault), "{}", faults(text));
+    }
+}
