@@ -60,6 +60,10 @@ impl RolloutLease {
     ) -> Result<Claim, ApiError> {
         let holder = Holder { cluster: cluster.clone(), name, kind };
         let mut watched: Option<(Lease, Instant)> = None;
+        // As a rule nobody holds it.
+        if let Ok(ours) = holder.write(None).await {
+            return Ok(Claim::Won { lease: Self::keep(holder, ours, on_loss), from: None });
+        }
         loop {
             let found = holder.read().await?;
             let rival = found.as_ref().and_then(holder_of).filter(|rival| *rival != holder.name);

@@ -26,6 +26,15 @@ pub struct Marks {
     pub cordoned_by: Option<String>,
 }
 
+/// A Node as it was read. A patch that rests on it fails if it has changed since.
+pub struct Marked(Value);
+
+impl Marked {
+    pub fn last_change(&self) -> Option<Summary> {
+        last_change(&self.0)
+    }
+}
+
 /// What the end of a change does to its Node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Closing {
@@ -41,7 +50,7 @@ impl Cluster {
     /// asked. Returns whether a cordon is ours: one that somebody else set is left as it is.
     pub async fn hold(&self, summary: &Summary, cordon: bool) -> Result<bool, ApiError> {
         let operation = &summary.terms.operation;
-        self.amend(&summary.node, |node, patch| {
+        self.amend(&summary.node, None, |node, patch| {
             patch["metadata"]["annotations"][LAST_CHANGE] = json!(summary).to_string().into();
             for (hold, mark) in HOLDS.into_iter().filter(|(hold, _)| annotation(node, hold).is_none()) {
                 let annotations = &mut patch["metadata"]["annotations"];
@@ -57,17 +66,20 @@ impl Cluster {
         .await
     }
 
+    pub async fn marked(&self, node: &str) -> Result<Marked, ApiError> {
+        self.get(&path(node)).await.map(Marked)
+    }
+
     /// Undoes [`Self::hold`], of this run or an earlier one, as far as `decide` says, and writes `summary`.
     pub async fn close(
         &self,
         node: &str,
+        seen: Option<Marked>,
         summary: Option<&Summary>,
         decide: impl Fn(&Marks) -> Closing,
     ) -> Result<Closing, ApiError> {
-        self.amend(node, |node, patch| {
-            let last_change =
-                annotation(node, LAST_CHANGE).and_then(|json| Summary::open(json.as_bytes()).ok());
-            let closing = decide(&Marks { last_change, cordoned_by: cordoned_by(node) });
+        self.amend(node, seen, |node, patch| {
+            let closing = decide(&Marks { last_change: last_change(node), cordoned_by: cordoned_by(node) });
             let mut annotate = |key: &str, value: Value| patch["metadata"]["annotations"][key] = value;
             if closing == Closing::LeaveAlone {
                 return closing;
@@ -88,10 +100,19 @@ impl Cluster {
     }
 
     /// Applies the patch that `decide` fills in, but only to the very Node that it saw.
-    async fn amend<T>(&self, name: &str, decide: impl Fn(&Value, &mut Value) -> T) -> Result<T, ApiError> {
+    async fn amend<T>(
+        &self,
+        name: &str,
+        mut seen: Option<Marked>,
+        decide: impl Fn(&Value, &mut Value) -> T,
+    ) -> Result<T, ApiError> {
         let mut attempts = 1..ATTEMPTS;
         loop {
-            let (node, mut patch) = (self.get::<Value>(&path(name)).await?, Value::Null);
+            let Marked(node) = match seen.take() {
+                Some(node) => node,
+                None => self.marked(name).await?,
+            };
+            let mut patch = Value::Null;
             let answer = decide(&node, &mut patch);
             if patch.is_null() {
                 return Ok(answer);
@@ -111,6 +132,10 @@ fn path(node: &str) -> String {
 
 fn annotation<'a>(node: &'a Value, key: &str) -> Option<&'a str> {
     node["metadata"]["annotations"][key].as_str()
+}
+
+fn last_change(node: &Value) -> Option<Summary> {
+    Summary::open(annotation(node, LAST_CHANGE)?.as_bytes()).ok()
 }
 
 fn is_cordoned(node: &Value) -> bool {

@@ -6,12 +6,14 @@
 
 use std::sync::Arc;
 
-use http::{Request, Response, Uri};
+use http::header::UPGRADE;
+use http::{Request, Response, StatusCode, Uri};
 use hyper::body::Incoming;
+use hyper::rt::{Read, Write};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Builder;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
-use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
@@ -22,11 +24,12 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, InconsistentKeys};
 use tower::util::BoxCloneSyncService;
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tower::{BoxError, Service, ServiceBuilder, service_fn};
 use tower_http::decompression::DecompressionLayer;
 
 use super::credentials::Certificate;
 use super::error;
+use super::spares::with_spares;
 use super::trust::Trust;
 use crate::error::{Error, Result};
 
@@ -128,7 +131,22 @@ impl Route {
     }
 }
 
-fn pooled(connector: impl Connect + Clone + Send + Sync + 'static) -> Pool {
-    let client = Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
-    Pool::new(client.map_err(BoxError::from))
+fn pooled<C, T>(connector: C) -> Pool
+where
+    C: Service<Uri, Response = T, Error = BoxError, Future: Send> + Clone + Send + Sync + 'static,
+    T: Read + Write + Connection + Unpin + Send + 'static,
+{
+    let client =
+        Builder::new(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(with_spares(connector));
+    Pool::new(service_fn(move |request: Request<Body>| {
+        let (is_exec, sent) = (request.headers().contains_key(UPGRADE), client.request(request));
+        async move {
+            let response = sent.await?;
+            // kube would drop its `Retry-After`.
+            if is_exec && response.status() == StatusCode::TOO_MANY_REQUESTS {
+                return Err(error::refusal(&response.into_parts().0, b"too many requests").into());
+            }
+            Ok(response)
+        }
+    }))
 }

@@ -22,8 +22,7 @@ impl Cluster {
     }
 
     pub async fn workloads(&self, node: &str) -> Workloads {
-        let pods = self.list(&pods::path(node), pods::trim).await;
-        self.workloads_with(node, pods).await
+        self.workloads_with(node, self.list(&pods::path(node), pods::trim)).await
     }
 
     /// The workloads of each of these nodes, in their order.
@@ -41,16 +40,24 @@ impl Cluster {
         let readings: Vec<_> = (nodes.iter())
             .map(|&node| {
                 let pods = by_node.as_mut().map(|by_node| by_node.remove(node).unwrap_or_default());
-                self.workloads_with(node, pods.map_err(|error| error.clone()))
+                self.workloads_with(node, std::future::ready(pods.map_err(|error| error.clone())))
             })
             .collect();
         stream::iter(readings).buffered(CONCURRENT_NODES).collect().await
     }
 
-    async fn workloads_with(&self, node: &str, pods: Result<Vec<Listed>, ApiError>) -> Workloads {
-        let unused_images = async { self.unused_images(node, pods.as_ref().map_err(Clone::clone)?).await };
-        let waiting = async { self.waiting_static_pods(node, pods.as_ref().map_err(Clone::clone)?).await };
-        let (usage, unused_images, waiting) = tokio::join!(self.usage(node), unused_images, waiting);
+    async fn workloads_with(
+        &self,
+        node: &str,
+        pods: impl Future<Output = Result<Vec<Listed>, ApiError>>,
+    ) -> Workloads {
+        let (pods, usage, images) = tokio::join!(pods, self.usage(node), self.images(node));
+        let (unused_images, waiting) = match &pods {
+            Ok(pods) => {
+                (images.map(|images| unused(images, pods)), self.waiting_static_pods(node, pods).await)
+            }
+            Err(error) => (Err(error.clone()), Err(error.clone())),
+        };
         let pods = pods.map(|pods| pods.into_iter().map(|listed| listed.pod).collect());
         Workloads {
             pods: Reading::from(pods),
@@ -79,18 +86,22 @@ impl Cluster {
         Ok(waiting.map(|pod| Pod { phase: Phase::Pending, ..pod }).collect())
     }
 
-    async fn unused_images(&self, node: &str, pods: &[Listed]) -> Result<Vec<String>, ApiError> {
+    /// The names of each.
+    async fn images(&self, node: &str) -> Result<Vec<Vec<String>>, ApiError> {
         #[derive(Deserialize)]
         struct Node {
             #[serde(default)]
             status: k8s_openapi::api::core::v1::NodeStatus,
         }
         let node: Node = self.get(&format!("/api/v1/nodes/{}", url_encode(node))).await?;
-        let used: HashSet<&String> = pods.iter().flat_map(|pod| &pod.images).collect();
-        // Runtimes pin the sandbox image.
-        let kept = |name: &String| used.contains(name) || name.contains("/pause:");
-        let images = node.status.images.into_iter().flatten().filter_map(|image| image.names);
-        let unused = images.filter(|names| !names.iter().any(kept));
-        Ok(unused.filter_map(|names| names.into_iter().min_by_key(|name| name.contains('@'))).collect())
+        Ok(node.status.images.into_iter().flatten().filter_map(|image| image.names).collect())
     }
+}
+
+fn unused(images: Vec<Vec<String>>, pods: &[Listed]) -> Vec<String> {
+    let used: HashSet<&String> = pods.iter().flat_map(|pod| &pod.images).collect();
+    // Runtimes pin the sandbox image.
+    let kept = |name: &String| used.contains(name) || name.contains("/pause:");
+    let unused = images.into_iter().filter(|names| !names.iter().any(kept));
+    unused.filter_map(|names| names.into_iter().min_by_key(|name| name.contains('@'))).collect()
 }

@@ -14,7 +14,7 @@ use super::restore_point::RestorePoint;
 use crate::drift::{Hazard, Prospect};
 use crate::node::Preflight;
 use crate::record::change::{Checks, Ending, Kind, Outcome, Revision, Terms, Tolerated};
-use crate::record::node::{Configz, Content};
+use crate::record::node::{Configz, Content, Files};
 
 /// By default a plan that no gate stops.
 pub type Decision<T = Arc<NodePlan>> = Result<T, NoPlan>;
@@ -85,9 +85,7 @@ pub(super) fn judge(mut plan: NodePlan, facts: &Facts, goal: &Goal, policy: &Pol
         let tolerated = Tolerated::already_on(&facts.info, pods, policy.allowed.contains(&Gate::Readiness));
         add_way_back(&mut plan, facts, tolerated, policy)?;
         add_budgets(&mut plan, facts, policy)?;
-        if policy.reach >= Reach::Preflight {
-            add_preflight(&mut plan, facts, goal)?;
-        }
+        add_preflight(&mut plan, facts, goal, policy)?;
     }
     plan.assessment.findings.sort_by_key(|finding| finding.gate);
     let (findings, plan) = (plan.stopped_by(&policy.allowed), Arc::new(plan));
@@ -99,7 +97,7 @@ pub(super) fn judge(mut plan: NodePlan, facts: &Facts, goal: &Goal, policy: &Pol
 
 /// `unchanged` too says only what was observed.
 pub(super) fn unchanged(facts: &Facts, reason: &str) -> Decision<NodeReport> {
-    let (active, checks) = (active(facts)?, baseline(facts)?);
+    let (active, checks) = (active(facts)?, baseline(facts, None)?);
     let ending = match checks.shortfall() {
         None => Ending::new(Outcome::Unchanged, reason),
         Some(shortfall) if checks.any_failed() => NodeReport::unhealthy(&facts.info, &shortfall).ending,
@@ -154,7 +152,8 @@ fn add_way_back(
 ) -> Decision<()> {
     let (active, unit) = (active(facts)?, unit(facts)?);
     // A rollback is urgent, and is meant for nodes that would fail the baseline.
-    let baseline = (plan.kind != Kind::Rollback).then(|| baseline(facts)).transpose()?;
+    let untested = preflight_files(plan, policy).filter(|_| facts.preflight.is_none());
+    let baseline = (plan.kind != Kind::Rollback).then(|| baseline(facts, untested)).transpose()?;
     let shortfall = baseline.and_then(Checks::shortfall);
     if let Some(shortfall) = shortfall.as_ref().filter(|_| baseline.is_some_and(Checks::any_failed)) {
         return Err(NodeReport::unhealthy(&facts.info, shortfall).into());
@@ -201,11 +200,13 @@ fn add_budgets(plan: &mut NodePlan, facts: &Facts, policy: &Policy) -> Decision<
     Ok(())
 }
 
-fn add_preflight(plan: &mut NodePlan, facts: &Facts, goal: &Goal) -> Decision<()> {
-    if plan.target.content == Content::Absent && plan.target.others.is_empty() {
-        return Ok(());
-    }
-    let need = Need::Preflight(plan.target.files());
+fn preflight_files(plan: &NodePlan, policy: &Policy) -> Option<Files> {
+    let has_a_file = plan.target.content != Content::Absent || !plan.target.others.is_empty();
+    (has_a_file && policy.reach >= Reach::Preflight).then(|| plan.target.files())
+}
+
+fn add_preflight(plan: &mut NodePlan, facts: &Facts, goal: &Goal, policy: &Policy) -> Decision<()> {
+    let Some(need) = preflight_files(plan, policy).map(Need::Preflight) else { return Ok(()) };
     let mut invalid = |detail| plan.assessment.findings.push(Gate::Invalid.because(detail));
     plan.preflight = Some(match facts.preflight.as_ref().ok_or(NoPlan::Gather(need))? {
         Preflight::Passed { ignored } => {
@@ -231,8 +232,8 @@ fn active(facts: &Facts) -> Decision<&Configz> {
     }
 }
 
-fn baseline(facts: &Facts) -> Decision<&Checks> {
-    known(facts, &facts.baseline, Need::Baseline(unit(facts)?, active(facts)?.clone()))
+fn baseline(facts: &Facts, untested: Option<Files>) -> Decision<&Checks> {
+    known(facts, &facts.baseline, Need::Baseline(unit(facts)?, active(facts)?.clone(), untested))
 }
 
 /// A fact without which nothing can be decided.

@@ -43,8 +43,9 @@ pub enum Need {
     Failures,
     KubeadmFile,
     Budgets(DrainOptions),
-    /// Of the kubelet in this unit, which must go on running with these values.
-    Baseline(String, Configz),
+    /// Of the kubelet in this unit, which must go on running with these values. A preflight of these files
+    /// would be needed next.
+    Baseline(String, Configz, Option<Files>),
     Preflight(Files),
     Services,
     /// What these fields would name on the machine.

@@ -134,8 +134,8 @@ impl Channel {
         self.own_pod.await_successor().await;
     }
 
-    pub async fn close(self) {
-        self.own_pod.delete().await;
+    pub fn close(self) -> impl Future<Output = ()> {
+        self.own_pod.delete()
     }
 
     async fn unready(&self, pods: &[Pod]) -> Vec<Unready> {

@@ -13,10 +13,10 @@ use super::operation::{Early, Event, Operation};
 use crate::cluster::Failure;
 use crate::drift;
 use crate::node::guard::NODE;
-use crate::node::{self, ExecError};
+use crate::node::{self, DebugPod, ExecError, Preflight};
 use crate::plan::{self, Decision, Facts, Need, NoPlan, NodeReport};
 use crate::record::change::{Kind, Outcome, Summary};
-use crate::record::node::{HostState, NodeInfo};
+use crate::record::node::{Files, HostState, NodeInfo};
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -61,14 +61,19 @@ impl<'a> Visit<'a> {
     }
 
     pub async fn end(self, report: NodeReport) -> NodeReport {
-        self.channel.close().await;
+        let closed = tokio::spawn(self.channel.close());
+        // A node that was changed has had its turn, and the next need not wait.
+        if report.change.is_none() {
+            let _ = closed.await;
+        }
         NodeReport { record_error: report.record_error.or(self.record_error), ..report }
     }
 
     async fn wait_for(operation: &'a Operation, node: &NodeInfo, kind: Option<Kind>) -> Early<Self> {
         let mut until = None;
         loop {
-            let info = fresh(operation, node).await?;
+            // Asked early only to save time. Its answer comes back from the Pod's creation.
+            let info = tokio::join!(fresh(operation, node), operation.debug_pods.admission(node)).0?;
             let approach = plan::approach(&info, kind, operation.policy.reach, Timestamp::now());
             let (is_first, began) = (until.is_none(), Instant::now());
             let (report, may_pass) = match approach.objection {
@@ -145,9 +150,15 @@ impl<'a> Visit<'a> {
             Need::Failures => facts.failures = Some(operation.survey.known_failures().await),
             Need::KubeadmFile => facts.kubeadm_file = Some(operation.survey.kubeadm_file().await),
             Need::Budgets(drain) => facts.budgets = Some(cluster.drain_objections(name, &drain).await),
-            Need::Baseline(unit, active) => {
-                facts.baseline =
-                    Some(drive::baseline(operation, &mut self.channel, facts, &unit, &active).await);
+            Need::Baseline(unit, active, candidate) => {
+                let pod = self.channel.pod().clone();
+                let (baseline, preflight) = tokio::join!(
+                    drive::baseline(operation, &mut self.channel, facts, &unit, &active),
+                    OptionFuture::from(candidate.as_ref().map(|files| preflight(&pod, facts, files))),
+                );
+                // The baseline may have taken that Pod away.
+                let preflight = preflight.filter(|_| pod.name() == self.channel.pod().name());
+                (facts.baseline, facts.preflight) = (Some(baseline), facts.preflight.take().or(preflight));
             }
             Need::Services => facts.services = Some(cluster.service_addresses().await),
             Need::Paths(fields) => {
@@ -160,13 +171,17 @@ impl<'a> Visit<'a> {
                 }
             }
             Need::Preflight(files) => {
-                tracing::debug!("{name}: preflight");
-                facts.preflight = Some(match drift::with_files(&facts.host, &files) {
-                    Ok(host) => node::preflight(self.channel.pod(), &host, &files).await,
-                    Err(reason) => node::Preflight::NotChecked(reason.to_string()),
-                });
+                facts.preflight = Some(preflight(self.channel.pod(), facts, &files).await)
             }
         }
+    }
+}
+
+async fn preflight(pod: &DebugPod, facts: &Facts, files: &Files) -> Preflight {
+    tracing::debug!("{}: preflight", facts.info.name);
+    match drift::with_files(&facts.host, files) {
+        Ok(host) => node::preflight(pod, &host, files).await,
+        Err(reason) => Preflight::NotChecked(reason.to_string()),
     }
 }
 

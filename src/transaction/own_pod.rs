@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
@@ -134,13 +135,14 @@ impl OwnPod {
         false
     }
 
-    pub async fn delete(self) {
-        if let Some(successor) = self.successor {
-            successor.abort();
+    /// No successor is started from here on, even if the deletion itself is left to a task.
+    pub fn delete(self) -> impl Future<Output = ()> {
+        self.successor.iter().for_each(JoinHandle::abort);
+        async move {
             // Until it has stopped, it may still make a Pod.
-            let _ = successor.await;
+            OptionFuture::from(self.successor).await;
+            self.debug_pods.delete_on(&self.node.name).await;
         }
-        self.debug_pods.delete_on(&self.node.name).await;
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::gather::Visit;
 use super::machine::Conclusion;
 use super::operation::{Event, Operation};
-use crate::cluster::Closing;
+use crate::cluster::{Closing, Marked};
 use crate::error::Result;
 use crate::node::guard::NODE;
 use crate::plan::{self, NodeReport};
@@ -94,8 +94,9 @@ pub async fn in_cluster(
 ) {
     let operation = visit.operation;
     operation.observer.tell(&summary.node, Event::Recorded(&summary));
+    let mut seen = None;
     let published: Result<()> = async {
-        let there = Summary::on(&operation.cluster.node(&summary.node).await?);
+        let there = seen.insert(operation.cluster.marked(&summary.node).await?).last_change();
         if there.as_ref().is_some_and(|there| there.supersedes(&summary)) {
             return Ok(());
         }
@@ -104,7 +105,8 @@ pub async fn in_cluster(
         publish(visit, &summary, first.is_none() || there.is_some()).await
     }
     .await;
-    let released = release_node(visit, report, Some(&summary), published.is_ok().then_some(&summary)).await;
+    let released =
+        release_node(visit, report, seen, Some(&summary), published.is_ok().then_some(&summary)).await;
     operation.survey.forget_failures().await;
     report.record_error =
         published.and(released).err().map(|error| format!("the cluster's record is incomplete: {error}"));
@@ -115,6 +117,7 @@ pub async fn in_cluster(
 pub async fn release_node(
     visit: &Visit<'_>,
     report: &mut NodeReport,
+    seen: Option<Marked>,
     ended: Option<&Summary>,
     annotation: Option<&Summary>,
 ) -> Result<()> {
@@ -122,7 +125,7 @@ pub async fn release_node(
         (visit.operation, &visit.facts.info.name, Summary::on(&visit.facts.info));
     let closing = operation
         .cluster
-        .close(node, annotation, |marks| plan::closing(marks, ended, earlier.as_ref()))
+        .close(node, seen, annotation, |marks| plan::closing(marks, ended, earlier.as_ref()))
         .await;
     let stays = format!("the node stays cordoned until it is verified: kubectl kubeletcfg resume {node}");
     match closing {

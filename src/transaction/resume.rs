@@ -98,7 +98,8 @@ async fn check_as_it_is(visit: &mut Visit<'_>, completed: Option<&Summary>) -> N
             let id = &last.terms.operation;
             report.ending.notes.push(format!("the node is verified as it is, whatever operation {id} left"));
         }
-        let released = record::release_node(visit, &mut report, doubted.as_ref(), doubted.as_ref()).await;
+        let released =
+            record::release_node(visit, &mut report, None, doubted.as_ref(), doubted.as_ref()).await;
         report.record_error = released.err().map(|error| error.to_string());
     }
     report

@@ -27,7 +27,7 @@ pub use transaction::Transaction;
 
 use crate::record::change::{CheckName, Obstacle, Request};
 
-/// The shortest pause between two looks.
+/// The pause between two looks at something that is about to change.
 const POLL: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Debug, PartialEq, Eq)]

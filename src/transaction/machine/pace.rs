@@ -35,12 +35,18 @@ impl Pace {
         }
         self.hurried_looks = self.hurried_looks.saturating_add(1);
         let factor = 2_u32.saturating_pow(self.hurried_looks.saturating_sub(QUICK_LOOKS));
-        self.leisurely(round).min(POLL.saturating_mul(factor))
+        // A round over a slow link is a pause in itself.
+        let slowness = took(round).saturating_sub(POLL);
+        self.leisurely(round).min(POLL.saturating_mul(factor).saturating_sub(slowness))
     }
 
     fn leisurely(&self, round: &Round) -> Duration {
-        self.period.saturating_sub(round.ended.saturating_sub(round.began)).max(POLL)
+        self.period.saturating_sub(took(round)).max(POLL)
     }
+}
+
+fn took(round: &Round) -> Duration {
+    round.ended.saturating_sub(round.began)
 }
 
 #[cfg(test)]
@@ -66,8 +72,8 @@ mod tests {
     fn a_wait_that_lasts_slows_down_and_stays_slow() {
         let mut pace = Pace::new(Timings::default());
         let pauses: Vec<_> = (0..100).map(|_| pace.expecting(&round(), Duration::ZERO).as_millis()).collect();
-        assert_eq!(pauses[9..14], [300, 600, 1200, 2400, 2500]);
-        assert_eq!((pauses[0], pauses[99]), (300, 2500));
+        assert_eq!(pauses[9..14], [100, 400, 1000, 2200, 2500]);
+        assert_eq!((pauses[0], pauses[99]), (100, 2500));
     }
 
     #[test]

@@ -65,8 +65,9 @@ fn a_trial_that_waits_asks_little_and_nothing_at_all_after_too_many_requests() {
     let log = log_requests(&lab, move |line| match &mut *moment.lock().unwrap() {
         moment @ None if line.contains("/exec") => {
             *moment = Some(Instant::now());
-            let details = json!({"retryAfterSeconds": PAUSE.as_secs()});
-            Answer::Instead(Response::text(429, &json!({"code": 429, "details": details}).to_string()))
+            let mut busy = Response::text(429, "Too many requests");
+            busy.headers.push(("retry-after", PAUSE.as_secs().to_string()));
+            Answer::Instead(busy)
         }
         _ => Answer::Pass,
     });
