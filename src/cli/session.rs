@@ -75,6 +75,7 @@ impl Session {
             cluster: cluster.clone(),
             observer: console.clone(),
             stop: Stop::default(),
+            shelf: Default::default(),
             staged: Default::default(),
         };
         Ok(Self { operation, console, references, output })
@@ -135,20 +136,14 @@ impl Session {
             () = second_signal => self.abandon(),
             account = work => account,
         };
-        match timeout(
-            if account.abandoned { LAST_WORDS } else { Duration::MAX },
-            self.operation.debug_pods.finish(),
-        )
-        .await
-        {
+        let patience = if account.abandoned { LAST_WORDS } else { Duration::MAX };
+        let has_recorded = !account.abandoned
+            && account.reports.iter().any(|it| it.change.is_some() && it.outcome().exit_code() == 0);
+        // Old records are only clutter, so failing to remove them is no error.
+        let prune = OptionFuture::from(has_recorded.then(|| self.operation.cluster.prune_operations()));
+        match tokio::join!(timeout(patience, self.operation.debug_pods.finish()), prune).0 {
             Ok(leftovers) => leftovers.iter().for_each(|leftover| ui::warning(&leftover.to_string())),
             Err(_) => ui::warning("debug Pods may be left; remove them with: kubectl kubeletcfg cleanup"),
-        }
-        if !account.abandoned
-            && account.reports.iter().any(|it| it.change.is_some() && it.outcome().exit_code() == 0)
-        {
-            // Old records are only clutter, so failing to remove them is no error.
-            let _ = self.operation.cluster.prune_operations().await;
         }
         account
     }

@@ -102,10 +102,15 @@ impl Cluster {
 
     /// What a node's kubelet serves at `path` (`stats/summary`), through the API server.
     pub async fn kubelet(&self, node: &str, path: &str) -> Result<Vec<u8>, ApiError> {
-        let error = match self.get_bytes(&format!("/api/v1/nodes/{}/proxy/{path}", url_encode(node))).await {
-            Ok(body) => return Ok(body),
-            Err(error) => error,
-        };
+        let url = format!("/api/v1/nodes/{}/proxy/{path}", url_encode(node));
+        let (mut answer, mut we_are_accepted) = (self.get_bytes(&url).await, false);
+        // A 401 is the kubelet's only if it comes again after the API server has accepted us.
+        if answer.as_ref().is_err_and(|it| it.failure == Failure::Unauthorized)
+            && self.node(node).await.is_ok()
+        {
+            (answer, we_are_accepted) = (self.get_bytes(&url).await, true);
+        }
+        let Err(error) = answer else { return answer };
         let silent =
             |cause: &str| ApiError::new(Failure::KubeletUnreachable, format!("{KUBELET_SILENT}: {cause}"));
         Err(match error.failure {
@@ -118,7 +123,7 @@ impl Cluster {
                 self.explain_handshake(node, &mut cause).await;
                 silent(&cause)
             }
-            Failure::Unauthorized if self.node(node).await.is_ok() => {
+            Failure::Unauthorized if we_are_accepted => {
                 silent("it does not accept the API server's certificate")
             }
             // Without the node's name, every node has the same reason.

@@ -18,6 +18,7 @@ mod recorded;
 mod restore_point;
 mod resume;
 mod rollback;
+mod shelf;
 #[cfg(test)]
 mod tests;
 mod transition;
@@ -38,5 +39,6 @@ pub use reach::{approach, may_pass, out_of_reach, unreadable_journal};
 pub use recorded::Drafts;
 pub use restore_point::RestorePoint;
 pub use resume::{Leftover, as_it_is, leftover, second_look};
+pub use shelf::Shelf;
 pub use values::{describe_mismatch, shown};
 pub use way_in::{free_slots, under_pressure};

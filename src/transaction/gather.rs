@@ -66,7 +66,8 @@ impl<'a> Visit<'a> {
         if report.change.is_none() {
             let _ = closed.await;
         }
-        NodeReport { record_error: report.record_error.or(self.record_error), ..report }
+        let plan = report.plan.map(|plan| self.operation.shelve(&plan));
+        NodeReport { record_error: report.record_error.or(self.record_error), plan, ..report }
     }
 
     async fn wait_for(operation: &'a Operation, node: &NodeInfo, kind: Option<Kind>) -> Early<Self> {

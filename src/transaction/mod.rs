@@ -37,7 +37,7 @@ pub struct Planned<'a> {
     pub plan: Arc<NodePlan>,
     goal: &'a Goal,
     /// While it lasts, the plan is fresh.
-    visit: Option<Visit<'a>>,
+    visit: Option<Box<Visit<'a>>>,
     /// It holds as long as the plan does, which is checked.
     preflight: Option<Preflight>,
 }
@@ -46,6 +46,7 @@ impl Planned<'_> {
     /// Lets the debug Pod go. [`carry_out`] then plans the node again.
     pub async fn let_go(&mut self) {
         if let Some(visit) = self.visit.take() {
+            self.plan = visit.operation.shelve(&self.plan);
             visit.channel.close().await;
         }
     }
@@ -55,7 +56,7 @@ impl Planned<'_> {
 pub async fn prepare<'a>(operation: &'a Operation, node: &NodeInfo, goal: &'a Goal) -> Early<Planned<'a>> {
     let (visit, plan) = gather_and_plan(operation, node, goal, None).await?;
     let preflight = visit.facts.preflight.clone().filter(|it| matches!(it, Preflight::Passed { .. }));
-    Ok(Planned { plan, goal, visit: Some(visit), preflight })
+    Ok(Planned { plan, goal, visit: Some(visit.into()), preflight })
 }
 
 /// `lease` is the rollout's, if it holds one.
@@ -95,7 +96,7 @@ async fn gather_and_plan<'a>(
 /// A plan that has waited is made again, and holds only if it comes out the same.
 async fn refresh<'a>(operation: &'a Operation, agreed: Planned<'a>) -> Early<(Visit<'a>, Arc<NodePlan>)> {
     if let Some(visit) = agreed.visit {
-        return Ok((visit, agreed.plan));
+        return Ok((*visit, agreed.plan));
     }
     operation.survey.forget_failures().await;
     let outdated = |how: String| {

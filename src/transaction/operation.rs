@@ -1,14 +1,14 @@
 //! One run of a command that may change nodes, and what it tells of them.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::machine::Activity;
 use super::stop::Stop;
 use super::survey::Survey;
 use crate::cluster::Cluster;
 use crate::node::DebugPods;
-use crate::plan::{NodeReport, Policy};
+use crate::plan::{NodePlan, NodeReport, Policy, Shelf};
 use crate::record::change::{Author, Summary, Terms};
 
 /// A node's report, where the work on it ends early.
@@ -24,6 +24,7 @@ pub struct Operation {
     pub observer: Arc<dyn Observer>,
     pub stop: Stop,
     pub survey: Survey,
+    pub shelf: Mutex<Shelf>,
     /// How many nodes it has begun to stage.
     pub staged: AtomicU32,
 }
@@ -54,6 +55,10 @@ pub enum Event<'a> {
 impl Operation {
     pub fn id(&self) -> &str {
         self.debug_pods.run_id()
+    }
+
+    pub(super) fn shelve(&self, plan: &NodePlan) -> Arc<NodePlan> {
+        self.shelf.lock().unwrap_or_else(PoisonError::into_inner).keep(plan)
     }
 
     pub(super) fn remark(&self, node: &str, line: impl Into<String>) {

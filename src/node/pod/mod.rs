@@ -189,8 +189,9 @@ impl DebugPods {
             node: node.name.clone(),
         };
         let started = async {
+            let asked = Instant::now();
             self.create(&pod.name, node, programs).await?;
-            pod.first_exec(request, self.shared.options.limits.script).await
+            pod.first_exec(asked, request, self.shared.options.limits.script).await
         };
         match started.await {
             Ok(reply) => Ok((pod, reply)),

@@ -33,12 +33,17 @@ const CREATE_FAILURES: [&str; 3] =
 
 impl DebugPod {
     /// Runs `request` as soon as the container is there, or says why it never will be.
-    pub(super) async fn first_exec(&self, request: &Request, deadline: Duration) -> Result<Reply, ExecError> {
+    pub(super) async fn first_exec(
+        &self,
+        asked: Instant,
+        request: &Request,
+        deadline: Duration,
+    ) -> Result<Reply, ExecError> {
         let created = Instant::now();
         let limit = self.debug_pods.shared.options.start_timeout;
         let kubelet_answered = AtomicBool::new(false);
         let tries = async {
-            sleep(FIRST_TRY).await;
+            sleep(FIRST_TRY.saturating_sub(asked.elapsed())).await;
             loop {
                 match self.run(request, deadline).await {
                     end if created.elapsed() >= limit + 2 * STATUS_EVERY => return end,

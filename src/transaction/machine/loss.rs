@@ -139,7 +139,7 @@ impl Loss {
             LossKind::RuntimeDown => "the kubelet answers, but its container runtime runs no command for us",
             LossKind::NodeRebooted => "the node has rebooted, which ended our Pod",
             LossKind::PodGone => "our Pod is gone, and a new one is not running yet",
-            LossKind::ApiUnreachable => "the API server cannot be reached from here",
+            LossKind::ApiUnreachable => "our requests do not get through to the API server",
             LossKind::AccessRevoked => {
                 "the API server no longer accepts our credentials or allows our requests"
             }

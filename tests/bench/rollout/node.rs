@@ -94,7 +94,7 @@ impl Node {
 
     fn view(&self) -> String {
         let (file, started, now) = (exec::sha256(&self.file), self.started, now());
-        let ticks = (started * 100.0) as u64;
+        let ticks = (started * 100.0).ceil() as u64;
         let mut view =
             format!("file {file}\ninvocation {started}\nstart-ticks {ticks}\nnow {now}\nuptime {now}\n");
         if let Some(Operation { id, marks, .. }) = &self.operation {
