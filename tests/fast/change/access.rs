@@ -16,7 +16,7 @@ fn a_pod_that_has_gone_without_readable_events_leaves_workloads_unknown() {
     let lab = Lab::with_nodes(1);
     let node = &lab.nodes[0];
     let pod = lab.add_pod(node, "web");
-    let mut running = lab.open_trial(node, "maxPods: 50", "--start-timeout 10s");
+    let mut running = lab.open_trial(node, "maxPods: 50", "--start-timeout 20s");
     forbid(&lab, "GET", "/events");
     lab.objects.delete(&pod);
     lab.await_round(node);

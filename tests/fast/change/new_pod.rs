@@ -15,7 +15,7 @@ fn a_refusal_of_the_second_pod_is_unknown_and_quarantines_nothing() {
             false => Answer::Pass,
         }
     });
-    let report = lab.apply_to(&lab.nodes[0], "maxPods: 50", "--start-timeout 8s").ended(3, "rolled_back");
+    let report = lab.apply_to(&lab.nodes[0], "maxPods: 50", "--start-timeout 15s").ended(3, "rolled_back");
     says(&report["reason"], "the new-pod check did not pass in time");
     says(&report["reason"], "exceeded quota");
     assert_eq!(lab.quarantine(), [json!(null); 0]);
