@@ -19,24 +19,30 @@ pub fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     result
 }
 
-/// [`Scan::each`], behind a progress bar that shows only on a terminal.
+/// [`Scan::each`], behind a progress bar.
 pub async fn scan_all<T>(
     scan: &Scan,
     nodes: Vec<(NodeInfo, T)>,
     mut take: impl FnMut(NodeState, T),
 ) -> Result<()> {
-    let style = ProgressStyle::with_template("Reading nodes [{bar:30}] {pos}/{len} {elapsed}");
-    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
-    let bar = ProgressBar::new(nodes.len() as u64).with_style(style).with_finish(ProgressFinish::AndClear);
-    let bar = ui::PROGRESS.add(bar);
-    if !bar.is_hidden() {
-        bar.enable_steady_tick(Duration::from_millis(250));
-    }
+    let bar = reading_bar(nodes.len());
     let count = move |state, extra| {
         take(state, extra);
         bar.inc(1);
     };
     tidily(&scan.debug_pods, scan.each(nodes, count)).await
+}
+
+/// It shows only on a terminal, and goes when it is dropped.
+pub fn reading_bar(nodes: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("Reading nodes [{bar:30}] {pos}/{len} {elapsed}");
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
+    let bar = ProgressBar::new(nodes as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+    let bar = ui::PROGRESS.add(bar);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(250));
+    }
+    bar
 }
 
 /// Runs `work` until it ends or a signal comes, then deletes the Pods that are left.

@@ -2,7 +2,7 @@ use futures::{StreamExt, stream};
 
 use super::FAULTS_FOUND;
 use crate::cli::arguments::{ConnectionArgs, NodeArgs, PodArgs};
-use crate::cli::interrupt::tidily;
+use crate::cli::interrupt::{reading_bar, tidily};
 use crate::cli::ui;
 use crate::cluster::Access;
 use crate::drift::NoTarget;
@@ -65,9 +65,11 @@ impl Args {
             Some(node) => scan.debug_pods.admission(node).await.map_err(|error| error.to_string()),
             None => Err("not tried, since the nodes cannot be listed".to_owned()),
         };
+        let bar = reading_bar(chosen.len());
         let checks =
             stream::iter(chosen).map(|node| check_node(&scan, node)).buffer_unordered(scan.concurrency);
-        let mut nodes: Vec<_> = tidily(&scan.debug_pods, checks.collect()).await?;
+        let mut nodes: Vec<_> =
+            tidily(&scan.debug_pods, checks.inspect(move |_| bar.inc(1)).collect()).await?;
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
 
         let can_read =
