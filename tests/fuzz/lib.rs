@@ -1,7 +1,9 @@
 //! The parsers, taken from their source files, since the plugin's library exports none of them.
 
-#[path = "../../src/reference/document/mod.rs"]
-mod document;
+#[path = "../../src/reference"]
+mod reference {
+    pub mod document;
+}
 #[path = "../../src/kubelet/properties/invariants.rs"]
 pub mod invariants;
 #[path = "../../src/kubelet/mod.rs"]
@@ -37,7 +39,9 @@ mod node {
 /// A file as a kubelet reads it, and as a reference.
 pub fn any_file_or_reference(bytes: &[u8]) {
     invariants::any_file(bytes);
-    if let Ok(reference) = document::Reference::parse_leniently("reference", bytes) {
-        kubelet::lint_layers(kubelet::Version::NEWEST, reference.over(&reference).layers(), None);
+    for group in reference::document::Document::parse("reference", bytes).groups.into_iter().flatten() {
+        let mut twice = (*group.reference).clone();
+        twice.add(&group.reference, false);
+        kubelet::lint_layers(kubelet::Version::NEWEST, twice.layers(), None);
     }
 }
