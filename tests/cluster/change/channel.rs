@@ -100,7 +100,7 @@ fn without_the_api_server_the_outcome_is_unknown_until_resume() {
     let mut trial = lab.open_trial(node, "maxPods: 62", "--start-timeout 25s --confirm-timeout 15s");
     lab.door.cut();
     let report = trial.wait().ended(5, "unknown");
-    says(&report["reason"], "the API server cannot be reached");
+    says(&report["reason"], "do not get through to the API server");
     assert!(node.guard_is_done() && node.config() == original);
 
     lab.door.restore();
