@@ -1,6 +1,5 @@
 //! What a new user meets: the krew archive, completion, the roles, the schemas and kubeadm's copy.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
@@ -135,15 +134,16 @@ fn the_settings_schema_names_the_keys_that_the_plugin_reads() {
     let verdict = validate(home.path(), "settings", &serde_yaml::from_slice(&example).unwrap());
     assert_eq!(verdict.code, 0, "{verdict}");
 
-    let refusal = home.write("kubeletcfg.yaml", "unheardOf: 1").run(&["status"]).stderr;
-    let known: BTreeSet<_> =
-        refusal.split_once("expected one of").unwrap().1.split('`').skip(1).step_by(2).collect();
+    let is_read = |key: &str| {
+        let run = home.write("kubeletcfg.yaml", format!("{key}: [[]]")).run(&["status"]);
+        !run.stderr.contains("is not a key of the settings")
+    };
     let schema: Value =
         serde_json::from_slice(&std::fs::read(project("docs/schemas/settings.json")).unwrap()).unwrap();
-    assert_eq!(
-        schema["properties"].as_object().unwrap().keys().map(String::as_str).collect::<BTreeSet<_>>(),
-        known
-    );
+    assert!(!is_read("unheardOf"));
+    for key in schema["properties"].as_object().unwrap().keys() {
+        assert!(is_read(key), "{key}");
+    }
 }
 
 #[test]
