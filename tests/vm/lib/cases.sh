@@ -76,7 +76,7 @@ case_power_cut() {
   power_off
   stop plugin
   power_on
-  expect "the file system was not shut down" 1 on_vm 'grep -c "recovering journal" /run/initramfs/fsck.log'
+  expect "the file system was not shut down" 1 on_vm 'dmesg | grep -c "EXT4-fs (vda): recovery complete"'
   await "the node" node_is_up
   expect "the file is as it was" "$file" config_file
   expect "the kubelet runs without the change" "$before" active_max_pods
