@@ -11,7 +11,9 @@ install_tools() {
   local tools=(qemu-system-x86 qemu-utils mmdebstrap e2fsprogs openssh-client jq)
   hash apt-get 2>/dev/null || die "install ${tools[*]} first"
   apt-get update -qq >&2
-  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${tools[@]}" >&2
+  # A qemu-utils from backports keeps the release's emulator from being installed.
+  tools+=("qemu-utils=$(LC_ALL=C apt-cache policy qemu-system-x86 | awk '/Candidate:/ {print $2}')")
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --allow-downgrades "${tools[@]}" >&2
 }
 
 install_debian() {
