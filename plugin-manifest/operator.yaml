@@ -1,4 +1,4 @@
-# For apply, rollback, drill, resume and release, on top of the reader's roles.
+# For apply, rollback, restart, drill, resume and release, on top of the reader's roles.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,4 +1,4 @@
-# For whatever makes no Pod: --active-only, status and the cluster's history. Its holder could do
+# For whatever makes no Pod: get, --active-only, status and the cluster's history. Its holder could do
 # more than the plugin does, since nodes/proxy amounts to root on a node.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

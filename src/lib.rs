@@ -27,6 +27,8 @@ mod record;
 
 mod kubelet;
 
+mod suggest;
+
 mod error;
 
 #[cfg(test)]

@@ -8,6 +8,10 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("diff -f worker.yaml -l pool=web -u", "Compare some nodes with one file, as a unified diff"),
     ("diff -f references/ --active-only", "Look only at what the kubelets run with, and make no Pod"),
     ("diff --kubelet-version 1.35", "Find the kubelets that this upgrade would stop"),
+    ("diff --like worker-7 -l pool=web", "Find how nodes differ from one that works, with no references"),
+    ("get maxPods kubeReserved", "See which nodes run with which values"),
+    ("get 'evictionHard[memory.available]' -l pool=web", "See one entry of a map on some nodes"),
+    ("explain kubeReserved", "Learn what changing a field risks, and which gates watch over it"),
     ("show worker-7 -f references/", "See where each of a node's values comes from"),
     ("snapshot > fleet.json", "Record the fleet, to diff and plan without a cluster"),
     ("doctor", "Find out what you may read and change"),
@@ -21,16 +25,21 @@ const EXAMPLES: &[(&str, &str)] = &[
     ),
     ("apply -f references/ --dry-run=client --snapshot fleet.json", "Show the plan with no cluster"),
     ("apply -f references/ --all --write=auto", "Also change the flags that override the file"),
+    ("apply -f references/ --all --dry-run=server -o json > plan.json", "Make a plan to be reviewed"),
+    ("apply --plan plan.json --yes", "Carry out that plan, and nothing else"),
     ("apply --migrate-flags --all", "Move deprecated flags into the file"),
     ("apply -f static-cpus.yaml --class db --reset-managers --drain", "Change the CPU manager's policy"),
     ("rollback worker-7", "Take back a node's last apply"),
     ("rollback --operation 20260314-091500-1f2e", "Take back one operation on all its nodes"),
+    ("restart -l pool=web", "Restart kubelets in waves, with every gate and check"),
     ("status", "See what is unfinished or quarantined"),
     ("history", "List the cluster's operations"),
+    ("history --field maxPods --since 7d", "Find who changed a field last week, where and why"),
     ("history worker-7 --revision 3", "See one revision of a node"),
     ("resume worker-7", "Settle a change whose run was interrupted"),
     ("release --operation 20260314-091500-1f2e", "Allow the values of a failed operation again"),
     ("runbook worker-7", "Get the commands to paste on a node whose kubelet is down"),
+    ("runbook worker-7 -o script | ssh worker-7 sudo sh", "Run that procedure there"),
     ("drill worker-7", "Prove on one node that the guard brings a kubelet back"),
     ("lint -f references/ --kubelet-version 1.34", "Check the references, as in a pull request"),
     ("render --config config.yaml -- --max-pods=30", "See what a kubelet would make of a file and its flags"),
@@ -79,7 +88,10 @@ mod tests {
             let examples = of(command.get_name());
             assert!(!examples.is_empty(), "{} has no example", command.get_name());
             for line in examples.lines().filter_map(|line| line.strip_prefix("kubectl ")) {
-                let words = line.split(' ').take_while(|&word| word != ">");
+                let words = line
+                    .split(' ')
+                    .take_while(|&word| word != ">" && word != "|")
+                    .map(|word| word.trim_matches('\''));
                 crate::cli::command()
                     .try_get_matches_from(words)
                     .unwrap_or_else(|error| panic!("{line}: {error}"));

@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::node::DebugPods;
 use crate::record::node::{NodeInfo, NodeState};
 use crate::scan::Scan;
+use crate::suggest::Next;
 
 pub fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Runtime::new()
@@ -61,7 +62,7 @@ pub async fn tidily<T>(debug_pods: &DebugPods, work: impl Future<Output = T>) ->
             outcome
         }
         () = stop_signal() => Err(Error::new("interrupted while deleting debug Pods")
-            .hint("remove those that are left with: kubectl kubeletcfg cleanup")),
+            .hint(format!("remove those that are left with: {}", Next::Cleanup))),
     }
 }
 

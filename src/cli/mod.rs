@@ -10,9 +10,12 @@ mod files;
 mod interrupt;
 #[cfg(test)]
 mod manual_tests;
+mod plan_file;
 mod saved;
 mod session;
 mod snapshot_file;
+mod source;
+mod typed;
 mod ui;
 
 use std::ffi::OsString;
@@ -48,8 +51,12 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         completion::answer(&words);
         return ExitCode::SUCCESS;
     }
-    let code = match command().try_get_matches_from(args).and_then(|matches| Cli::from_arg_matches(&matches))
-    {
+    let mut plugin = command();
+    let parsed = plugin.try_get_matches_from_mut(args).and_then(|matches| {
+        crate::suggest::start(typed::of(&plugin, &matches));
+        Cli::from_arg_matches(&matches)
+    });
+    let code = match parsed {
         Ok(cli) => dispatch(cli).unwrap_or_else(|error| {
             ui::error(&error);
             COULD_NOT_RUN
@@ -71,5 +78,6 @@ fn dispatch(cli: Cli) -> crate::error::Result<u8> {
     if cli.verbose {
         ui::trace();
     }
+    crate::report::fit::set_width(ui::width());
     cli.command.run(&cli.connection)
 }

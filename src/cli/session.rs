@@ -7,21 +7,22 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use tokio::time::timeout;
 
-use super::arguments::{NodeArgs, PodArgs};
+use super::arguments::{ChangeArgs, NodeArgs, PodArgs};
 use super::console::Console;
 use super::interrupt::stop_signal;
 use super::saved::Saved;
 use super::ui;
 use crate::cluster::Cluster;
 use crate::error::Result;
-use crate::plan::{NodeReport, Policy, Reach, exit_code};
+use crate::plan::{Intent, NodeReport, Policy, Reach, exit_code};
 use crate::record::change::{Author, Kind, Outcome};
 use crate::record::node::NodeInfo;
 use crate::reference::folder::{Origin, Settings};
-use crate::report::document::{Document, Format};
-use crate::report::operation::{OperationReport, heading, left_open};
-use crate::report::text::{command_line, some_names};
+use crate::report::document::Document;
+use crate::report::operation::{OperationReport, Output, View, heading, left_open, markdown};
+use crate::report::text::some_names;
 use crate::rollout::{self, Account, Consent, Fleet, Pace};
+use crate::suggest::{Next, command_line};
 use crate::transaction::{Operation, Stop, Survey};
 
 const LAST_WORDS: Duration = Duration::from_secs(2);
@@ -30,14 +31,22 @@ pub struct Purpose {
     pub policy: Policy,
     pub change_cause: Option<String>,
     pub references: Option<Origin>,
-    pub output: Option<Format>,
+    pub output: Option<Output>,
+}
+
+impl Purpose {
+    pub fn of(change: &ChangeArgs, policy: Policy) -> Self {
+        Self { policy, change_cause: change.change_cause.clone(), references: None, output: change.output }
+    }
 }
 
 pub struct Session {
     pub operation: Operation,
     pub console: Arc<Console>,
     references: Option<Origin>,
-    output: Option<Format>,
+    output: Option<Output>,
+    /// For the report of a dry run.
+    pub intent: Option<Intent>,
 }
 
 impl Session {
@@ -78,7 +87,7 @@ impl Session {
             shelf: Default::default(),
             staged: Default::default(),
         };
-        Ok(Self { operation, console, references, output })
+        Ok(Self { operation, console, references, output, intent: None })
     }
 
     /// `choice` is asked again at the end, to name the nodes that joined meanwhile.
@@ -143,21 +152,25 @@ impl Session {
         let prune = OptionFuture::from(has_recorded.then(|| self.operation.cluster.prune_operations()));
         match tokio::join!(timeout(patience, self.operation.debug_pods.finish()), prune).0 {
             Ok(leftovers) => leftovers.iter().for_each(|leftover| ui::warning(&leftover.to_string())),
-            Err(_) => ui::warning("debug Pods may be left; remove them with: kubectl kubeletcfg cleanup"),
+            Err(_) => ui::warning(&format!("debug Pods may be left; remove them with: {}", Next::Cleanup)),
         }
         account
     }
 
     /// Prints the report for programs, if one was asked for, and gives the exit code.
     pub fn conclude(&self, account: &Account) -> Result<u8> {
-        if let Some(format) = self.output {
-            let (id, context) = (self.operation.id(), self.operation.cluster.context());
-            ui::result(&format.document(Document::OperationReport(OperationReport::new(
-                Some(id),
-                context,
-                self.references.as_ref(),
+        let (id, context) = (self.operation.id(), self.operation.cluster.context());
+        let references = self.references.as_ref();
+        if let Some(format) = self.output.and_then(Output::format) {
+            let mut report = OperationReport::new(Some(id), context, references, account);
+            report.intent = self.intent.as_ref();
+            ui::result(&format.document(Document::OperationReport(report))?);
+        } else if self.output == Some(Output::Markdown) {
+            ui::result(&markdown(
+                &heading(context, references),
                 account,
-            )))?);
+                View::new(&self.operation.policy, None),
+            ));
         }
         Ok(exit_code(&account.reports).max(account.abandoned.into()))
     }
@@ -170,11 +183,9 @@ impl Session {
         }
         if can_be_taken_back {
             let mut plans = account.reports.iter().filter_map(|report| report.plan.as_ref());
-            let resets = plans.any(|plan| !plan.assessment.checkpoints.is_empty());
-            let flags = if resets { " --reset-managers --drain" } else { "" };
-            advice += &format!(
-                "To take it back: kubectl kubeletcfg rollback --operation {id} -n {namespace}{flags}\n"
-            );
+            let resets_managers = plans.any(|plan| !plan.assessment.checkpoints.is_empty());
+            let next = Next::Rollback { operation: id, namespace: Some(namespace), resets_managers };
+            advice += &format!("To take it back: {next}\n");
         }
         advice
     }

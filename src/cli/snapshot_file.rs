@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::record::node::{Recorded, Snapshot};
 use crate::reference::folder::Settings;
 use crate::reference::selector::Selector;
+use crate::suggest::Next;
 
 const MIB: u64 = 1 << 20;
 const LARGEST_JSON: u64 = 4096 * MIB;
@@ -19,7 +20,6 @@ const LARGEST_JSON: u64 = 4096 * MIB;
 const LARGEST_YAML: u64 = 256 * MIB;
 /// What is larger, and comes through a pipe, is read from a temporary file.
 const KEPT_IN_MEMORY: usize = 16 << 20;
-const RECORD_ONE: &str = "record one with: kubectl kubeletcfg snapshot > FILE";
 
 trait Source: Read + Seek {}
 impl<T: Read + Seek> Source for T {}
@@ -125,9 +125,10 @@ fn too_large(path: &Path, limit: u64, format: &str) -> Error {
 }
 
 fn unread(path: &Path, cause: &io::Error) -> Error {
-    Error::new(format!("could not read {}: {cause}", path.display())).hint(RECORD_ONE)
+    Error::new(format!("could not read {}: {cause}", path.display()))
+        .hint(format!("record one with: {}", Next::Snapshot))
 }
 
 fn unusable(path: &Path, cause: String) -> Error {
-    Error::new(format!("{} {cause}", path.display())).hint(RECORD_ONE)
+    Error::new(format!("{} {cause}", path.display())).hint(format!("record one with: {}", Next::Snapshot))
 }

@@ -13,7 +13,9 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt;
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
+use crate::report::document::{Document, Format};
+use crate::report::fit;
 use crate::report::text::escape_lines;
 
 /// Every line that is redrawn. Off a terminal it is hidden.
@@ -34,6 +36,26 @@ pub fn lend_terminal(is_lent: bool) {
 /// Prints a result. `text` brings its own line ends.
 pub fn result(text: &str) {
     let _ = AutoStream::new(std::io::stdout().lock(), colour()).write_all(text.as_bytes());
+}
+
+/// Prints a result for people, fitted to the terminal.
+pub fn report(text: &str) {
+    result(&fit::fitted(text));
+}
+
+/// Prints a report in the form that was asked for.
+pub fn present(format: Option<Format>, document: Document<'_>, text: impl FnOnce() -> String) -> Result<()> {
+    match format {
+        Some(format) => result(&format.document(document)?),
+        None => report(&text()),
+    }
+    Ok(())
+}
+
+pub fn width() -> usize {
+    let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|it| *it > 0);
+    let measured = || terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into());
+    stated.or_else(measured).unwrap_or(fit::WITHOUT_A_TERMINAL)
 }
 
 /// Prints progress or advice, as whole lines.

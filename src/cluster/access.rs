@@ -8,6 +8,7 @@ use super::error::ApiError;
 use super::nodes::NODE_LEASES;
 use crate::error::{Error, Result};
 use crate::kubelet::Version;
+use crate::suggest::Next;
 
 /// Verbs on one resource, as RBAC names them.
 #[derive(Clone, Copy)]
@@ -76,8 +77,10 @@ impl Cluster {
 
     pub async fn require_access_to_change(&self) -> Result<()> {
         let Some(lacking) = self.lacks(Access::VERIFYING).await? else { return Ok(()) };
-        Err(Error::new(format!("a change could not be verified and recorded: {lacking}"))
-            .hint("the operator's role grants these: kubectl kubeletcfg doctor --print-manifest"))
+        Err(Error::new(format!("a change could not be verified and recorded: {lacking}")).hint(format!(
+            "the operator's role grants these, and an administrator makes it with: {}",
+            Next::InstallRoles
+        )))
     }
 
     /// "you may not ...", if any of this is denied.

@@ -3,6 +3,7 @@
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 
 use crate::cluster::{ApiError, Cluster, url_encode};
+use crate::suggest::Next;
 
 impl Cluster {
     /// A kubelet that has no serving certificate ends each handshake with this alert, which names no cause.
@@ -11,7 +12,11 @@ impl Cluster {
             && let Some(request) =
                 self.pending_certificate_requests(node).await.ok().and_then(|mut all| all.pop())
         {
-            *message += &format!("; its serving certificate awaits: kubectl certificate approve {request}");
+            // Other sentences follow this one, so the command's end must show.
+            *message += &format!(
+                "; its serving certificate awaits `{}`",
+                Next::Kubectl(&["certificate", "approve", &request])
+            );
         }
     }
 

@@ -88,10 +88,12 @@ impl Cluster {
     /// may be read.
     pub async fn names(&self) -> Vec<String> {
         let Identity { server, aliases, .. } = self.identity();
-        let system =
-            self.get::<serde_json::Value>("/api/v1/namespaces/kube-system").await.unwrap_or_default();
-        let uid = system["metadata"]["uid"].as_str().map(str::to_owned);
-        aliases.iter().chain([server]).cloned().chain(uid).collect()
+        aliases.iter().chain([server]).cloned().chain(self.uid().await).collect()
+    }
+
+    pub async fn uid(&self) -> Option<String> {
+        let system = self.get::<serde_json::Value>("/api/v1/namespaces/kube-system").await.ok()?;
+        system["metadata"]["uid"].as_str().map(str::to_owned)
     }
 
     /// Where debug Pods and records go.

@@ -1,4 +1,4 @@
-//! The quarantine, and one record for each operation. Both live in our namespace.
+//! The quarantine, and the record and the roster of each operation. All live in our namespace.
 
 use std::collections::BTreeMap;
 
@@ -8,10 +8,13 @@ use serde_json::{Value, json};
 
 use crate::cluster::{ApiError, Cluster, Failure, url_encode};
 use crate::error::{Error, Result};
-use crate::record::change::{OperationRecord, Quarantined, Summary, Unreadable};
+use crate::record::change::{Listed, OperationRecord, Quarantined, Roster, Summary, Unreadable};
+use crate::suggest::Next;
 
 const QUARANTINE: &str = "kubeletcfg-quarantine";
 const OPERATION_PREFIX: &str = "kubeletcfg-operation-";
+const ROSTER_PREFIX: &str = "kubeletcfg-roster-";
+const ROSTER: &str = "roster";
 const KIND_LABEL: &str = "kubeletcfg.io/record";
 /// Names the operation, on every part of its record but the first.
 const PART_LABEL: &str = "kubeletcfg.io/part-of";
@@ -49,10 +52,33 @@ impl Cluster {
         self.merge(&summary.author.namespace, &name, &labels, data.into()).await
     }
 
+    pub async fn record_roster(&self, parts: &[Roster]) -> Result<(), ApiError> {
+        for (number, part) in parts.iter().enumerate() {
+            let (name, data) = (format!("{ROSTER_PREFIX}{}.{number}", part.id), json!(part).to_string());
+            self.merge(
+                self.namespace(),
+                &name,
+                &[(KIND_LABEL, ROSTER)],
+                [(ROSTER.to_owned(), data.into())].into(),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
     /// Oldest first.
-    pub async fn operations(&self) -> Result<Vec<OperationRecord>> {
-        let parts = self.parts(self.namespace(), KIND_LABEL, "operation").await?;
-        Ok(OperationRecord::joined(parts.into_iter().map(|(_, part)| part).collect()))
+    pub async fn operations(&self) -> Result<Vec<Listed>> {
+        let (parts, rosters) =
+            tokio::try_join!(self.parts(self.namespace(), KIND_LABEL, "operation"), self.rosters())?;
+        let records = OperationRecord::joined(parts.into_iter().map(|(_, part)| part).collect());
+        Ok(Listed::all(records, rosters.into_iter().map(|(_, roster)| roster).collect()))
+    }
+
+    pub async fn chosen_by(&self, id: &str) -> Result<Listed> {
+        self.operations().await?.into_iter().find(|operation| operation.record.id == id).ok_or_else(|| {
+            Error::new(format!("there is no operation {id} on record in namespace {}", self.namespace()))
+                .hint(format!("list them with: {}", Next::History(None)))
+        })
     }
 
     pub async fn operation(&self, namespace: &str, id: &str) -> Result<Option<OperationRecord>> {
@@ -69,9 +95,23 @@ impl Cluster {
         for (name, part) in self.parts(self.namespace(), KIND_LABEL, "operation").await? {
             operations.entry(part.id).or_default().push((name, part.nodes.values().all(Option::is_some)));
         }
-        let old = operations.into_values().rev().skip(OPERATIONS_KEPT);
+        let old = operations.iter().rev().skip(OPERATIONS_KEPT);
+        let old = old.filter(|(_, parts)| parts.iter().all(|(_, is_finished)| *is_finished));
+        let old: Vec<_> = old.map(|(id, _)| id.clone()).collect();
         // The first part goes first: without it, `rollback --operation` does not take the rest for the whole.
-        for (name, _) in old.filter(|parts| parts.iter().all(|(_, is_finished)| *is_finished)).flatten() {
+        let mut names =
+            Vec::from_iter(old.iter().filter_map(|id| operations.remove(id)).flatten().map(|(name, _)| name));
+        // Runs that staged nothing are counted apart, so that they push out no change.
+        let mut others = BTreeMap::<_, Vec<_>>::new();
+        for (name, Roster { id, .. }) in self.rosters().await? {
+            match old.contains(&id) {
+                true => names.push(name),
+                false if !operations.contains_key(&id) => others.entry(id).or_default().push(name),
+                false => {}
+            }
+        }
+        names.extend(others.into_values().rev().skip(OPERATIONS_KEPT).flatten());
+        for name in names {
             self.delete(&format!("{}/{}", config_maps(self.namespace()), url_encode(&name))).await?;
         }
         Ok(())
@@ -91,6 +131,21 @@ impl Cluster {
         self.list(&path, open).await?.into_iter().collect()
     }
 
+    async fn rosters(&self) -> Result<Vec<(String, Roster)>> {
+        let selector = url_encode(&format!("{KIND_LABEL}={ROSTER}"));
+        let open = |map: ConfigMap| {
+            let (name, json) =
+                (map.metadata.name.unwrap_or_default(), map.data.unwrap_or_default().remove(ROSTER));
+            let roster = Roster::open(json.unwrap_or_default().as_bytes())
+                .map_err(|cause| self.unreadable(&name, &cause))?;
+            Ok((name, roster))
+        };
+        self.list(&format!("{}?labelSelector={selector}", config_maps(self.namespace())), open)
+            .await?
+            .into_iter()
+            .collect()
+    }
+
     fn open_operation(&self, map: ConfigMap) -> Result<OperationRecord> {
         let name = map.metadata.name.unwrap_or_default();
         OperationRecord::from_data(map.data.unwrap_or_default())
@@ -100,9 +155,12 @@ impl Cluster {
     fn unreadable(&self, name: &str, cause: &Unreadable) -> Error {
         let error = Error::new(format!("the ConfigMap {}/{name} cannot be read: {cause}", self.namespace()));
         error.hint(match cause {
-            Unreadable::Newer(_) => "upgrade the plugin: kubectl krew upgrade kubeletcfg".to_owned(),
+            Unreadable::Newer(_) => format!("upgrade the plugin: {}", Next::Upgrade),
             Unreadable::Damaged(_) => {
-                format!("mend or delete it: kubectl edit configmap {name} -n {}", self.namespace())
+                format!(
+                    "mend or delete it: {}",
+                    Next::Kubectl(&["edit", "configmap", name, "-n", self.namespace()])
+                )
             }
         })
     }

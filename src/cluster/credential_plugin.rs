@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::process::Command;
 
-use super::error::LOG_IN;
+use super::error::log_in;
 use crate::error::{Error, Result};
 
 /// What a plugin printed. An empty text is none.
@@ -61,7 +61,7 @@ pub(super) async fn run(plugin: &ExecConfig) -> Result<Issued> {
         true => parse(&output.stdout).map_err(|fault| format!("{name} printed {fault}")),
         false => Err(format!("{name} failed ({})", output.status)),
     }
-    .map_err(|cause| Error::new(cause).hint(LOG_IN))
+    .map_err(|cause| Error::new(cause).hint(log_in()))
 }
 
 /// A fault never quotes the output.

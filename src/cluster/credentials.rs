@@ -8,9 +8,9 @@ use secrecy::ExposeSecret;
 
 use super::credential_plugin;
 use crate::error::{Error, Result};
+use crate::suggest::Next;
 
 const TOKEN_FILE_LASTS: SignedDuration = SignedDuration::from_mins(1);
-const MEND: &str = "look at the user with: kubectl config view --minify";
 
 pub(super) struct Credentials {
     pub token: Option<String>,
@@ -54,7 +54,7 @@ impl Credentials {
         };
         fetched.token = fetched.token.map(|token| token.trim().to_owned());
         match fetched.token.as_deref().map(HeaderValue::from_str) {
-            Some(Err(_)) => Err(Error::new("the token has a line break or a control character").hint(MEND)),
+            Some(Err(_)) => Err(Error::new("the token has a line break or a control character").hint(mend())),
             _ => Ok(fetched),
         }
     }
@@ -76,7 +76,7 @@ fn token(user: &AuthInfo, last: Option<&Credentials>) -> Result<Option<String>> 
     let spare = last.and_then(|last| last.token.clone()).or(inline);
     spare
         .map(Some)
-        .ok_or_else(|| Error::new(format!("could not read the token file {path}: {cause}")).hint(MEND))
+        .ok_or_else(|| Error::new(format!("could not read the token file {path}: {cause}")).hint(mend()))
 }
 
 fn certificate(user: &AuthInfo) -> Result<Option<Certificate>> {
@@ -86,7 +86,7 @@ fn certificate(user: &AuthInfo) -> Result<Option<Certificate>> {
             (None, Some(path)) => std::fs::read(path).map_err(|cause| format!("{path}: {cause}")),
             (None, None) => Err("the user has none".to_owned()),
         };
-        read.map_err(|cause| Error::new(format!("could not read the client {what}: {cause}")).hint(MEND))
+        read.map_err(|cause| Error::new(format!("could not read the client {what}: {cause}")).hint(mend()))
     };
     if user.client_certificate.is_none() && user.client_certificate_data.is_none() {
         return Ok(None);
@@ -95,4 +95,8 @@ fn certificate(user: &AuthInfo) -> Result<Option<Certificate>> {
         chain: read("certificate", user.client_certificate_data.as_deref(), &user.client_certificate)?,
         key: read("key", user.client_key_data.as_ref().map(ExposeSecret::expose_secret), &user.client_key)?,
     }))
+}
+
+fn mend() -> String {
+    format!("look at the user with: {}", Next::Kubectl(&["config", "view", "--minify"]))
 }

@@ -7,8 +7,7 @@ use kube::client::AuthError;
 use kube::core::Status;
 
 use crate::error::Error;
-
-pub(super) const LOG_IN: &str = "log in again, then check with: kubectl auth whoami";
+use crate::suggest::Next;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -127,17 +126,23 @@ fn blames_kubelet(message: &str) -> bool {
     .any(|words| message.contains(words))
 }
 
+pub(super) fn log_in() -> String {
+    format!("log in again, then check with: {}", Next::Kubectl(&["auth", "whoami"]))
+}
+
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
         let hint = match error.failure {
             _ if error.message.contains("CaUsedAsEndEntity") || error.message.contains("UnknownIssuer") => {
                 "the kubeconfig must name the authority that signed the server's certificate"
             }
-            Failure::Unreachable => "check the context and the way to it: kubectl cluster-info",
+            Failure::Unreachable => {
+                &format!("check the context and the way to it: {}", Next::Kubectl(&["cluster-info"]))
+            }
             Failure::TimedOut => "check the way to the server, or wait longer with --request-timeout",
-            Failure::Credentials | Failure::Unauthorized => LOG_IN,
+            Failure::Credentials | Failure::Unauthorized => &log_in(),
             Failure::Forbidden => {
-                "see what is missing, and the roles that grant it: kubectl kubeletcfg doctor"
+                &format!("see what is missing, and the roles that grant it: {}", Next::Doctor)
             }
             Failure::Busy(_) => {
                 "the API server is overloaded; try again later, or with a lower --concurrency"
@@ -174,9 +179,9 @@ pub(super) fn unread_body(cause: Box<dyn std::error::Error + Send + Sync>) -> ku
 /// Why no client could be built from this configuration.
 pub(super) fn unusable(cause: kube::Error) -> Error {
     match cause {
-        kube::Error::Auth(cause) => Error::new(credentials(&cause)).hint(LOG_IN),
+        kube::Error::Auth(cause) => Error::new(credentials(&cause)).hint(log_in()),
         _ => Error::new(format!("could not set up the connection: {cause}"))
-            .hint("look at the kubeconfig with: kubectl config view --minify"),
+            .hint(format!("look at the kubeconfig with: {}", Next::Kubectl(&["config", "view", "--minify"]))),
     }
 }
 

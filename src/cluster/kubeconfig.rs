@@ -17,6 +17,7 @@ use super::proxy;
 use super::session::LendTerminal;
 use super::transport::Route;
 use crate::error::{Error, Result};
+use crate::suggest::Next;
 
 const PATHS: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
 
@@ -66,7 +67,7 @@ pub(super) fn resolve(overrides: &Overrides) -> Result<(Route, Identity)> {
             let (namespace, cluster, user) = narrow(&kubeconfig, context.as_deref(), overrides)?;
             let config = config(namespace, &cluster, user).map_err(|cause| {
                 Error::new(format!("the kubeconfig cannot be used: {cause}"))
-                    .hint("look at it with: kubectl config view --minify")
+                    .hint(format!("look at it with: {}", Next::Kubectl(&["config", "view", "--minify"])))
             })?;
             (config, cluster.proxy_url, context)
         }
@@ -179,8 +180,10 @@ fn narrow(
     override_cluster(&mut cluster, overrides);
     override_user(&mut user, overrides)?;
     if cluster.server.is_none() {
-        return Err(Error::new("the kubeconfig names no current context with a server")
-            .hint("choose one with --context; list them with: kubectl config get-contexts"));
+        return Err(Error::new("the kubeconfig names no current context with a server").hint(format!(
+            "choose one with --context; list them with: {}",
+            Next::Kubectl(&["config", "get-contexts"])
+        )));
     }
     Ok((context.namespace, cluster, user))
 }
@@ -194,7 +197,7 @@ fn find<'a, T: Clone + Default + Serialize + DeserializeOwned + 'a>(
     let Some(name) = name.filter(|name| !name.is_empty()) else { return Ok(T::default()) };
     let (_, entry) = entries.find(|(candidate, _)| *candidate == name).ok_or_else(|| {
         Error::new(format!("the kubeconfig has no {kind} {name:?}"))
-            .hint(format!("list them with: kubectl config get-{kind}s"))
+            .hint(format!("list them with: {}", Next::Kubectl(&["config", &format!("get-{kind}s")])))
     })?;
     Ok(entry.as_ref().map(|entry| as_go_reads(entry).unwrap_or_else(|| entry.clone())).unwrap_or_default())
 }

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::record::node::{
     ANNOTATION_PREFIX, Address, Condition, Configz, KUBELET_SILENT, NodeInfo, SCALE_DOWN_DISABLED, Taint,
 };
+use crate::suggest::Next;
 
 pub(super) const NODE_LEASES: &str = "kube-node-lease";
 const CONCURRENT_GETS: usize = 16;
@@ -78,7 +79,7 @@ impl Cluster {
 
     pub fn no_such_node(&self, name: &str) -> Error {
         Error::new(format!("there is no node {name} in context {}", self.context()))
-            .hint("list them with: kubectl get nodes")
+            .hint(format!("list them with: {}", Next::Kubectl(&["get", "nodes"])))
     }
 
     async fn list_nodes(&self, selector: &str) -> Result<Vec<NodeInfo>> {

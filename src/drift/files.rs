@@ -92,7 +92,7 @@ impl Target {
     }
 
     /// The set that makes `host` into `then`. A set of several begins with the main file, changed or not.
-    pub(super) fn leading_to(info: &NodeInfo, host: &HostState, then: &HostState) -> Result<Self, NoTarget> {
+    pub fn leading_to(info: &NodeInfo, host: &HostState, then: &HostState) -> Result<Self, NoTarget> {
         let environment =
             then.unit_files().into_iter().flat_map(|unit| &unit.environment).map(|file| file.path.clone());
         let mut files = Files::new();

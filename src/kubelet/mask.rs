@@ -6,6 +6,7 @@ use super::syntax::{self, Data, Span, Text};
 use super::{FieldPath, Flags};
 
 const FIELD: &str = "staticPodURLHeader";
+pub const SECRET: FieldPath = FieldPath::fixed(FIELD);
 const FLAG: &str = "manifest-url-header";
 const MASK: &str = "***";
 

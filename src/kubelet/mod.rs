@@ -35,7 +35,7 @@ pub use file::File;
 pub use flags::{Flags, Rewrite};
 pub use lint::{lint_layers, lint_start, spelling};
 pub use load::{Effective, Inputs, Layer, load, load_file_alone, load_layers};
-pub use mask::{is_secret, mask_args, mask_config, mask_file, mask_in_place, mask_value};
+pub use mask::{SECRET, is_secret, mask_args, mask_config, mask_file, mask_in_place, mask_value};
 pub use path::FieldPath;
 pub use rules::{NodeFacts, refuses_node_labels};
 pub use scalar::{CpuSet, Duration, Quantity, Threshold};

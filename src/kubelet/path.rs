@@ -25,6 +25,10 @@ impl FieldPath {
         Self { name: name.into(), key: None }
     }
 
+    pub const fn fixed(name: &'static str) -> Self {
+        Self { name: Cow::Borrowed(name), key: None }
+    }
+
     /// One entry of this map.
     pub fn entry(&self, key: impl Into<String>) -> Self {
         Self { name: self.name.clone(), key: Some(key.into()) }

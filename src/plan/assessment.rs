@@ -26,9 +26,17 @@ pub struct Assessment {
     pub hazards: Vec<Hazard>,
     pub unjudged_hazards: Vec<String>,
     pub notes: Vec<String>,
+    /// Those of the notes that nearly every plan has.
+    #[serde(skip)]
+    pub routine: Vec<String>,
 }
 
 impl Assessment {
+    pub(super) fn add_routine(&mut self, note: String) {
+        self.routine.push(note.clone());
+        self.notes.push(note);
+    }
+
     /// Judges writing `target`. `restart` has the workloads that a restart would meet: without one nothing
     /// is forecast, since nothing that runs is touched.
     pub(super) fn add(
@@ -65,11 +73,11 @@ impl Assessment {
             };
             let forecast = Forecast::new(&transition, workloads, policy.drain.clone().map(always).as_ref());
             self.findings.extend(gates::of_forecast(&forecast));
+            self.add_routine(notes::of_any_restart(&transition));
             self.notes.extend(notes::of_restart(&transition));
             self.notes.extend(notes::of_reset(workloads, &forecast).filter(|_| !self.checkpoints.is_empty()));
             self.notes.extend(overwriting::at_boot(info, host));
             self.forecast = Some(forecast);
         }
-        self.notes.extend(overwriting::owners(host, target));
     }
 }

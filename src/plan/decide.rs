@@ -48,7 +48,8 @@ pub(super) fn draft(facts: &Facts, goal: &Goal, policy: &Policy) -> Decision<Nod
         }
         Goal::WithoutFlags(class) => Candidate::without_flags(facts, class.clone()),
         Goal::Back(toward) => toward.candidate(facts, &policy.allowed),
-        Goal::Drill => Candidate::of_drill(facts),
+        Goal::Restart(class) => Candidate::as_found(facts, class.clone()),
+        Goal::Drill => Candidate::as_found(facts, None),
     };
     match candidate {
         Ok(candidate) => Ok(NodePlan::draft(goal, candidate, facts, active)),
@@ -75,6 +76,12 @@ pub(super) fn judge(mut plan: NodePlan, facts: &Facts, goal: &Goal, policy: &Pol
         gather_for_hazards(&plan, facts)?;
     }
     plan.assessment.add(facts, active, &plan.target, plan.restarts.then_some(workloads), policy);
+    if let Some(agreed) = policy.review.as_ref().and_then(|review| review.get(&facts.info.name))
+        && let Some(reason) = agreed.objection(&plan.effect(), &facts.host, &plan.assessment.checkpoints)
+    {
+        return Err(NodeReport::new(&facts.info, Outcome::Refused, reason).into());
+    }
+    plan.assessment.notes.extend(overwriting::owners(&facts.host, &plan.target, goal));
     plan.assessment.notes.extend(facts.pending_start().filter(|_| !plan.restarts));
     if is_live {
         add_cluster_records(&mut plan, facts)?;
@@ -124,14 +131,13 @@ fn gather_for_hazards(plan: &NodePlan, facts: &Facts) -> Decision<()> {
 fn add_cluster_records(plan: &mut NodePlan, facts: &Facts) -> Decision<()> {
     let Facts { info, host, .. } = facts;
     if plan.kind == Kind::Apply && plan.writes && overwriting::is_kubeadms(host, &plan.target) {
-        plan.assessment.notes.extend(
-            match facts.kubeadm_file.as_ref().ok_or(NoPlan::Gather(Need::KubeadmFile))? {
-                Ok(shared) => {
-                    shared.as_ref().and_then(|it| overwriting::lost_to_kubeadm(info, host, &plan.target, it))
-                }
-                Err(error) => Some(format!("What an upgrade would lose is not known: {error}")),
-            },
-        );
+        let lost = match facts.kubeadm_file.as_ref().ok_or(NoPlan::Gather(Need::KubeadmFile))? {
+            Ok(shared) => {
+                shared.as_ref().and_then(|it| overwriting::lost_to_kubeadm(info, host, &plan.target, it))
+            }
+            Err(error) => Some(format!("What an upgrade would lose is not known: {error}")),
+        };
+        lost.into_iter().for_each(|note| plan.assessment.add_routine(note));
     }
     if plan.kind == Kind::Apply && !plan.fields.is_empty() {
         let (failures, class) = (known(facts, &facts.failures, Need::Failures)?, plan.class.as_ref());

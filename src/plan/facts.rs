@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::gates::Gate;
+use super::reviewed::Review;
 use crate::cluster::{ApiError, DrainOptions};
 use crate::drift::{self, Hazard, Outlook, Prospect, When};
 use crate::node::Preflight;
@@ -69,6 +70,8 @@ pub struct Policy {
     /// Whether a change may delete the checkpoint of the CPU or the memory manager.
     pub resets_managers: bool,
     pub reach: Reach,
+    /// From `--plan`: a node may get only what was agreed to.
+    pub review: Option<Review>,
 }
 
 /// How far a run may go.
@@ -92,6 +95,7 @@ impl Default for Policy {
             allowed,
             verify_command: None,
             drain: None,
+            review: None,
             resets_managers: false,
             reach: Reach::Change,
         }

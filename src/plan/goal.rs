@@ -5,7 +5,8 @@ use super::gates::{Finding, Gate, no_target};
 use crate::drift::{self, NoTarget, Target};
 use crate::kubelet::FieldPath;
 use crate::record::change::{Class, Kind};
-use crate::reference::folder::{Desired, Write};
+use crate::record::node::NodeInfo;
+use crate::reference::folder::{Desired, Settings, Write};
 
 #[derive(Clone)]
 pub enum Goal {
@@ -17,6 +18,8 @@ pub enum Goal {
     /// The same values, from the file in place of flags.
     WithoutFlags(Option<Class>),
     Back(Toward),
+    /// With the files as they are.
+    Restart(Option<Class>),
     Drill,
 }
 
@@ -56,11 +59,16 @@ pub enum NoCandidate {
     Gate(Finding),
 }
 
+pub fn class_of(settings: &Settings, node: &NodeInfo) -> Option<Class> {
+    settings.class_of(node).map(|name| Class { name: name.to_owned(), label: settings.class_label.clone() })
+}
+
 impl Goal {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Reference { .. } | Self::WithoutFlags(_) => Kind::Apply,
             Self::Back(_) => Kind::Rollback,
+            Self::Restart(_) => Kind::Restart,
             Self::Drill => Kind::Drill,
         }
     }
@@ -123,9 +131,12 @@ impl Candidate {
         Ok(Self { notes: kept, ..Self::new(target, class) })
     }
 
-    pub fn of_drill(Facts { info, host, .. }: &Facts) -> Result<Self, NoCandidate> {
-        let main = host.config.as_ref().ok_or(NoTarget::NoConfigFlag)?;
-        Ok(Self::new(Target::of_content(info, host, main.content.clone())?, None))
+    pub fn as_found(Facts { info, host, .. }: &Facts, class: Option<Class>) -> Result<Self, NoCandidate> {
+        let target = match &host.config {
+            Some(main) => Target::of_content(info, host, main.content.clone())?,
+            None => Target::leading_to(info, host, host)?,
+        };
+        Ok(Self::new(target, class))
     }
 }
 

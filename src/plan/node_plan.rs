@@ -10,6 +10,7 @@ use super::facts::{Facts, Policy};
 use super::gates::{self, Finding, Gate};
 use super::goal::{Candidate, Goal, Route};
 use super::restore_point::RestorePoint;
+use super::reviewed::Effect;
 use super::values::field_change;
 use crate::drift::{self, Target};
 use crate::kubelet::{Difference, Source};
@@ -68,13 +69,13 @@ impl NodePlan {
                     Goal::Back(_) if host.is_main(&target.path) && !keeps_edits => {
                         target.expected.as_ref().is_ok_and(|expected| from_our_file(expected.source(path)))
                     }
-                    Goal::WithoutFlags(_) | Goal::Back(_) | Goal::Drill => false,
+                    Goal::WithoutFlags(_) | Goal::Back(_) | Goal::Restart(_) | Goal::Drill => false,
                 }
         };
         let (ours, foreign): (Vec<_>, Vec<_>) = activated.iter().flatten().partition(is_ours);
         let upgrade_is_drift = matches!(goal, Goal::Reference { desired, .. } if desired.fields.is_empty())
             && Surroundings::of(info, host, &target.path).kubelet_version != info.kubelet_version;
-        let restarts = matches!(goal, Goal::Drill)
+        let restarts = matches!(goal, Goal::Restart(_) | Goal::Drill)
             || activated.is_err()
             || !ours.is_empty()
             || writes && !foreign.is_empty()
@@ -116,6 +117,10 @@ impl NodePlan {
         let others =
             self.target.others.iter().map(|(path, _)| (path.clone(), drift::found(&self.host, path).clone()));
         [(self.target.path.clone(), first.clone())].into_iter().chain(others).collect()
+    }
+
+    pub fn effect(&self) -> Effect {
+        Effect::new(&self.info, &self.host, &self.target, self.restarts, &self.fields)
     }
 
     /// Whether the node is to be left alone, and nothing keeps it from its goal.

@@ -8,17 +8,18 @@ use crate::record::workload::{Owner, Workloads};
 /// From this version a restart leaves each container's readiness as it was.
 pub const KEEPS_READINESS: Version = Version::minor(35);
 
-pub fn of_restart(transition: &Transition<'_>) -> Vec<String> {
+pub fn of_any_restart(transition: &Transition<'_>) -> String {
     let readiness = match transition.after.version() < KEEPS_READINESS {
         true => format!(
             " Before {KEEPS_READINESS} it also marks containers unready until their probes pass again."
         ),
         false => String::new(),
     };
-    let mut notes = vec![format!(
-        "A restart leaves containers running, cancels image pulls and pauses eviction.{readiness}"
-    )];
-    notes.extend(by_risk(transition, Risk::NewPods, "Only new Pods and containers get"));
+    format!("A restart leaves containers running, cancels image pulls and pauses eviction.{readiness}")
+}
+
+pub fn of_restart(transition: &Transition<'_>) -> Vec<String> {
+    let mut notes = Vec::from_iter(by_risk(transition, Risk::NewPods, "Only new Pods and containers get"));
     notes.extend(by_risk(transition, Risk::Inert, "A node that is registered already pays no heed to"));
     if transition.changes("featureGates") {
         notes.push("What a feature gate does to running Pods is not forecast.".to_owned());

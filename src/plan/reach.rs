@@ -85,7 +85,7 @@ pub(super) fn in_doubt(node: &NodeInfo) -> Option<Summary> {
 }
 
 fn needs_health(kind: Option<Kind>) -> bool {
-    matches!(kind, Some(Kind::Apply | Kind::Drill))
+    matches!(kind, Some(Kind::Apply | Kind::Restart | Kind::Drill))
 }
 
 /// Only a living kubelet writes `False`, and both times are on its own clock.

@@ -6,6 +6,7 @@ use super::facts::{Facts, Reach};
 use super::node_report::NodeReport;
 use crate::drift;
 use crate::record::change::{Ending, FileHash, Kind, Outcome, Role, Summary};
+use crate::suggest::Next;
 
 #[derive(Debug)]
 pub enum Leftover {
@@ -42,11 +43,8 @@ pub fn leftover(facts: &Facts, reach: Reach, is_resume: bool) -> Leftover {
         (true, Reach::Change) => Leftover::Trial(last),
         (false, Reach::Change) if awaits_its_return => Leftover::Trial(last),
         (true, _) => {
-            let reason = format!(
-                "{} is unfinished; see it to its end: kubectl kubeletcfg resume {}",
-                last.title(),
-                info.name
-            );
+            let reason =
+                format!("{} is unfinished; see it to its end: {}", last.title(), Next::Resume(&info.name));
             Leftover::InTheWay(NodeReport::new(info, Outcome::Refused, reason).into())
         }
         (false, Reach::Change) if is_resume && last.is_in_doubt() && still_shows && !is_at_rest => {
@@ -71,7 +69,7 @@ pub fn second_look(facts: &Facts, last: &Summary, mut ending: Ending) -> (Ending
         Some(Ending { blames_values, ..Ending::new(there.outcome?, there.reason?) })
     });
     let Some(mut first) = in_journal.or(annotated) else { return (ending, false) };
-    if first.outcome == Outcome::Failed && matches!(ending.outcome, Outcome::Applied | Outcome::Restored) {
+    if first.outcome == Outcome::Failed && ending.outcome.is_verified_change() {
         first
             .notes
             .push("the node passes every check now, which does not undo what its trial showed".to_owned());
@@ -105,7 +103,7 @@ pub fn as_it_is(facts: &Facts, completed: Option<&Summary>) -> Decision<NodeRepo
         // Whoever waits for that operation's end gets it, if the node still is as it was left.
         let was_awaited = Summary::on(&facts.info).is_some_and(|there| there.terms == last.terms);
         let left = match outcome {
-            Outcome::Applied | Outcome::Restored => Some(Role::Candidate),
+            _ if outcome.is_verified_change() => Some(Role::Candidate),
             Outcome::RolledBack => Some(Role::RestorePoint),
             _ => None,
         };

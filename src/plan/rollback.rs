@@ -10,6 +10,7 @@ use crate::drift::{self, Target, found};
 use crate::kubelet::{self, FieldPath, File};
 use crate::record::change::{Change, FieldChange, FileHash, Journal, Kind, Outcome, Revision, Surroundings};
 use crate::record::node::{Content, Files, HostState, NodeInfo};
+use crate::suggest::Next;
 
 type Entry<'a> = (&'a Revision, &'a Change);
 
@@ -23,7 +24,7 @@ impl Toward {
         let (revision, apply) = match self {
             Self::Revision(number) => {
                 let missing =
-                    format!("the node has no revision {number}; see: kubectl kubeletcfg history {node}");
+                    format!("the node has no revision {number}; see: {}", Next::History(Some(node)));
                 return Ok((journal.revision(*number).ok_or(NoCandidate::Refused(missing))?, None));
             }
             Self::BeforeLastApply => {
@@ -127,7 +128,7 @@ fn changed_since(journal: &Journal, goal: &Revision) -> Vec<(String, FileHash)> 
     let later =
         journal.changes().take_while(|(later, _)| later.number > goal.number).map(|(_, change)| change);
     let took_effect = |change: &&Change| {
-        change.kind != Kind::Drill
+        !matches!(change.kind, Kind::Restart | Kind::Drill)
             && !matches!(change.outcome(), Some(Outcome::NotStarted | Outcome::RolledBack))
     };
     // The oldest comes last, and wins.

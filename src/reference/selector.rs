@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 pub type Labels = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// By default it selects every node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector {
     written: String,
     requirements: Vec<Requirement>,

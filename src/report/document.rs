@@ -3,12 +3,14 @@
 use serde::Serialize;
 
 use super::diff::{DiffReport, DoctorReport, NodeReport};
+use super::explain::Explained;
 use super::init::InitReport;
 use super::lint::LintReport;
-use super::operation::{OperationReport, StatusReport};
+use super::operation::{OperationReport, Output, StatusReport};
+use super::values::ValuesReport;
 use crate::error::{Error, Result};
 use crate::node::Swept;
-use crate::record::change::{OperationRecord, Quarantined, Revision, Summary};
+use crate::record::change::{Listed, Quarantined, Revision, Summary};
 
 pub const API_VERSION: &str = "kubeletcfg/v1";
 
@@ -29,8 +31,12 @@ pub enum Document<'a> {
     DoctorReport(&'a DoctorReport<'a>),
     StatusReport(&'a StatusReport),
     InitReport(&'a InitReport<'a>),
+    ValuesReport(&'a ValuesReport<'a>),
+    FieldList {
+        fields: &'a [Explained],
+    },
     OperationList {
-        operations: &'a [OperationRecord],
+        operations: &'a [Listed],
     },
     NodeHistory {
         node: &'a str,
@@ -78,6 +84,22 @@ impl Format {
                 serde_yaml::to_string(&value).map_err(|cause| failed(cause.to_string()))
             }
         }
+    }
+}
+
+impl Output {
+    pub fn format(self) -> Option<Format> {
+        match self {
+            Self::Json => Some(Format::Json),
+            Self::Yaml => Some(Format::Yaml),
+            Self::Wide | Self::Markdown => None,
+        }
+    }
+}
+
+impl From<Format> for Output {
+    fn from(format: Format) -> Self {
+        if format == Format::Json { Self::Json } else { Self::Yaml }
     }
 }
 

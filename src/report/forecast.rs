@@ -2,27 +2,13 @@
 
 use owo_colors::OwoColorize;
 
-use super::text::{count, escape, indented, some_names, table};
+use super::fit::table;
+use super::text::{count, escape, some_names};
 use crate::kubelet::Quantity;
-use crate::plan::{Assessment, Finding, Forecast, Gate, readable};
+use crate::plan::{Finding, Forecast, Gate, readable};
+use crate::suggest::for_node;
 
-/// Lines that are indented by two spaces. `node` stands in the procedures.
-pub fn assessment(node: &str, assessment: &Assessment, allowed: &[Gate]) -> String {
-    let mut text = assessment.forecast.as_ref().map(forecast).unwrap_or_default();
-    text += &findings(node, &assessment.findings, allowed);
-    text + &hazards(assessment) + &notes(&assessment.notes)
-}
-
-pub fn hazards(assessment: &Assessment) -> String {
-    let unjudged = assessment.unjudged_hazards.iter().map(|what| super::hazards::unjudged(what, &[]));
-    let lines = assessment.hazards.iter().map(|hazard| super::hazards::hazard(hazard, &[])).chain(unjudged);
-    indented("  ", &lines.collect::<String>())
-}
-
-pub fn notes(notes: &[String]) -> String {
-    notes.iter().map(|note| format!("  {} {}\n", "note:".cyan(), escape(note))).collect()
-}
-
+/// Lines that are indented by two spaces, as all here are. `node` stands in the procedures.
 pub fn findings(node: &str, findings: &[Finding], allowed: &[Gate]) -> String {
     let mut text = String::new();
     for (index, finding) in findings.iter().enumerate() {
@@ -35,10 +21,7 @@ pub fn findings(node: &str, findings: &[Finding], allowed: &[Gate]) -> String {
         let next = findings.get(index + 1).filter(|next| next.gate == gate);
         if next.is_none_or(|next| next.procedure != finding.procedure) {
             text.extend(
-                finding
-                    .procedure
-                    .iter()
-                    .map(|step| format!("    - {}\n", escape(&step.replace("NODE", node)))),
+                finding.procedure.iter().map(|step| format!("    - {}\n", escape(&for_node(step, node)))),
             );
         }
         if next.is_none() && findings.iter().all(|other| other.gate != gate || other.liftable) {
@@ -51,54 +34,69 @@ pub fn findings(node: &str, findings: &[Finding], allowed: &[Gate]) -> String {
     text
 }
 
-pub fn forecast(forecast: &Forecast) -> String {
-    let mut text = String::new();
-    let mut line = |line: String| text += &format!("  {line}\n");
+pub fn allocatable(forecast: &Forecast) -> String {
     let shifts =
         forecast.allocatable.resources().into_iter().filter(|(_, shift)| shift.before != shift.after);
     let shifts: Vec<_> =
         shifts.map(|(resource, shift)| from_to(resource, shift.before, shift.after)).collect();
-    if !shifts.is_empty() {
-        line(format!("Allocatable: {}", shifts.join(", ")));
+    let is_cordoned = forecast.raises_allocatable && forecast.drained_pods.is_none();
+    match (shifts.join(", "), is_cordoned) {
+        (shifts, false) if shifts.is_empty() => shifts,
+        (shifts, false) => format!("  Allocatable: {shifts}\n"),
+        (shifts, true) if shifts.is_empty() => "  Cordoned during the trial.\n".to_owned(),
+        (shifts, true) => format!("  Allocatable: {shifts}. Cordoned during the trial.\n"),
     }
-    match forecast.drained_pods.as_deref() {
-        Some([]) => line("Drained first.".to_owned()),
-        Some(pods) => line(format!("Drained first, of {}: {}", count(pods.len(), "Pod"), some_names(pods))),
-        None if forecast.raises_allocatable => {
-            line(
-                "Cordoned during the trial, so that no Pod fills room that a restore would take away."
-                    .to_owned(),
-            );
-        }
-        None => {}
+}
+
+/// What would leave these nodes, in one list for all of them.
+pub fn removals(forecasts: &[&Forecast]) -> String {
+    let drained: Vec<_> = forecasts.iter().filter_map(|it| it.drained_pods.as_ref()).collect();
+    let pods: Vec<_> = drained.iter().copied().flatten().collect();
+    let which = match drained.len() == forecasts.len() {
+        true => "Drained first".to_owned(),
+        false => format!("{} drained first", count(drained.len(), "node")),
+    };
+    let mut text = match (drained.len(), pods.len()) {
+        (0, _) => String::new(),
+        (_, 0) => format!("  {which}.\n"),
+        (_, number) => format!("  {which}, of {}: {}\n", count(number, "Pod"), some_names(&pods)),
+    };
+    let images = std::collections::BTreeSet::from_iter(forecasts.iter().flat_map(|it| &it.collected_images));
+    if !images.is_empty() {
+        text += &format!("  Image collection may now remove: {}\n", some_names(&Vec::from_iter(images)));
     }
+    text
+}
+
+pub fn cautions(forecast: &Forecast) -> String {
+    let mut lines = Vec::new();
     for objection in &forecast.blocking_budgets {
-        line(format!("{} {}", "The drain would wait for".yellow(), escape(objection)));
+        lines.push(format!("{} {}", "The drain would wait for".yellow(), escape(objection)));
     }
     if !forecast.disabled_signals.is_empty() {
-        line(format!("Hard eviction would be off for: {}", forecast.disabled_signals.join(", ")));
-    }
-    if !forecast.collected_images.is_empty() {
-        line(format!("Image collection may now remove: {}", some_names(&forecast.collected_images)));
+        lines.push(format!("Hard eviction would be off for: {}", forecast.disabled_signals.join(", ")));
     }
     if forecast.drained_pods.is_some() {
-        forecast
-            .crossed_thresholds
-            .iter()
-            .for_each(|crossing| line(format!("The drain must free enough: {crossing}")));
+        let crossed = forecast.crossed_thresholds.iter();
+        lines.extend(crossed.map(|crossing| format!("The drain must free enough: {crossing}")));
     }
     for blind in forecast.not_forecast.iter().filter(|blind| blind.hides.is_none()) {
-        line(format!("Not forecast: {}", escape(&blind.reason)));
+        lines.push(format!("Not forecast: {}", escape(&blind.reason)));
     }
-    if forecast.lost_pods.is_empty() {
-        return text;
-    }
+    lines.iter().map(|line| format!("  {line}\n")).collect()
+}
+
+pub fn lost_pods(forecast: &Forecast) -> String {
     let rows: Vec<_> = forecast
         .lost_pods
         .iter()
         .map(|lost| vec![escape(&lost.pod), lost.reason.clone(), escape(&lost.detail)])
         .collect();
-    text + &table("  ", &["POD THAT WOULD BE LOST", "REASON", "WHY"], &rows)
+    if rows.is_empty() {
+        String::new()
+    } else {
+        table("  ", &["POD THAT WOULD BE LOST", "REASON", "WHY"], &rows)
+    }
 }
 
 fn from_to(resource: &str, before: Option<Quantity>, after: Option<Quantity>) -> String {

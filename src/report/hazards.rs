@@ -29,6 +29,6 @@ pub fn unjudged(what: &str, nodes: &[&str]) -> String {
     format!("{}{} {}\n", "not judged:".cyan(), names(nodes), escape(what))
 }
 
-fn names(nodes: &[&str]) -> String {
+pub fn names(nodes: &[&str]) -> String {
     if nodes.is_empty() { String::new() } else { format!(" {}:", some_names(nodes)) }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::text::{count, escape, grouped, some_names};
 use crate::kubelet::FieldPath;
 use crate::reference::adopt::proposal::Class;
+use crate::suggest::Next;
 
 #[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -50,15 +51,14 @@ impl InitReport<'_> {
         if !self.shared.is_empty() {
             text += &format!("All classes share: {}\n", names(&self.shared));
         }
-        match self.suggested_label.map(escape) {
+        let folder = &folder.display().to_string();
+        match self.suggested_label {
             Some(label) => format!(
-                "The label {label} explains the differences best:\n{text}\nNothing was written. \
-                 To use it: kubectl kubeletcfg init --class-label {label}\n"
+                "The label {} explains the differences best:\n{text}\nNothing was written. To use it: {}\n",
+                escape(label),
+                Next::Init(Some((label, folder)))
             ),
-            None => {
-                let place = if folder == "." { String::new() } else { format!(" -f {}", folder.display()) };
-                format!("{text}\nWrote {}. Next: kubectl kubeletcfg diff{place}\n", some_names(&self.files))
-            }
+            None => format!("{text}\nWrote {}. Next: {}\n", some_names(&self.files), Next::Diff(folder)),
         }
     }
 }

@@ -2,9 +2,12 @@
 
 pub mod diff;
 pub mod document;
+pub mod explain;
+pub mod fit;
 mod forecast;
 mod hazards;
 pub mod init;
 pub mod lint;
 pub mod operation;
 pub mod text;
+pub mod values;

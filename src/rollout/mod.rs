@@ -2,24 +2,23 @@
 
 mod order;
 mod planning;
+mod roster;
 mod run;
 mod services;
+mod timetable;
 mod waves;
 
-use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::plan::{Goal, NodePlan, NodeReport};
 use crate::record::change::Outcome;
 use crate::record::node::NodeInfo;
 use crate::reference::folder::Budget;
 pub use run::roll_out;
+pub use timetable::{Standing, Timetable};
 pub use waves::Wave;
 
 const DRY_RUN: &str = "a dry run; nothing was changed";
-/// What a node's turn takes beside its soak.
-const TURN: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -82,7 +81,7 @@ pub struct Account {
 #[derive(Clone, Copy, Debug)]
 pub enum Progress<'a> {
     Planning { done: usize, total: usize },
-    Wave { number: usize, wave: &'a Wave, waiting: usize },
+    Wave(&'a Wave, Standing),
 }
 
 /// The person at the keyboard.
@@ -106,17 +105,6 @@ impl Outline {
         let mut waves = order::schedule(&plans, &settled, pace.max_unavailable).foresee(Some(&[]));
         waves.retain(|wave| wave.canary || !pace.canary_only);
         Self { plans, settled, waves }
-    }
-
-    /// How long the waves should take, if there are any. A kubelet that is not restarted has soaked already.
-    pub fn duration(&self, soak: Duration) -> Option<Duration> {
-        let restarted: HashSet<_> =
-            self.plans.iter().filter(|it| it.restarts).map(|it| &it.info.name).collect();
-        let soaks = |wave: &Wave| wave.nodes.iter().any(|node| restarted.contains(node));
-        self.waves
-            .iter()
-            .map(|wave| if soaks(wave) { soak + TURN } else { TURN })
-            .reduce(Duration::saturating_add)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::reference::folder::Budget;
 
 pub fn schedule(plans: &[Arc<NodePlan>], settled: &[NodeReport], max_unavailable: Budget) -> Schedule {
     let most = max_unavailable.of(plans.len() + settled.len());
-    if plans.iter().any(|plan| plan.kind != Kind::Apply) {
+    if plans.iter().any(|plan| matches!(plan.kind, Kind::Rollback | Kind::Drill)) {
         let members = plans.iter().map(|plan| Member::new(&plan.info).unhealthy(!is_healthy(&plan.info)));
         return Schedule::urgent(members.collect(), most);
     }

@@ -1,14 +1,18 @@
 //! One rollout, from its plan to its last wave.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use futures::StreamExt;
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use futures::stream::FuturesUnordered;
 
 use super::services::Services;
+use super::timetable::Timetable;
 use super::waves::{Schedule, Wave};
-use super::{Account, Answer, Consent, Fleet, Operator, Outline, Pace, Progress, Question, order, planning};
+use super::{
+    Account, Answer, Consent, Fleet, Operator, Outline, Pace, Progress, Question, order, planning, roster,
+};
 use crate::cluster::{Claim, RolloutLease};
 use crate::plan::{Goal, NodeReport, Reach};
 use crate::record::change::{Kind, Outcome};
@@ -27,6 +31,7 @@ struct Rollout<'a, O> {
     waiting: BTreeMap<String, Planned<'a>>,
     account: Account,
     services: Services,
+    timetable: Timetable,
 }
 
 /// What is said of every node that a run did not take.
@@ -63,7 +68,7 @@ pub async fn roll_out(
 ) -> Account {
     let Fleet { goals, skipped } = fleet;
     let kind = goals.first().map_or(Kind::Apply, |(_, goal)| goal.kind());
-    let (asks_each_node, lease, waiting, account, services) = Default::default();
+    let (asks_each_node, lease, waiting, account, services, timetable) = Default::default();
     let mut rollout = Rollout {
         operation,
         operator,
@@ -75,6 +80,7 @@ pub async fn roll_out(
         waiting,
         account,
         services,
+        timetable,
     };
     match rollout.clear_the_way(&goals).await {
         Ok(()) => {
@@ -91,7 +97,14 @@ pub async fn roll_out(
             rollout.account.reports.extend(goals.iter().map(|(node, _)| leftover.report(node)).chain(skipped))
         }
     }
-    rollout.release_lease().await;
+    let Account { reports, waves, .. } = &rollout.account;
+    let is_history = !waves.is_empty() || reports.iter().any(|report| report.outcome() == Outcome::Refused);
+    let entries = (is_history && operation.policy.reach == Reach::Change)
+        .then(|| reports.iter().map(roster::ended).collect());
+    tokio::join!(
+        OptionFuture::from(entries.map(|it| roster::write(operation, kind, it))),
+        rollout.release_lease()
+    );
     rollout.account.reports.sort_by(|a, b| a.node.name.cmp(&b.node.name));
     rollout.account
 }
@@ -104,7 +117,7 @@ impl<'a, O: Operator> Rollout<'a, O> {
             (Reach::Change, Kind::Rollback) if self.consent == Consent::Given => {
                 self.take_lease().await.map(drop)
             }
-            (Reach::Change, Kind::Apply) => {
+            (Reach::Change, Kind::Apply | Kind::Restart) => {
                 let unfinished =
                     (planning::unfinished_elsewhere(operation, goals).await).map_err(|error| {
                         Leftover::error(format!("what earlier runs left is not known: {error}"))
@@ -146,6 +159,8 @@ impl<'a, O: Operator> Rollout<'a, O> {
         let schedule = order::schedule(&outline.plans, &outline.settled, self.pace.max_unavailable);
         outline.waves = schedule.clone().foresee(self.services.now(self.operation, &schedule).await);
         outline.waves.retain(|wave| wave.canary || !self.pace.canary_only);
+        let soak = self.operation.policy.timings.soak;
+        self.timetable = Timetable::new(outline.plans.iter().map(|plan| &**plan), &outline.waves, soak);
         self.operator.show_outline(&outline);
         self.account.reports.extend(outline.settled);
         if self.operation.policy.reach != Reach::Change {
@@ -194,23 +209,35 @@ impl<'a, O: Operator> Rollout<'a, O> {
             join_all(self.waiting.values_mut().map(Planned::let_go)).await;
         }
         self.check_stop()?;
+        let (standing, start) = (self.timetable.start_wave(self.waiting.len()), Instant::now());
         let (operation, operator, lease) = (self.operation, self.operator, self.lease.as_ref());
+        let entries = self.account.waves.is_empty().then(|| {
+            let waiting = self.waiting.values().map(|planned| roster::waiting(&planned.plan));
+            waiting.chain(self.account.reports.iter().map(roster::ended)).collect()
+        });
+        let roster = OptionFuture::from(entries.map(|entries| roster::write(operation, self.kind, entries)));
         let nodes = wave.nodes.iter().filter_map(|name| self.waiting.remove(name));
         let mut trials: FuturesUnordered<_> =
             nodes.map(|planned| transaction::carry_out(operation, planned, lease)).collect();
-        let number = self.account.waves.len() + 1;
-        operator.show_progress(Progress::Wave { number, wave: &wave, waiting: self.waiting.len() });
+        operator.show_progress(Progress::Wave(&wave, standing));
         self.account.waves.push(wave);
 
         let mut passed = true;
-        while let Some(report) = trials.next().await {
-            passed &= report.outcome() == Outcome::Applied;
-            if self.is_failure(&report) {
-                operation.stop.because(format!("the run stopped at {}", report.node.name));
+        let reports = async {
+            let mut reports = Vec::new();
+            while let Some(report) = trials.next().await {
+                passed &= report.outcome().is_verified_change();
+                if self.is_failure(&report) {
+                    operation.stop.because(format!("the run stopped at {}", report.node.name));
+                }
+                operator.show_report(&report);
+                reports.push(report);
             }
-            operator.show_report(&report);
-            self.account.reports.push(report);
-        }
+            reports
+        };
+        let (reports, _) = tokio::join!(reports, roster);
+        self.account.reports.extend(reports);
+        self.timetable.end_wave(start.elapsed());
         Ok(passed)
     }
 

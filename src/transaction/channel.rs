@@ -122,6 +122,8 @@ impl Channel {
 
     /// Outside a round. A Pod that has ended, as at its deadline, is replaced before this returns.
     pub async fn check_in(&mut self, subject: Subject<'_>) {
+        // One that has been starting meanwhile may have ended too.
+        self.own_pod.await_successor().await;
         if NODE.request(subject, &Request::CheckIn).send(self.pod()).await.is_err() {
             self.own_pod.observe(
                 Some(&self.node),

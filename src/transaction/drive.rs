@@ -19,6 +19,7 @@ use crate::plan::{Facts, Gate, describe_mismatch};
 use crate::record::change::{Change, Checks, FileHash, Request, Tolerated};
 use crate::record::node::{Configz, Files};
 use crate::record::reading::Reading;
+use crate::suggest::Next;
 
 const CSR_POLL: Duration = Duration::from_secs(3);
 
@@ -140,7 +141,10 @@ async fn name_certificate_requests(operation: &Operation, node: &str, change: &C
             if !named.contains(&request) {
                 operation.remark(
                     node,
-                    format!("its serving certificate awaits: kubectl certificate approve {request}"),
+                    format!(
+                        "its serving certificate awaits: {}",
+                        Next::Kubectl(&["certificate", "approve", &request])
+                    ),
                 );
                 named.push(request);
             }

@@ -16,6 +16,7 @@ use crate::node::guard::NODE;
 use crate::plan::{self, NodeReport};
 use crate::record::change::{Change, Class, Journal, Kind, Outcome, Quarantined, Summary, Surroundings};
 use crate::record::node::{Configz, NodeInfo};
+use crate::suggest::Next;
 
 const CLOSE_ATTEMPTS: usize = 3;
 const RETRY: Duration = Duration::from_millis(500);
@@ -127,7 +128,7 @@ pub async fn release_node(
         .cluster
         .close(node, seen, annotation, |marks| plan::closing(marks, ended, earlier.as_ref()))
         .await;
-    let stays = format!("the node stays cordoned until it is verified: kubectl kubeletcfg resume {node}");
+    let stays = format!("the node stays cordoned until it is verified: {}", Next::Resume(node));
     match closing {
         Ok(Closing::Uncordon) => operation.remark(node, "uncordoned"),
         Ok(Closing::KeepCordon) => report.ending.notes.push(stays),

@@ -1,4 +1,4 @@
-//! The arguments that `apply`, `rollback` and `drill` share.
+//! The arguments that `apply`, `rollback`, `restart` and `drill` share.
 
 use std::io::IsTerminal;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::plan::{Gate, Policy, Reach};
 use crate::record::change::Timings;
 use crate::reference::folder::{Settings, parse_duration};
-use crate::report::document::Format;
+use crate::report::operation::Output;
 use crate::rollout::Consent;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -30,9 +30,9 @@ pub struct ChangeArgs {
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "client")]
     dry_run: Option<DryRun>,
 
-    /// Print a report for programs
-    #[arg(short, long, value_name = "FORMAT")]
-    pub output: Option<Format>,
+    /// Print more, or a report for a pull request or a program
+    #[arg(short, long, value_name = "FORMAT", requires_if("markdown", "dry_run"))]
+    pub output: Option<Output>,
 
     /// Why, for the history [default for apply: the subject of the references' commit]
     #[arg(long, value_name = "TEXT")]
@@ -100,6 +100,7 @@ impl ChangeArgs {
             allowed: self.allow.clone(),
             verify_command: trial.verify.verify_command.clone(),
             drain: None,
+            review: None,
             resets_managers: false,
             reach: match self.dry_run {
                 Some(DryRun::Client) => Reach::Plan,

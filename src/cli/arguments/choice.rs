@@ -13,6 +13,7 @@ use crate::record::change::Timings;
 use crate::record::node::NodeInfo;
 use crate::reference::folder::{Choices, Match, References, SETTINGS_FILE, Settings, parse_duration};
 use crate::scan::{Scan, States};
+use crate::suggest::{self, Group, Next};
 
 const CONCURRENCY: usize = 64;
 /// Long enough for a few execs that each run into their deadline.
@@ -80,11 +81,23 @@ impl ReferenceArgs {
         if let Some(file) = self.path.as_ref().filter(|path| self.are_on_stdin() || !path.is_dir()) {
             references.settings.cluster = Settings::in_folder(file.parent().unwrap_or(file))?.cluster;
         }
+        if self.path.as_ref().is_some_and(|path| path != ".") {
+            carry(&references.settings);
+        }
         for exception in references.expired_exceptions() {
             ui::warning(&format!("{exception} has expired"));
         }
         Ok(references)
     }
+}
+
+/// A suggested command that takes no `-f` reads only the current folder's settings.
+fn carry(settings: &Settings) {
+    suggest::carry(Group::Namespace, "-n", &settings.namespace);
+    suggest::carry(Group::ClassLabel, "--class-label", &settings.class_label);
+    suggest::carry(Group::DebugPods, "--image", &settings.image);
+    suggest::carry(Group::DebugPods, "--image-pull-secret", &settings.image_pull_secrets);
+    suggest::carry(Group::DebugPods, "--fallback-image", &settings.fallback_image);
 }
 
 #[derive(clap::Args)]
@@ -127,6 +140,15 @@ pub struct NodeArgs {
 }
 
 impl NodeArgs {
+    pub fn named(name: &str) -> Self {
+        Self {
+            names: vec![name.to_owned()],
+            selector: None,
+            classes: Vec::new(),
+            class: ClassArgs { class_label: None },
+        }
+    }
+
     /// Whether any choice was made. Without one, all nodes are selected.
     pub fn is_chosen(&self) -> bool {
         !self.names.is_empty() || self.selector.is_some() || !self.classes.is_empty()
@@ -170,7 +192,10 @@ impl NodeArgs {
             choice if choice.is_empty() => "there are no nodes".to_owned(),
             choice => format!("no node matches{choice}"),
         };
-        Error::new(cause).hint("see the nodes and their labels with: kubectl get nodes --show-labels")
+        Error::new(cause).hint(format!(
+            "see the nodes and their labels with: {}",
+            Next::Kubectl(&["get", "nodes", "--show-labels"])
+        ))
     }
 }
 

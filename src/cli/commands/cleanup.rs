@@ -39,7 +39,7 @@ impl Args {
             None if pods.is_empty() => {
                 ui::note(&format!("No debug Pods found in namespace {}.", cluster.namespace()))
             }
-            None => ui::result(&pods.iter().map(line).collect::<String>()),
+            None => ui::report(&pods.iter().map(line).collect::<String>()),
         }
         Ok(if pods.iter().any(|pod| pod.result == Fate::Failed) { INCOMPLETE } else { 0 })
     }

@@ -1,4 +1,4 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 
@@ -6,15 +6,19 @@ use crate::cli::arguments::{ConnectionArgs, NodeArgs, PodArgs, ReferenceArgs, kn
 use crate::cli::external_diff::ExternalDiff;
 use crate::cli::interrupt::scan_all;
 use crate::cli::snapshot_file::SnapshotFile;
+use crate::cli::source::Source;
 use crate::cli::ui;
+use crate::cluster::{Cluster, node_name};
 use crate::drift::{Asked, Fleet, idle_exceptions};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kubelet::Version;
 use crate::record::change;
 use crate::record::node::{NodeInfo, NodeState};
+use crate::reference::adopt::proposal::Sample;
 use crate::reference::folder::{Assignment, Budget, Desired, References, Settings};
 use crate::report::diff::{Bookkeeping, DiffReport, Summary};
 use crate::report::document::{Document, Format};
+use crate::report::text::some_names;
 use crate::scan::States;
 
 const IN_SYNC: u8 = 0;
@@ -44,6 +48,10 @@ pub struct Args {
     /// Also judge each node's files and flags as this kubelet would, such as 1.35. Needs no references
     #[arg(long, value_name = "VERSION", conflicts_with = "active_only")]
     kubelet_version: Option<Version>,
+
+    /// Take what this node runs with as the reference, per-node values aside
+    #[arg(long, value_name = "NODE", value_parser = node_name, conflicts_with_all = ["path", "mode", "files_only"])]
+    like: Option<String>,
 
     /// Read the nodes from this snapshot, and need no cluster
     #[arg(long, value_name = "FILE")]
@@ -77,59 +85,92 @@ enum Output {
     Prometheus,
 }
 
-/// Where the nodes were read, and what was seen there beside them.
-struct Reading {
-    context: String,
-    snapshot_taken_at: Option<Timestamp>,
-    records: Bookkeeping,
-}
-
 impl Args {
     pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
         let upgrade = self.kubelet_version.map(known_version).transpose()?;
         let references = match upgrade {
+            _ if self.like.is_some() => None,
             Some(_) => self.references.load_if_any(&self.nodes.class)?,
             None => Some(self.references.load(&self.nodes.class)?),
         };
+        let settings = &self.nodes.class.settings_of(references.as_ref())?;
+        let mut source = Source::open(connection, self.snapshot.as_deref(), settings).await?;
+        let (model, references) = match &self.like {
+            Some(name) => self
+                .references_like(name, &mut source, settings)
+                .await
+                .map(|(it, like)| (Some(it), Some(like)))?,
+            None => (None, references),
+        };
         let references = references.as_ref();
-        let settings = &self.nodes.class.settings_of(references)?;
         let States { active_only, files_only } = self.states;
         let asked = Asked { disk: !active_only, active: !files_only, masked: self.snapshot.is_some() };
         let mut fleet = Fleet::new(asked);
         fleet.upgrade = upgrade;
-        let Reading { context, snapshot_taken_at, records } = match &self.snapshot {
-            Some(path) => self.compare_snapshot(path, references, settings, &mut fleet)?,
-            None => self.compare_cluster(connection, references, settings, &mut fleet).await?,
+        let records = match &mut source {
+            Source::Snapshot(file) => self.compare_snapshot(file, references, settings, &mut fleet)?,
+            Source::Cluster(cluster, _) => {
+                self.compare_cluster(cluster, references, settings, &mut fleet).await?
+            }
         };
 
         let nodes = fleet.finish();
         let compared = [asked.disk.then_some("disk"), asked.active.then_some("active")];
         let report = DiffReport {
-            context: &context,
-            snapshot_taken_at,
+            context: source.context(),
+            snapshot_taken_at: source.snapshot_taken_at(),
             references: references.map(|references| &references.origin),
             upgrade_to: upgrade.map(|version| version.to_string()),
-            mode: settings.mode,
+            mode: references.map_or(settings.mode, |references| references.settings.mode),
             compared: compared.into_iter().flatten().collect(),
             summary: Summary::of(&nodes),
             nodes: &nodes,
         };
         self.print(&report, &records)?;
-        let idle = references.map(|it| idle_exceptions(it, &nodes, asked, !self.nodes.is_chosen()));
+        let idle = references
+            .filter(|_| self.like.is_none())
+            .map(|it| idle_exceptions(it, &nodes, asked, !self.nodes.is_chosen()));
         idle.iter().flatten().for_each(|warning| ui::warning(warning));
+        let is_other = |version: &str| {
+            model.is_some_and(|model| version.parse().is_ok_and(|it: Version| it.minor != model.minor))
+        };
+        let others: Vec<_> =
+            nodes.iter().filter(|node| is_other(&node.kubelet_version)).map(|node| &node.name).collect();
+        if !others.is_empty() {
+            ui::warning(&format!(
+                "a default that differs between versions does not show on: {}",
+                some_names(&others)
+            ));
+        }
         let tolerated = self.max_unknown.or(settings.max_unknown).map_or(0, |it| it.of(nodes.len()));
         Ok(exit_code(report.summary, tolerated))
     }
 
+    /// With the version of that node's kubelet.
+    async fn references_like(
+        &self,
+        name: &str,
+        source: &mut Source<'_>,
+        settings: &Settings,
+    ) -> Result<(Version, References)> {
+        let read = source.active(&NodeArgs::named(name), |info, active| (info, active)).await?;
+        let Some((info, active)) = read.into_iter().next() else { return Err(self.nodes.matches_none()) };
+        let active = active.as_result().map_err(|reason| {
+            Error::new(format!("what {name} runs with could not be read: {reason}"))
+                .hint("compare with another node")
+        })?;
+        let (version, text) = (info.version(), Sample::new(info, active)?.reference()?);
+        Ok((version, References::like(name, &text, settings, self.references.fields())?))
+    }
+
     async fn compare_cluster(
         &self,
-        connection: &ConnectionArgs,
+        cluster: &Cluster,
         references: Option<&References>,
         settings: &Settings,
         fleet: &mut Fleet,
-    ) -> Result<Reading> {
-        let cluster = connection.connect_with(settings).await?;
-        let nodes = self.nodes.select(&cluster, settings).await?;
+    ) -> Result<Bookkeeping> {
+        let nodes = self.nodes.select(cluster, settings).await?;
         let mut records =
             Bookkeeping { unfinished: nodes.iter().filter_map(unfinished).collect(), quarantined: None };
         if self.output == Some(Output::Prometheus) {
@@ -148,18 +189,17 @@ impl Args {
         let add = |state: NodeState, desired: Option<Desired>| {
             fleet.add(&state, settings.class_of(&state.info), desired.as_ref());
         };
-        scan_all(&self.pods.scan(&cluster, settings, self.states), assigned, add).await?;
-        Ok(Reading { context: cluster.context().to_owned(), snapshot_taken_at: None, records })
+        scan_all(&self.pods.scan(cluster, settings, self.states), assigned, add).await?;
+        Ok(records)
     }
 
     fn compare_snapshot(
         &self,
-        path: &Path,
+        file: &mut SnapshotFile<'_>,
         references: Option<&References>,
         settings: &Settings,
         fleet: &mut Fleet,
-    ) -> Result<Reading> {
-        let mut file = SnapshotFile::open(path, settings)?;
+    ) -> Result<Bookkeeping> {
         fleet.services = Some(file.head.service_addresses.clone());
         let mut records = Bookkeeping { unfinished: Vec::new(), quarantined: None };
         file.each_node(&self.nodes, |node| {
@@ -170,7 +210,7 @@ impl Args {
             }
             Ok(())
         })?;
-        Ok(Reading { context: file.head.context, snapshot_taken_at: Some(file.head.taken_at), records })
+        Ok(records)
     }
 
     fn print(&self, report: &DiffReport<'_>, records: &Bookkeeping) -> Result<()> {
@@ -178,7 +218,7 @@ impl Args {
         match (self.output, external) {
             (Some(Output::Json), _) => ui::result(&Format::Json.document(Document::DiffReport(report))?),
             (Some(Output::Yaml), _) => ui::result(&Format::Yaml.document(Document::DiffReport(report))?),
-            (Some(Output::Wide), _) => ui::result(&report.wide()),
+            (Some(Output::Wide), _) => ui::report(&report.wide()),
             (Some(Output::Markdown), _) => ui::result(&report.markdown()),
             (Some(Output::Prometheus), _) => ui::result(&report.prometheus(records, Timestamp::now())),
             (Some(Output::Name), _) => {
@@ -195,7 +235,7 @@ impl Args {
                 ui::result(&report.patches());
                 ui::note(&(report.remarks().concat() + &report.totals()));
             }
-            (None, None) => ui::result(&report.text()),
+            (None, None) => ui::report(&report.text()),
         }
         Ok(())
     }

@@ -82,10 +82,7 @@ impl Args {
             admission: admission.into(),
             nodes,
         };
-        ui::result(&match self.output {
-            Some(format) => format.document(Document::DoctorReport(&report))?,
-            None => report.text(),
-        });
+        ui::present(self.output, Document::DoctorReport(&report), || report.text())?;
         Ok(if can_read { 0 } else { FAULTS_FOUND })
     }
 }

@@ -30,12 +30,7 @@ impl Args {
             Fleet { goals: vec![(cluster.named_node(&self.node).await?, Goal::Drill)], skipped: Vec::new() };
         let consent = self.change.consent(false);
         let policy = self.change.policy(&TrialArgs::default(), &settings, consent);
-        let purpose = Purpose {
-            policy,
-            change_cause: self.change.change_cause,
-            references: None,
-            output: self.change.output,
-        };
+        let purpose = Purpose::of(&self.change, policy);
         let session = Session::start(&cluster, &settings, &self.pods, purpose).await?;
         session
             .conclude(&session.roll_out(fleet, PaceArgs::default().pace(1, &settings), consent, None).await)

@@ -8,6 +8,7 @@ use crate::record::node::NodeInfo;
 use crate::reference::adopt::formats::{self, Exported};
 use crate::reference::adopt::installers;
 use crate::reference::folder::{Assignment, Choices, EVERY_NODE, Match, References};
+use crate::suggest::Next;
 
 const RESOURCES: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pods"];
 const CAPACITY: &str = "cpu=4,memory=16Gi,ephemeral-storage=100Gi,pods=110";
@@ -134,7 +135,8 @@ impl Args {
         };
         let (reference, version) = (&desired.reference, self.kubelet_version);
         if let Some(fault) = reference.ignored_by(version).first() {
-            return Err(Error::new(fault.to_string()).hint("see every fault with: kubectl kubeletcfg lint"));
+            return Err(Error::new(fault.to_string())
+                .hint(format!("see every fault with: {}", Next::Lint(&references.origin.path))));
         }
         let Exported { text, mut caveats } = match self.format {
             Format::KubeadmPatch => formats::kubeadm_patch(reference, desired.mode)?,

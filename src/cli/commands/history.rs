@@ -1,16 +1,23 @@
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
+
 use crate::cli::arguments::{ConnectionArgs, PodArgs};
 use crate::cli::interrupt::tidily;
 use crate::cli::ui;
 use crate::cluster::{Cluster, node_name};
 use crate::error::{Error, Result};
-use crate::kubelet;
+use crate::kubelet::{self, FieldPath};
 use crate::node::guard::NODE;
-use crate::record::change::{History, Journal};
+use crate::record::change::{FieldChange, History, Journal, Revision};
 use crate::record::node::Content;
-use crate::reference::folder::Settings;
+use crate::reference::folder::{Settings, no_such_field};
 use crate::report::document::{Document, Format};
+use crate::report::fit::fitted;
 use crate::report::operation as text;
+use crate::report::text::{all_names, some_names};
 use crate::scan::States;
+use crate::suggest::Next;
 
 /// List the cluster's operations, or one node's revisions
 ///
@@ -24,6 +31,18 @@ pub struct Args {
     /// Show this revision in detail, with its file
     #[arg(long, value_name = "N", requires = "node")]
     revision: Option<u32>,
+
+    /// Show this operation with every node that it chose, also those refused or never reached
+    #[arg(long, value_name = "ID", conflicts_with = "revision")]
+    operation: Option<String>,
+
+    /// Only what started since then, such as 7d, 36h or 2026-03-14
+    #[arg(long, value_name = "WHEN", value_parser = since, conflicts_with = "revision")]
+    since: Option<Timestamp>,
+
+    /// Only changes to this field, with their nodes and values; may be repeated
+    #[arg(long = "field", value_name = "PATH", value_delimiter = ',', conflicts_with = "revision")]
+    fields: Vec<FieldPath>,
 
     /// Print a report for programs
     #[arg(short, long, value_name = "FORMAT")]
@@ -50,7 +69,7 @@ impl Args {
                     Error::new(format!(
                         "the history of {name} is on the node, and could not be read: {error}"
                     ))
-                    .hint(format!("its last change is in: kubectl kubeletcfg status {name}"))
+                    .hint(format!("its last change is in: {}", Next::Status(Some(name))))
                 })?;
                 let unreadable = |cause| Error::new(format!("the journal of {name} cannot be read: {cause}"));
                 self.revisions(name, &history.map_err(unreadable)?)?
@@ -61,35 +80,97 @@ impl Args {
     }
 
     async fn operations(&self, cluster: &Cluster) -> Result<String> {
-        let operations = cluster.operations().await?;
-        match self.output {
-            Some(format) => format.document(Document::OperationList { operations: &operations }),
-            None if operations.is_empty() => {
-                ui::note(&format!("No operation is on record in namespace {}.", cluster.namespace()));
-                Ok(String::new())
+        let mut operations = match &self.operation {
+            Some(id) => vec![cluster.chosen_by(id).await?],
+            None => cluster.operations().await?,
+        };
+        operations.retain(|operation| self.is_recent(operation.record.at));
+        if !self.fields.is_empty() {
+            let mut in_doubt = Vec::new();
+            for operation in &mut operations {
+                in_doubt.extend(
+                    operation.keep_changes(|it| self.is_asked(it)).then(|| operation.record.id.clone()),
+                );
             }
-            None => Ok(text::operations(&operations)),
+            operations.retain(|operation| !operation.entries.is_empty());
+            if !in_doubt.is_empty() {
+                ui::warning(&format!(
+                    "only their nodes' own histories have the fields of: {}",
+                    some_names(&in_doubt)
+                ));
+            }
+            self.refuse_unknown_fields(operations.is_empty())?;
         }
+        let detailed =
+            |names| Vec::from_iter(operations.iter().map(|it| text::operation(it, names))).join("\n");
+        Ok(match self.output {
+            Some(format) => format.document(Document::OperationList { operations: &operations })?,
+            None if operations.is_empty() => {
+                ui::note(&format!(
+                    "No {}operation is on record in namespace {}.",
+                    self.such(),
+                    cluster.namespace()
+                ));
+                String::new()
+            }
+            None if self.operation.is_some() => fitted(&detailed(all_names)),
+            None if !self.fields.is_empty() => fitted(&detailed(some_names)),
+            None => text::operations(&operations),
+        })
+    }
+
+    fn is_recent(&self, at: Timestamp) -> bool {
+        self.since.is_none_or(|since| at >= since)
+    }
+
+    fn is_asked(&self, change: &FieldChange) -> bool {
+        change
+            .path
+            .parse()
+            .is_ok_and(|path| self.fields.iter().any(|it| it.contains(&path) || path.contains(it)))
+    }
+
+    fn is_wanted(&self, revision: &Revision) -> bool {
+        let change = revision.change.as_ref();
+        self.is_recent(revision.at)
+            && self.operation.as_ref().is_none_or(|id| change.is_some_and(|it| it.terms.operation == *id))
+            && (self.fields.is_empty() || change.iter().flat_map(|it| &it.fields).any(|it| self.is_asked(it)))
+    }
+
+    /// A misspelt field would look like one that nobody has changed.
+    fn refuse_unknown_fields(&self, found_nothing: bool) -> Result<()> {
+        let unknown = self.fields.iter().find(|field| found_nothing && field.field().is_none());
+        unknown.map(no_such_field).map_or(Ok(()), Err)
+    }
+
+    fn such(&self) -> &str {
+        if self.since.is_some() || self.operation.is_some() || !self.fields.is_empty() { "such " } else { "" }
     }
 
     fn revisions(&self, node: &str, history: &History) -> Result<String> {
         let journal = &history.journal;
         let last_known_good = journal.last_known_good().map(|good| good.number);
+        let wanted: Vec<_> = journal.revisions().iter().filter(|it| self.is_wanted(it)).cloned().collect();
         let document =
             |revisions, content| Document::NodeHistory { node, last_known_good, revisions, content };
         let Some(number) = self.revision else {
+            self.refuse_unknown_fields(wanted.is_empty())?;
             return match self.output {
-                Some(format) => format.document(document(journal.revisions(), None)),
+                Some(format) => format.document(document(&wanted, None)),
                 None if *journal == Journal::default() => {
                     ui::note(&format!("{node} has no history: no change has been made to it."));
                     Ok(String::new())
                 }
-                None => Ok(text::revisions(journal)),
+                None if wanted.is_empty() => {
+                    ui::note(&format!("No revision of {node} matches."));
+                    Ok(String::new())
+                }
+                None => Ok(text::revisions(journal, &wanted)),
             };
         };
         let revision = journal.revision(number).ok_or_else(|| {
             Error::new(format!("{node} has no revision {number}"))
-                .hint(format!("list them with: kubectl kubeletcfg history {node}"))
+                .hint(format!("list them with: {}", Next::History(Some(node))))
         })?;
         let file = match history.file(&revision.sha256) {
             Some(Content::Present { bytes, .. }) => Ok(kubelet::mask_file(&bytes)),
@@ -102,4 +183,14 @@ impl Args {
             None => Ok(text::revision(journal, revision, file)),
         }
     }
+}
+
+/// A date is the start of that day in UTC.
+fn since(text: &str) -> Result<Timestamp, String> {
+    let ago = || Timestamp::now().to_zoned(TimeZone::UTC).checked_sub(text.parse::<Span>()?.abs());
+    let day = || text.parse::<DateTime>()?.to_zoned(TimeZone::UTC);
+    let time = text.parse().or_else(|_| ago().or_else(|_| day()).map(|time| time.timestamp()));
+    time.map_err(|_| {
+        "give an age such as 7d, 1w or 36h, a date such as 2026-03-14, or an RFC 3339 time".to_owned()
+    })
 }

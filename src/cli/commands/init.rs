@@ -1,12 +1,11 @@
 use std::path::{Path, PathBuf};
 
-use futures::{StreamExt, stream};
 use serde_json::json;
 
 use super::INCOMPLETE;
 use crate::cli::arguments::{ConnectionArgs, NodeArgs};
 use crate::cli::files::create;
-use crate::cli::snapshot_file::SnapshotFile;
+use crate::cli::source::Source;
 use crate::cli::ui;
 use crate::error::{Error, Result};
 use crate::record::node::{Configz, NodeInfo};
@@ -16,8 +15,7 @@ use crate::reference::folder::{SETTINGS_FILE, Settings};
 use crate::report::document::{API_VERSION, Document, Format};
 use crate::report::init::{InitReport, Unread};
 use crate::report::text::{grouped, some_names};
-
-const CONCURRENCY: usize = 64;
+use crate::suggest::Next;
 
 /// Propose references from what the nodes run
 ///
@@ -53,7 +51,7 @@ impl Args {
         }
         if samples.is_empty() {
             return Err(
-                Error::new("no node could be read").hint("check your access with: kubectl kubeletcfg doctor")
+                Error::new("no node could be read").hint(format!("check your access with: {}", Next::Doctor))
             );
         }
         let label = settings.class_label.as_deref();
@@ -79,10 +77,7 @@ impl Args {
             classes,
             unread: &unread,
         };
-        ui::result(&match self.output {
-            Some(format) => format.document(Document::InitReport(&report))?,
-            None => report.text(&self.dir),
-        });
+        ui::present(self.output, Document::InitReport(&report), || report.text(&self.dir))?;
         Ok(if unread.is_empty() { 0 } else { INCOMPLETE })
     }
 
@@ -98,26 +93,10 @@ impl Args {
                 .map_err(|reason| Unread { node: node.clone(), reason: reason.to_owned() })?;
             Sample::new(info, configz).map_err(|error| Unread { node, reason: error.cause })
         };
-        let results: Vec<_> = if let Some(path) = &self.snapshot {
-            let mut results = Vec::new();
-            SnapshotFile::open(path, settings)?.each_node(&self.nodes, |node| {
-                let state = node.into_state();
-                results.push(sample(state.info, state.active));
-                Ok(())
-            })?;
-            results
-        } else {
-            let cluster = &connection.connect_with(settings).await?;
-            let read = |info: NodeInfo| async move {
-                let active = cluster.configz(&info.name).await.into();
-                sample(info, active)
-            };
-            stream::iter(self.nodes.select(cluster, settings).await?)
-                .map(read)
-                .buffer_unordered(CONCURRENCY)
-                .collect()
-                .await
-        };
+        let results = Source::open(connection, self.snapshot.as_deref(), settings)
+            .await?
+            .active(&self.nodes, sample)
+            .await?;
         let (mut samples, mut unread) = (Vec::new(), Vec::new());
         for result in results {
             match result {
@@ -125,8 +104,6 @@ impl Args {
                 Err(node) => unread.push(node),
             }
         }
-        samples.sort_by(|a, b| a.info.name.cmp(&b.info.name));
-        unread.sort_by(|a, b| a.node.cmp(&b.node));
         Ok((samples, unread))
     }
 

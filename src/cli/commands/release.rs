@@ -9,6 +9,7 @@ use crate::record::change::{Quarantined, Scope};
 use crate::report::document::{Document, Format};
 use crate::report::operation::quarantine;
 use crate::report::text::escape;
+use crate::suggest::Next;
 
 /// Lift a quarantine, so that its values can be applied again
 ///
@@ -65,17 +66,16 @@ impl Args {
             }
             (true, false) => {
                 return Err(Error::new("nothing in the quarantine matches")
-                    .hint("see what is: kubectl kubeletcfg status"));
+                    .hint(format!("see what is: {}", Next::Status(None))));
             }
             (false, _) => cluster.release(&entries).await?,
         }
         let line = |it: &Quarantined| {
             escape(&format!("{}: {} released for {}", it.path, shown(&it.value), it.scope)) + "\n"
         };
-        ui::result(&match self.output {
-            Some(format) => format.document(Document::ReleaseReport { released: &entries })?,
-            None => entries.iter().map(line).collect(),
-        });
+        ui::present(self.output, Document::ReleaseReport { released: &entries }, || {
+            entries.iter().map(line).collect()
+        })?;
         Ok(0)
     }
 

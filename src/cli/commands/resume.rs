@@ -46,7 +46,8 @@ impl Args {
         let nodes = self.nodes.select(&cluster, &settings).await?;
         let timings = timings(self.soak.or(settings.soak), settings.start_timeout, settings.confirm_timeout);
         let policy = Policy { timings, verify_command: self.verify.verify_command, ..Policy::default() };
-        let purpose = Purpose { policy, change_cause: None, references: None, output: self.output };
+        let purpose =
+            Purpose { policy, change_cause: None, references: None, output: self.output.map(Into::into) };
         let session = Session::start(&cluster, &settings, &self.pods, purpose).await?;
         let resumes: Vec<_> =
             nodes.iter().map(|node| transaction::resume(&session.operation, node)).collect();

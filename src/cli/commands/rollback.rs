@@ -9,6 +9,7 @@ use crate::record::node::NodeInfo;
 use crate::reference::folder::Settings;
 use crate::report::text::some_names;
 use crate::rollout::Fleet;
+use crate::suggest::Next;
 
 /// Take nodes back to the state before their last apply
 ///
@@ -65,17 +66,15 @@ impl Args {
             return Err(Error::new(
                 "--to-revision takes one node, since each node numbers its own revisions",
             )
-            .hint("to take back one change on many nodes: kubectl kubeletcfg rollback --operation ID"));
+            .hint(format!(
+                "to take back one change on many nodes, pass --operation with its ID from: {}",
+                Next::History(None)
+            )));
         }
         let (consent, pace) =
             (self.change.consent(false), self.pace.pace(self.pods.concurrency(&settings), &settings));
         let policy = self.pace.add_to(self.change.policy(&self.trial, &settings, consent));
-        let purpose = Purpose {
-            policy,
-            change_cause: self.change.change_cause.clone(),
-            references: None,
-            output: self.change.output,
-        };
+        let purpose = Purpose::of(&self.change, policy);
         let session = Session::start(&cluster, &settings, &self.pods, purpose).await?;
         let goals = nodes.into_iter().map(|node| (node, Goal::Back(toward.clone()))).collect();
         session.conclude(&session.roll_out(Fleet { goals, skipped: Vec::new() }, pace, consent, None).await)
@@ -91,10 +90,7 @@ impl Args {
             nodes.retain(|node| is_in(node) || self.nodes.names.contains(&node.name));
             return some(nodes, id);
         }
-        let record = record.ok_or_else(|| {
-            Error::new(format!("there is no operation {id} in namespace {}", cluster.namespace()))
-                .hint("list them with: kubectl kubeletcfg history")
-        })?;
+        let Some(record) = record else { return some(cluster.chosen_by(id).await.map(|_| Vec::new())?, id) };
         let mut touched = record.nodes;
         touched.retain(|_, outcome| *outcome != Some(Outcome::NotStarted));
         let mut nodes = cluster.nodes(&Selection::default()).await?;
@@ -112,7 +108,7 @@ impl Args {
 fn some(nodes: Vec<NodeInfo>, id: &str) -> Result<Vec<NodeInfo>> {
     if nodes.is_empty() {
         return Err(Error::new(format!("operation {id} changed none of these nodes"))
-            .hint("see: kubectl kubeletcfg history"));
+            .hint(format!("see: {}", Next::History(None))));
     }
     Ok(nodes)
 }

@@ -20,9 +20,17 @@ pub struct Args {
     #[arg(value_parser = node_name)]
     node: String,
 
-    /// Print a report for programs
+    /// Print a script, or a report for programs
     #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Format>,
+    output: Option<Output>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    /// For `ssh NODE sudo sh`: it restores, and never confirms
+    Script,
+    Json,
+    Yaml,
 }
 
 impl Args {
@@ -39,14 +47,17 @@ impl Args {
             (Some(recorded), _) => Some((recorded, CLUSTER)),
             (None, copy) => copy.as_ref().map(|copy| (copy, saved::SOURCE)),
         };
-        let text = Runbook { name, node: node.as_ref(), change }.to_string();
+        let runbook = Runbook { name, node: node.as_ref(), change };
+        let document = Document::Runbook {
+            node: name,
+            last_change: change.map(|(it, _)| it),
+            text: runbook.to_string(),
+        };
         ui::result(&match self.output {
-            None => text,
-            Some(format) => format.document(Document::Runbook {
-                node: name,
-                last_change: change.map(|(it, _)| it),
-                text,
-            })?,
+            None => runbook.to_string(),
+            Some(Output::Script) => runbook.script(),
+            Some(Output::Json) => Format::Json.document(document)?,
+            Some(Output::Yaml) => Format::Yaml.document(document)?,
         });
         Ok(0)
     }

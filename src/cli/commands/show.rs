@@ -110,10 +110,7 @@ impl Args {
             notes: host.map(|host| drift::disk_notes(&state.info, host)).unwrap_or_default(),
             fields,
         };
-        ui::result(&match self.output {
-            Some(format) => format.document(Document::NodeReport(&report))?,
-            None => report.text(),
-        });
+        ui::present(self.output, Document::NodeReport(&report), || report.text())?;
         Ok(if self.states.gaps(&state).is_empty() { 0 } else { INCOMPLETE })
     }
 }

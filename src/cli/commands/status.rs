@@ -34,10 +34,7 @@ impl Args {
             nodes: nodes.iter().map(status).collect(),
             quarantine,
         };
-        ui::result(&match self.output {
-            Some(format) => format.document(Document::StatusReport(&report))?,
-            None => report.text(),
-        });
+        ui::present(self.output, Document::StatusReport(&report), || report.text())?;
         Ok(0)
     }
 }

@@ -82,7 +82,7 @@ impl<'a> Position<'a> {
                     .map(Gate::to_string)
                     .collect(),
             ),
-            _ if arg.get_long() == Some("field") => {
+            name if name == Some("FIELD") || arg.get_long() == Some("field") => {
                 Wanted::Words(crate::kubelet::schema::leaves().map(|field| field.name.to_owned()).collect())
             }
             _ => Wanted::Words(

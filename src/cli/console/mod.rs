@@ -12,9 +12,9 @@ use super::saved::Saved;
 use super::ui;
 use crate::plan::{NodePlan, NodeReport, Policy, Reach};
 use crate::record::change::{Outcome, Summary};
-use crate::report::document::Format;
-use crate::report::operation::{self as text, Runbook};
-use crate::report::text::{count, escape, some_names};
+use crate::report::fit::fitted;
+use crate::report::operation::{self as text, Output, Runbook, View};
+use crate::report::text::{escape, some_names};
 use crate::rollout::{Answer, Operator, Outline, Progress, Question};
 use crate::transaction::{Activity, Event, LossKind, Observer};
 
@@ -26,7 +26,7 @@ const WHOLE_RUN: &str = "";
 pub struct Console {
     live: Live,
     policy: Policy,
-    output: Option<Format>,
+    output: Option<Output>,
     saved: Saved,
     seen: Mutex<Seen>,
 }
@@ -43,7 +43,7 @@ struct Seen {
 }
 
 impl Console {
-    pub fn new(heading: String, policy: Policy, output: Option<Format>, saved: Saved) -> Self {
+    pub fn new(heading: String, policy: Policy, output: Option<Output>, saved: Saved) -> Self {
         let seen = Mutex::new(Seen { heading: Some(heading), ..Seen::default() });
         Self { live: Live::hidden(), policy, output, saved, seen }
     }
@@ -58,7 +58,9 @@ impl Console {
         self.live.clear();
         if self.seen().is_fleet {
             let gap = if self.seen().reports.is_empty() { "" } else { "\n" };
-            self.print(&format!("{gap}{}", text::closing_table(reports)));
+            let (table, shared) =
+                (text::closing_table(reports, self.view()), text::shared_by_verified(reports));
+            self.print(&format!("{gap}{table}{}{shared}", if shared.is_empty() { "" } else { "\n" }));
         } else {
             let shown = self.reports_so_far();
             let is_new =
@@ -91,12 +93,20 @@ impl Console {
         self.seen().reports.clone()
     }
 
-    /// Text is the result, unless a document is.
+    fn view(&self) -> View<'_> {
+        View::new(&self.policy, self.output)
+    }
+
     fn print(&self, text: &str) {
         let heading = self.seen().heading.take().map(|heading| heading + "\n\n").unwrap_or_default();
+        self.print_as_it_is(&fitted(&(heading + text)));
+    }
+
+    /// Text is the result, unless a document is.
+    fn print_as_it_is(&self, text: &str) {
         self.live.above(|| match self.output {
-            None => ui::result(&(heading + text)),
-            Some(_) => ui::note(&(heading + text)),
+            None | Some(Output::Wide) => ui::result(text),
+            Some(_) => ui::note(text),
         });
     }
 
@@ -105,9 +115,7 @@ impl Console {
     }
 
     fn show_plan(&self, plan: &NodePlan) {
-        let class = plan.class.as_ref().map(|class| format!(" ({})", escape(&class.name)));
-        let title = format!("Plan for node/{}{}", plan.info.name, class.unwrap_or_default());
-        self.print(&format!("{}\n{}\n", title.bold(), text::plan(plan, &self.policy)));
+        self.print(&(text::plan(plan, self.view()) + "\n"));
     }
 
     fn seen(&self) -> MutexGuard<'_, Seen> {
@@ -154,14 +162,19 @@ impl Operator for Console {
             Progress::Planning { done, total } => {
                 self.live.set(WHOLE_RUN, &format!("planning: {done} of {total} nodes read"))
             }
-            Progress::Wave { number, wave, waiting } if self.seen().is_fleet => {
-                let (kind, nodes) = (if wave.canary { " (canary)" } else { "" }, some_names(&wave.nodes));
-                self.note(&format!("Wave {number}{kind}: {nodes}").bold().to_string());
-                self.live
-                    .set(WHOLE_RUN, &format!("wave {number}, with {} to come", count(waiting, "more node")));
+            Progress::Wave(wave, standing) if self.seen().is_fleet => {
+                let (number, so_far) =
+                    (format!("{} of {}", standing.wave, standing.waves), text::standing(standing));
+                let title = format!(
+                    "Wave {number}{}: {}",
+                    if wave.canary { " (canary)" } else { "" },
+                    some_names(&wave.nodes)
+                );
+                self.note(&format!("{} ({so_far})", title.bold()));
+                self.live.set(WHOLE_RUN, &format!("wave {number}; at its start, {so_far}"));
                 wave.nodes.iter().for_each(|node| self.live.set(node, "reading the node again"));
             }
-            Progress::Wave { .. } => {}
+            Progress::Wave(..) => {}
         }
     }
 
@@ -178,20 +191,25 @@ impl Operator for Console {
                 || !report.ending.notes.is_empty()
         };
         outline.settled.iter().filter(has_more_to_say).for_each(|report| self.show_report(report));
-        self.print(&text::outline(outline, &self.policy));
+        self.print(&text::outline(outline, self.view()));
         // The closing table is far off, and the answer may depend on these.
         let left_out = outline.settled.iter().filter(|report| report.outcome() != Outcome::Unchanged);
         let left_out: Vec<_> = left_out.cloned().collect();
         if self.policy.reach == Reach::Change && !outline.plans.is_empty() && !left_out.is_empty() {
-            self.print(&format!("{}\n{}\n", "Left alone:".bold(), text::closing_table(&left_out)));
+            self.print(&format!(
+                "{}\n{}\n",
+                "Left alone:".bold(),
+                text::closing_table(&left_out, self.view())
+            ));
         }
     }
 
     fn show_report(&self, report: &NodeReport) {
         self.live.remove(&report.node.name);
-        self.print(&text::report(report, &self.policy.allowed));
+        let line = text::verified_line(report).filter(|_| self.seen().is_fleet);
+        self.print(&line.unwrap_or_else(|| text::report(report, self.view())));
         if let Some(runbook) = Runbook::after(report) {
-            self.print(&format!("\n{runbook}\n"));
+            self.print_as_it_is(&format!("\n{runbook}\n"));
         }
         let mut seen = self.seen();
         seen.open.remove(&report.node.name);

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use super::{Hazard, Judge, When, listed, texts};
 use crate::kubelet::{self, Effect, Effective, Fault, File, Quantity, Source};
 use crate::record::node::{HostState, ServiceAddresses};
+use crate::suggest::Next;
 
 /// The network's, the gateway's and the broadcast address.
 const UNUSABLE_ADDRESSES: i64 = 3;
@@ -76,7 +77,10 @@ pub(super) fn cluster_dns(judge: &mut Judge<'_>, services: &ServiceAddresses) {
                     When::Restart,
                     format!("clusterDNS names {server}, which is no Service's address"),
                 );
-                let mend = "see the right one with: kubectl get services -n kube-system";
+                let mend = format!(
+                    "see the right one with: {}",
+                    Next::Kubectl(&["get", "services", "-n", "kube-system"])
+                );
                 judge.add(hazard.at(judge.source("clusterDNS")).mend(mend));
             }
         }
@@ -109,7 +113,7 @@ fn deprecated_flags(judge: &mut Judge<'_>) {
     let files = listed(flags.iter().filter_map(|(flag, _)| judge.host.flag_file(flag)));
     let mend = match listed(flags.iter().filter_map(|(_, field)| *field)) {
         fields if fields.is_empty() => "remove them".to_owned(),
-        fields => format!("move them to {fields} with: kubectl kubeletcfg apply --migrate-flags"),
+        fields => format!("move them to {fields} with: {}", Next::MigrateFlags),
     };
     let reason = format!("deprecated flags: {}", listed(flags.iter().map(|(flag, _)| flag)));
     judge.add(Hazard::minor(When::Upgrade, reason).at((!files.is_empty()).then_some(files)).mend(mend));

@@ -4,6 +4,7 @@ mod nearest;
 #[cfg(test)]
 mod page;
 mod table;
+mod words;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;

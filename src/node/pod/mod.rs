@@ -21,6 +21,7 @@ use super::error::ExecError;
 use super::protocol::{Reply, Request};
 use crate::cluster::{Access, ApiError, Cluster, Failure};
 use crate::record::node::NodeInfo;
+use crate::suggest::Next;
 pub use debug_pod::DebugPod;
 use manifest::Programs;
 pub use manifest::{CRITICAL_CLASS, DEFAULT_IMAGE, PodOptions, is_debug_pod};
@@ -116,13 +117,11 @@ impl DebugPods {
         let _no_creation = self.shared.creating.write().await;
         let names: Vec<_> = self.pods().iter().map(|(name, it)| (name.clone(), it.node.clone())).collect();
         let deletions = names.into_iter().map(|(name, node)| async move {
-            let reason = match (DebugPod { debug_pods: self.clone(), name: name.clone(), node })
-                .remove()
-                .await
-            {
-                Ok(()) => "it is deleted, but its kubelet last gave no answer".to_owned(),
-                Err(error) => format!("it could not be deleted ({error}); run: kubectl kubeletcfg cleanup"),
-            };
+            let reason =
+                match (DebugPod { debug_pods: self.clone(), name: name.clone(), node }).remove().await {
+                    Ok(()) => "it is deleted, but its kubelet last gave no answer".to_owned(),
+                    Err(error) => format!("it could not be deleted ({error}); run: {}", Next::Cleanup),
+                };
             let Tracked { node, deleted, .. } = self.pods().remove(&name)?;
             Some(Leftover {
                 namespace: self.shared.cluster.namespace().to_owned(),

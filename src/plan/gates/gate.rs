@@ -59,9 +59,7 @@ impl Gate {
     pub fn parse_allowed(name: &str) -> Result<Self, String> {
         match Self::from_str(name, false) {
             Ok(gate) if gate.can_be_lifted() => Ok(gate),
-            Ok(Self::Quarantined) => {
-                Err("a quarantine is lifted with: kubectl kubeletcfg release".to_owned())
-            }
+            Ok(Self::Quarantined) => Err("a quarantine is lifted with the command release".to_owned()),
             Ok(gate) => Err(format!("the gate {gate} cannot be lifted; its refusal says what to do instead")),
             Err(_) => {
                 let liftable = Self::value_variants().iter().filter(|gate| gate.can_be_lifted());

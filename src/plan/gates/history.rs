@@ -5,6 +5,7 @@ use crate::kubelet::Difference;
 use crate::plan::values::{describe_mismatch, shown};
 use crate::record::change::{FieldChange, Quarantined, Scope, Summary};
 use crate::record::node::NodeInfo;
+use crate::suggest::Next;
 
 /// `foreign` are the values that the restart would activate and that we did not ask for.
 pub fn of_pending_edits(foreign: &[&Difference], pending_start: Option<String>) -> Vec<Finding> {
@@ -32,7 +33,7 @@ pub fn of_failures(
     let failed = failed.map(|Quarantined { path, value, scope, node, operation, reason, .. }| {
         Gate::Quarantined
             .because(format!("{path}: {} is quarantined for {scope}. On {node}, {reason}", shown(value)))
-            .then(format!("after mending the cause: kubectl kubeletcfg release --operation {operation}"))
+            .then(format!("after mending the cause: {}", Next::Release(operation)))
     });
     let elsewhere =
         unresolved.iter().filter(|other| other.node != node.name && covers(&Scope::of(other.class.as_ref())));
@@ -45,7 +46,7 @@ pub fn of_failures(
                     "{value} went to {on} in operation {}, whose end nobody has seen",
                     other.terms.operation
                 ))
-                .then(format!("find out first: kubectl kubeletcfg resume {on}")),
+                .then(format!("find out first: {}", Next::Resume(on))),
         )
     });
     failed.chain(unresolved).collect()

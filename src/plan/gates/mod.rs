@@ -9,8 +9,9 @@ mod unsupported;
 use super::forecast::{Forecast, Harm};
 use super::transition::{Transition, describe};
 use crate::drift::{self, Target};
-use crate::kubelet::{Difference, Effective, Fault, Flags, Source, Version};
+use crate::kubelet::{Difference, Effective, Fault, FieldPath, Flags, Risk, Source, Version};
 use crate::record::node::{Configz, HostState, NodeInfo};
+use crate::suggest::{ANY_NODE, Next};
 pub use gate::{Finding, Gate};
 pub(super) use hazards::of_hazards;
 pub(super) use history::{of_failures, of_pending_edits};
@@ -27,6 +28,37 @@ const CHANNEL_FIELDS: [&str; 7] = [
     "authentication.x509.clientCAFile",
     "authorization.mode",
 ];
+
+const HEALTH_FIELDS: [&str; 2] = ["healthzPort", "healthzBindAddress"];
+
+/// The gates that a change can trip because of this field, each with when or why.
+pub fn possible_gates(path: &FieldPath) -> Vec<(Gate, String)> {
+    let Some(field) = path.field() else { return Vec::new() };
+    let unsupported = unsupported::possible(path);
+    let costs_pods = field.risk == Risk::RunningPods;
+    let others = [
+        (costs_pods, Gate::PodLoss, "if the forecast finds a Pod that would be rejected or evicted"),
+        (
+            costs_pods && field.name.starts_with("eviction"),
+            Gate::Pressure,
+            "if the node is past a new threshold",
+        ),
+        (CHANNEL_FIELDS.contains(&field.name), Gate::ChannelRisk, "always: it can lock out the API server"),
+        (
+            HEALTH_FIELDS.contains(&field.name),
+            Gate::ChannelRisk,
+            "always: a watchdog may ask at the old address",
+        ),
+        (field.fits_one_machine, Gate::Identity, "always: it depends on the one machine"),
+    ];
+    // A field that is refused for good reaches no other gate.
+    let is_final = unsupported.iter().any(|when| when.starts_with("always"));
+    let others = others
+        .into_iter()
+        .filter(|(applies, ..)| *applies && !is_final)
+        .map(|(_, gate, when)| (gate, when.to_owned()));
+    unsupported.into_iter().map(|when| (Gate::Unsupported, when)).chain(others).collect()
+}
 
 pub(super) fn of_file(info: &NodeInfo, host: &HostState, active: &Configz, target: &Target) -> Vec<Finding> {
     let ignored = target.ignored.iter().map(|fault| Gate::Invalid.because(fault.to_string()));
@@ -94,10 +126,9 @@ fn shadowed(difference: &Difference, host: &HostState, target: &Target) -> Optio
             could_win = drift::own_drop_in(host).is_some_and(|own| place.file.split('/').lt(own.split('/')));
             (format!("the drop-in {place}"), format!("change or remove it in {}", place.file))
         }
-        Source::Default | Source::File(_) => (
-            "a flag or a drop-in".to_owned(),
-            "see each value's source: kubectl kubeletcfg show NODE".to_owned(),
-        ),
+        Source::Default | Source::File(_) => {
+            ("a flag or a drop-in".to_owned(), format!("see each value's source: {}", Next::Show(ANY_NODE)))
+        }
     };
     let finding = Gate::Shadowed.because(format!("{} would be overridden by {layer}", difference.path));
     Some(match could_win {
@@ -116,7 +147,7 @@ pub(super) fn of_fields(transition: &Transition<'_>, resets_managers: bool) -> V
         if CHANNEL_FIELDS.contains(&change.path.name()) {
             findings.push(channel_risk(change));
         }
-        if matches!(change.path.name(), "healthzPort" | "healthzBindAddress") {
+        if HEALTH_FIELDS.contains(&change.path.name()) {
             let risk =
                 format!("{}, and a watchdog restarts a kubelet whose health port is gone", describe(change));
             findings.push(
@@ -147,9 +178,10 @@ fn channel_risk(change: &Difference) -> Finding {
     let finding =
         Gate::ChannelRisk.because(format!("{}, which can lock out the API server", describe(change)));
     match (change.path.name(), change.right.as_ref().and_then(|value| value.as_bool())) {
-        ("serverTLSBootstrap", Some(true)) => finding.then(
-            "approve the node's certificate request during the trial: kubectl certificate approve NAME",
-        ),
+        ("serverTLSBootstrap", Some(true)) => finding.then(format!(
+            "approve the node's certificate request during the trial; it shows in: {}",
+            Next::Kubectl(&["get", "csr"])
+        )),
         _ => finding,
     }
 }

@@ -2,8 +2,9 @@
 
 use super::{Finding, Gate};
 use crate::drift;
-use crate::kubelet::{Difference, Risk};
+use crate::kubelet::{Difference, FieldPath, RESERVABLE, Risk, SIGNALS};
 use crate::plan::transition::{Transition, describe, texts};
+use crate::suggest::{ANY_NODE, Next};
 
 enum Way {
     /// Delete this checkpoint while the kubelet is stopped.
@@ -30,9 +31,9 @@ pub fn field(transition: &Transition<'_>, change: &Difference, resets_managers: 
     let drained = |on_node: String| {
         finding
             .clone()
-            .then("kubectl drain NODE --ignore-daemonsets")
+            .then(Next::Kubectl(&["drain", ANY_NODE, "--ignore-daemonsets"]).to_string())
             .then(on_node)
-            .then("kubectl uncordon NODE")
+            .then(Next::Kubectl(&["uncordon", ANY_NODE]).to_string())
     };
     Some(match way {
         Way::Checkpoint(_) if resets_managers => return None,
@@ -44,25 +45,68 @@ pub fn field(transition: &Transition<'_>, change: &Difference, resets_managers: 
     })
 }
 
+/// What holds before or after a change, as far as that decides what it leaves behind.
+#[derive(Clone, Copy, Default)]
+struct Case {
+    static_cpus: bool,
+    static_memory: bool,
+    enforces_kube: bool,
+    enforces_system: bool,
+    switched_off: bool,
+}
+
+/// When a change of this would be refused, and why.
+pub(super) fn possible(path: &FieldPath) -> Vec<String> {
+    let plain = Case::default();
+    if let Some((why, _)) = objection_in(plain, path) {
+        return vec![format!("always: {why}")];
+    }
+    let cases = [
+        ("under the static CPU manager", Case { static_cpus: true, ..plain }),
+        ("under the static memory manager", Case { static_memory: true, ..plain }),
+        ("where kube-reserved is enforced", Case { enforces_kube: true, ..plain }),
+        ("where system-reserved is enforced", Case { enforces_system: true, ..plain }),
+        ("if it is switched off", Case { switched_off: true, ..plain }),
+    ];
+    let refusal = |(when, case): (&str, Case)| {
+        let whole = objection_in(case, path).map(|(why, _)| format!("{when}: {why}"));
+        let of_entry = |key: &&str| {
+            objection_in(case, &path.entry(*key)).map(|(why, _)| format!("for {key}, {when}: {why}"))
+        };
+        whole
+            .or_else(|| RESERVABLE.iter().chain(&SIGNALS).filter(|_| path.key().is_none()).find_map(of_entry))
+    };
+    cases.into_iter().filter_map(refusal).collect()
+}
+
 fn objection(transition: &Transition<'_>, change: &Difference) -> Option<(&'static str, Way)> {
     let states = [transition.before, transition.after.configz()];
     let is = |field: &str, value: &str| states.iter().any(|config| config[field] == value);
-    let (static_cpus, static_memory) =
-        (is("cpuManagerPolicy", "static"), is("memoryManagerPolicy", "Static"));
     let enforces = |cgroup: &str| {
         states
             .iter()
             .flat_map(|config| texts(&config["enforceNodeAllocatable"]))
             .any(|it| it.starts_with(cgroup))
     };
+    let case = Case {
+        static_cpus: is("cpuManagerPolicy", "static"),
+        static_memory: is("memoryManagerPolicy", "Static"),
+        enforces_kube: enforces("kube-reserved"),
+        enforces_system: enforces("system-reserved"),
+        switched_off: change.right.as_ref().is_some_and(|value| value == false),
+    };
+    objection_in(case, &change.path)
+}
+
+fn objection_in(case: Case, path: &FieldPath) -> Option<(&'static str, Way)> {
+    let Case { static_cpus, static_memory, enforces_kube, enforces_system, switched_off } = case;
     let cpu_state =
         ("the CPU manager's checkpoint would no longer fit", Way::Checkpoint("cpu_manager_state"));
     let memory_state =
         ("the memory manager's checkpoint would no longer fit", Way::Checkpoint("memory_manager_state"));
     let limits = ("the limits written to a reserved cgroup stay after a restore", Way::Reboot);
-    let switched_off = change.right.as_ref().is_some_and(|value| value == false);
 
-    Some(match (change.path.name(), change.path.key()) {
+    Some(match (path.name(), path.key()) {
         ("cpuManagerPolicy", _) => cpu_state,
         ("cpuManagerPolicyOptions" | "reservedSystemCPUs", _)
         | ("kubeReserved" | "systemReserved", Some("cpu"))
@@ -78,14 +122,8 @@ fn objection(transition: &Transition<'_>, change: &Difference) -> Option<(&'stat
         {
             memory_state
         }
-        ("kubeReserved" | "kubeReservedCgroup" | "enforceNodeAllocatable", _)
-            if enforces("kube-reserved") =>
-        {
-            limits
-        }
-        ("systemReserved" | "systemReservedCgroup" | "enforceNodeAllocatable", _)
-            if enforces("system-reserved") =>
-        {
+        ("kubeReserved" | "kubeReservedCgroup" | "enforceNodeAllocatable", _) if enforces_kube => limits,
+        ("systemReserved" | "systemReservedCgroup" | "enforceNodeAllocatable", _) if enforces_system => {
             limits
         }
         // Without the policies above, these leave nothing behind.
@@ -111,7 +149,7 @@ fn objection(transition: &Transition<'_>, change: &Difference) -> Option<(&'stat
             "exec and /configz would be gone, so the change could be neither verified nor rolled back",
             Way::ByHand("make sure that you can reach the node without the kubelet"),
         ),
-        _ if change.path.field()?.risk == Risk::Migration => {
+        _ if path.field()?.risk == Risk::Migration => {
             ("that leaves state on the node which a restore would not undo", Way::Reboot)
         }
         _ => return None,

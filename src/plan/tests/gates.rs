@@ -148,8 +148,12 @@ fn allow_takes_only_gates_that_can_be_lifted() {
 fn the_files_other_owner_is_known_by_its_path() {
     let mut case = Case::new();
     case.node.host.config.as_mut().unwrap().path = "/etc/kubernetes/kubelet/config.json".into();
-    let names_nodeadm =
-        |fields| case.assess(fields).notes.iter().any(|note| note.starts_with("nodeadm rewrites"));
+    let Facts { info, host, .. } = &case.node;
+    let names_nodeadm = |fields| {
+        let target = Target::of_content(info, host, Content::of(&file(fields))).unwrap();
+        let notes = crate::plan::overwriting::owners(host, &target, &crate::plan::Goal::Drill);
+        notes.iter().any(|note| note.starts_with("nodeadm rewrites"))
+    };
     assert_eq!([names_nodeadm("maxPods: 50"), names_nodeadm("")], [true, false]);
 }
 

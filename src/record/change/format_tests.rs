@@ -89,3 +89,24 @@ fn the_quarantine() {
         assert_eq!(opens_whole(&entry, Quarantined::open).key(), key);
     }
 }
+
+#[test]
+fn a_roster() {
+    let roster = opens_whole(&config_map("../2/roster.json")["roster"], Roster::open);
+    let [listed] = &Listed::all(Vec::new(), vec![roster])[..] else { panic!("not one operation") };
+    assert!(listed.record.nodes.values().any(|outcome| *outcome == Some(Outcome::Refused)));
+}
+
+#[test]
+fn a_roster_of_5000_nodes_that_all_differ_comes_in_small_parts() {
+    let author = Summary::open(text("last-change.json").as_bytes()).unwrap().author;
+    let entries = (0..5000).map(|number| Entry {
+        nodes: vec![format!("{number:0253}")],
+        outcome: Some(Outcome::Refused),
+        reason: Some(format!("{number:9999}")),
+        fields: Some(vec![FieldChange { path: "maxPods".into(), from: json!(number), to: json!(1) }]),
+    });
+    let parts = Roster::parts("id", Kind::Apply, &author, entries);
+    assert!(parts.iter().all(|part| json!(part).to_string().len() < 210_000));
+    assert_eq!(Listed::all(Vec::new(), parts)[0].record.nodes.len(), 5000);
+}

@@ -136,7 +136,7 @@ impl Journal {
         };
         change.ending = Some(Ending { recorded_at: Some(at), ..ending.clone() });
         let verified = match ending.outcome {
-            Outcome::Applied | Outcome::Restored => Some(*number),
+            outcome if outcome.is_verified_change() => Some(*number),
             Outcome::RolledBack if !change.terms.has_way_back() => Some(*number),
             Outcome::RolledBack => Some(change.before()),
             _ => None,

@@ -10,6 +10,7 @@ mod outcome;
 mod progress;
 mod quarantine;
 mod revision;
+mod roster;
 #[cfg(test)]
 pub mod sample;
 mod summary;
@@ -23,6 +24,7 @@ pub use outcome::{Ending, Outcome};
 pub use progress::{HostView, Invocation, Obstacle, Progress, Request, RestoreReason, Verdict};
 pub use quarantine::{Quarantined, Scope};
 pub use revision::{Author, Change, Class, FieldChange, Kind, Revision, Surroundings, Tolerated};
+pub use roster::{Entry, Listed, Roster};
 pub use summary::{LAST_CHANGE, Summary};
 pub use terms::{FileHash, FileStep, Role, Terms, Timings};
 

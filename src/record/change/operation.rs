@@ -10,6 +10,7 @@ use super::{Author, Kind, Outcome, Summary, Unreadable, open_versioned};
 
 const FORMAT: u32 = 1;
 /// Of every part but the first, so that a release that knows no parts does not list one as an operation.
+/// Also of a restart, which such a release does not know either.
 const FORMAT_OF_PARTS: u32 = 2;
 /// With the longest names, that is a fifteenth of what a ConfigMap may hold.
 const NODES_IN_A_PART: u32 = 250;
@@ -17,7 +18,7 @@ const NODES_IN_A_PART: u32 = 250;
 const HEADER_KEY: &str = "_operation";
 const UNFINISHED: &str = "unfinished";
 
-/// One run of `apply`, `rollback` or `drill`. It outlives the nodes that it changed.
+/// One run of `apply`, `rollback`, `restart` or `drill`. It outlives the nodes that it changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OperationRecord {
@@ -38,6 +39,17 @@ impl OperationRecord {
         earlier_nodes / NODES_IN_A_PART
     }
 
+    /// Of an operation that has staged no node.
+    pub(super) fn untried(id: String, at: Timestamp, kind: Kind, author: Author) -> Self {
+        Self { format: FORMAT, id, at, kind, author, nodes: BTreeMap::new() }
+    }
+
+    /// `at` is that of the node that wrote last. The ID begins with the time of the start, in UTC.
+    pub(super) fn start(&self) -> Timestamp {
+        let time = self.id.rsplit_once('-').map(|(time, _)| format!("{time}+0000"));
+        time.and_then(|time| Timestamp::strptime("%Y%m%d-%H%M%S%z", time).ok()).unwrap_or(self.at)
+    }
+
     /// The operations that these parts make up, oldest first.
     pub fn joined(mut parts: Vec<Self>) -> Vec<Self> {
         parts.sort_by(|a, b| (&a.id, a.at).cmp(&(&b.id, b.at)));
@@ -55,7 +67,8 @@ impl OperationRecord {
     /// The keys that one node's change sets in its part of the record.
     pub fn data_for(summary: &Summary) -> [(String, String); 2] {
         let (id, author) = (summary.terms.operation.clone(), summary.author.clone());
-        let format = if summary.record_part == 0 { FORMAT } else { FORMAT_OF_PARTS };
+        let format =
+            if summary.record_part == 0 && summary.kind != Kind::Restart { FORMAT } else { FORMAT_OF_PARTS };
         let header = Self { format, id, at: summary.at, kind: summary.kind, author, nodes: BTreeMap::new() };
         let outcome = summary.outcome.map_or(UNFINISHED.to_owned(), |outcome| outcome.to_string());
         [(HEADER_KEY.to_owned(), json!(header).to_string()), (summary.node.clone(), outcome)]

@@ -10,6 +10,7 @@ use super::Checks;
 pub enum Outcome {
     Applied,
     Restored,
+    Restarted,
     Unchanged,
     Planned,
     Refused,
@@ -22,12 +23,17 @@ pub enum Outcome {
 impl Outcome {
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Applied | Self::Restored | Self::Unchanged | Self::Planned => 0,
+            Self::Applied | Self::Restored | Self::Restarted | Self::Unchanged | Self::Planned => 0,
             Self::Refused | Self::NotStarted => 1,
             Self::RolledBack => 3,
             Self::Failed => 4,
             Self::Unknown => 5,
         }
+    }
+
+    /// Whether what was tried passed every check, and stays.
+    pub fn is_verified_change(self) -> bool {
+        matches!(self, Self::Applied | Self::Restored | Self::Restarted)
     }
 
     /// Whether the node is not known to be in a good state.

@@ -39,6 +39,7 @@ pub struct Surroundings {
 pub enum Kind {
     Apply,
     Rollback,
+    Restart,
     Drill,
 }
 

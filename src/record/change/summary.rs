@@ -9,7 +9,8 @@ use crate::record::node::NodeInfo;
 
 pub const LAST_CHANGE: &str = "kubeletcfg.io/last-change";
 const FORMAT: u32 = 1;
-/// A release that knows only one file a change must not print a procedure for part of a set.
+/// A release that knows only one file a change must not print a procedure for part of a set, nor take a
+/// restart for damage.
 const FORMAT_OF_SETS: u32 = 2;
 
 /// A node's last change: its annotation, and the copy that the operator's machine keeps.
@@ -46,7 +47,11 @@ pub struct Summary {
 impl Summary {
     pub fn new(node: &NodeInfo, (revision, change): (&Revision, &Change)) -> Self {
         Self {
-            format: if change.terms.has_several_steps() { FORMAT_OF_SETS } else { FORMAT },
+            format: if change.terms.has_several_steps() || change.kind == Kind::Restart {
+                FORMAT_OF_SETS
+            } else {
+                FORMAT
+            },
             node: node.name.clone(),
             addresses: node.addresses.iter().map(|address| address.address.clone()).collect(),
             revision: revision.number,

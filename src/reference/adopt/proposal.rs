@@ -73,6 +73,10 @@ impl Sample {
         }
     }
 
+    pub fn reference(&self) -> Result<String> {
+        text_of(&self.fields)
+    }
+
     pub fn class(&self, label: Option<&str>) -> Option<&str> {
         self.info.labels.get(label?).map(String::as_str).filter(|class| !class.is_empty())
     }

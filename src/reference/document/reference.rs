@@ -220,6 +220,15 @@ impl Named {
         Change { path: self.path.clone(), value: self.value.clone() }
     }
 
+    /// With `null` for the field, or for an entry of an open map, that is to be unset.
+    pub fn as_written(&self) -> Value {
+        let mut value = self.value.clone().unwrap_or_default();
+        if let Some(map) = value.as_object_mut().filter(|_| self.is_open()) {
+            self.entries.keys().for_each(|key| _ = map.entry(key).or_insert(Value::Null));
+        }
+        value
+    }
+
     /// Whether it is a map of which only the entries that it names are managed.
     pub fn is_open(&self) -> bool {
         self.maps == Maps::Open && self.map().is_some()

@@ -10,6 +10,7 @@ use crate::kubelet::{Effect, Fault, Source};
 use crate::reference::document::{Document, Group};
 use crate::reference::layers::{Expression, Recipe, Step};
 use crate::reference::selector::Selector;
+use crate::suggest::Next;
 
 /// The name of the only class, where all nodes have the same steps.
 pub const EVERY_NODE: &str = "";
@@ -51,15 +52,19 @@ enum Shared {
 impl Catalog {
     /// A file on its own takes no settings but the class label.
     pub fn of_file(path: &Path, label: Option<&str>) -> Result<Self> {
-        let mut catalog = Self::default();
-        let document = catalog.read(path)?;
+        Ok(Self::of_bytes(path, &read_bytes(path)?, label))
+    }
+
+    pub fn of_bytes(path: &Path, bytes: &[u8], label: Option<&str>) -> Self {
+        let document = Document::parse(&name_of(path), bytes);
+        let mut catalog = Self { documents: vec![document.clone()], ..Self::default() };
         let settings = Settings::default();
         catalog.label = label.or(document.label.filter(|_| groups(&document).len() > 1)).map(str::to_owned);
         for (name, group) in classes_in(&document, EVERY_NODE, None) {
             let class = catalog.class(&name, path, &document, group, &[], &settings);
             catalog.classes.insert(name, class);
         }
-        Ok(catalog)
+        catalog
     }
 
     pub fn of_folder(folder: &Path, settings: &Settings) -> Result<Self> {
@@ -250,7 +255,7 @@ fn unusable(path: &Path, document: &Document, groups: &[Group]) -> Option<Error>
 fn refusal(what: &str, faults: &[Fault], path: &Path) -> Error {
     let faults: String = faults.iter().map(|fault| format!("\n  {fault}")).collect();
     Error::new(format!("{what} cannot be used:{faults}"))
-        .hint(format!("see each fault in place with: kubectl kubeletcfg lint -f {}", path.display()))
+        .hint(format!("see each fault in place with: {}", Next::Lint(&path.display().to_string())))
 }
 
 /// The files of a folder that make classes, each behind its name without the extension.

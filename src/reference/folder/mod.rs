@@ -5,6 +5,7 @@ mod git;
 mod references;
 mod settings;
 mod values;
+mod wish;
 
 use std::io::Read;
 use std::path::Path;
@@ -12,9 +13,10 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::kubelet::limits;
 pub use catalog::{Catalog, EVERY_NODE};
-pub use references::{Assignment, Choices, Desired, Origin, References, names_nothing, today};
+pub use references::{Assignment, Choices, Desired, Origin, References, names_nothing, no_such_field, today};
 pub use settings::{Exception, Match, SETTINGS_FILE, Settings, Write};
 pub use values::{Budget, parse_duration};
+pub use wish::Wish;
 
 /// As messages name it.
 pub fn name_of(path: &Path) -> String {

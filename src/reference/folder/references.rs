@@ -6,16 +6,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::catalog::{Catalog, Class, EVERY_NODE};
 use super::git::Git;
 use super::settings::{Exception, Match, SETTINGS_FILE, Settings};
 use crate::error::{Error, Result};
-use crate::kubelet::{Fault, FieldPath, schema};
+use crate::kubelet::{Fault, FieldPath, SECRET, schema};
 use crate::record::node::NodeInfo;
 use crate::reference::document::Reference;
 use crate::reference::layers::{Recipe, Unfit};
+use crate::suggest::Next;
 
 /// What the command line says. It wins over the settings.
 pub struct Choices<'a> {
@@ -47,10 +48,13 @@ struct Seen {
 }
 
 /// Where the references came from.
-#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Origin {
     pub path: String,
     pub git: Option<Git>,
+    /// Whether they are what a node runs with.
+    #[serde(skip)]
+    pub is_node: bool,
 }
 
 /// What one node should look like.
@@ -105,7 +109,7 @@ impl References {
                 Settings::here()?;
                 return Err(Error::new(format!("no references: the current folder has no {SETTINGS_FILE}"))
                     .hint("name a file or a folder with -f")
-                    .hint("or make references from what the nodes run now: kubectl kubeletcfg init"));
+                    .hint(format!("or make references from what the nodes run now: {}", Next::Init(None))));
             }
         };
         let is_folder = path != "-" && path.is_dir();
@@ -128,13 +132,32 @@ impl References {
         choices.fields.iter().try_for_each(|field| check_field(&catalog, field, settings.mode))?;
         settings.class_label = catalog.label.clone();
         let origin = if path == "-" {
-            Origin { path: "stdin".to_owned(), git: None }
+            Origin { path: "stdin".to_owned(), git: None, is_node: false }
         } else {
             let git = Git::of(path, &settings.shared_files().collect::<Vec<_>>());
-            Origin { path: path.display().to_string(), git }
+            Origin { path: path.display().to_string(), git, is_node: false }
         };
         let (fields, warn) = (choices.fields.into(), choices.warn);
         Ok(Self { settings, origin, catalog, fields, today: today(), warn, seen: Mutex::default() })
+    }
+
+    /// `text` is what it takes to run as this node does. It has no secret, so that is not compared.
+    pub fn like(node: &str, text: &str, settings: &Settings, fields: &[FieldPath]) -> Result<Self> {
+        let origin = Origin { path: format!("node/{node}"), git: None, is_node: true };
+        let catalog = Catalog::of_bytes(Path::new(&origin.path), text.as_bytes(), None);
+        fields.iter().try_for_each(|field| check_field(&catalog, field, Match::All))?;
+        let secret = Exception::everywhere(SECRET, "a secret, which is not compared");
+        let mut settings = settings.clone();
+        (settings.mode, settings.exceptions) = (Match::All, vec![secret.into()]);
+        Ok(Self {
+            settings,
+            origin,
+            catalog,
+            fields: fields.into(),
+            today: today(),
+            warn: |_| {},
+            seen: Mutex::default(),
+        })
     }
 
     pub fn classes(&self) -> impl Iterator<Item = &str> {
@@ -271,14 +294,16 @@ fn check_field(catalog: &Catalog, field: &FieldPath, mode: Match) -> Result<()> 
     match field.field() {
         Some(known) if mode != Match::Named && !known.per_node => Ok(()),
         Some(_) => Err(Error::new(format!("no reference names {field}")).hint(format!(
-            "add it to one, or see a node's value with: kubectl kubeletcfg show NODE --field {field}"
+            "add it to one, or see the nodes' values with: {}",
+            Next::Values(&field.to_string())
         ))),
-        None => {
-            let nearest = schema::nearest(field.name(), schema::FIELDS.iter().map(|known| known.name));
-            Err(Error::new(format!("the kubelet has no field {field}")).hint(
-                nearest
-                    .map_or("docs/fields.md lists them".to_owned(), |name| format!("did you mean {name}?")),
-            ))
-        }
+        None => Err(no_such_field(field)),
     }
+}
+
+pub fn no_such_field(field: &FieldPath) -> Error {
+    let nearest = schema::nearest(field.name(), schema::FIELDS.iter().map(|known| known.name));
+    Error::new(format!("the kubelet has no field {field}")).hint(
+        nearest.map_or(format!("list them with: {}", Next::Fields), |name| format!("did you mean {name}?")),
+    )
 }

@@ -3,8 +3,10 @@
 use owo_colors::OwoColorize;
 use serde::Serialize;
 
+use crate::report::fit::table;
 use crate::report::text::grouped;
-use crate::report::text::{escape, some_names, table};
+use crate::report::text::{escape, some_names};
+use crate::suggest::Next;
 
 #[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -67,7 +69,7 @@ impl DoctorReport<'_> {
         }
         if !(self.read_access.ok && self.change_access.ok && self.admission.ok) {
             text += "\nAn administrator can make a namespace that admits debug Pods, and the roles, with:\n";
-            text += "  kubectl kubeletcfg doctor --print-manifest | kubectl apply -f -\n";
+            text += &format!("  {}\n", Next::InstallRoles);
         }
         text
     }

@@ -8,8 +8,10 @@ use owo_colors::OwoColorize;
 use super::DiffReport;
 use crate::drift::{Cause, Cell, Excepted, NodeDiff, Row, Status};
 use crate::record::node::Trouble;
+use crate::report::fit::table;
 use crate::report::hazards;
-use crate::report::text::{count, escape, grouped, some_names, table};
+use crate::report::text::{count, escape, grouped, some_names};
+use crate::suggest::Next;
 
 impl DiffReport<'_> {
     pub fn text(&self) -> String {
@@ -168,11 +170,15 @@ pub(super) fn exceptions(node: &NodeDiff) -> Vec<String> {
 fn unknown((word, reasons, trouble): (&str, &[String], Option<Trouble>), names: &[&str]) -> String {
     let mut text = format!("{} {}\n", format!("{word}:").yellow().bold(), some_names(names));
     text.extend(reasons.iter().map(|reason| format!("  {}\n", escape(reason))));
-    if trouble == Some(Trouble::KubeletSilent) {
-        let node = if let [only] = names { escape(only) } else { "NODE".to_owned() };
-        text += &format!("  To get at it without the kubelet: kubectl kubeletcfg runbook {node}\n");
-    } else if trouble == Some(Trouble::NoAccess) {
-        text += "  To see what is missing, and how to grant it: kubectl kubeletcfg doctor\n";
+    match (trouble, names.first()) {
+        (Some(Trouble::KubeletSilent), Some(node)) => {
+            let which = if names.len() == 1 { "it" } else { "one of them" };
+            text += &format!("  To get at {which} without the kubelet: {}\n", Next::Runbook(node));
+        }
+        (Some(Trouble::NoAccess), _) => {
+            text += &format!("  To see what is missing, and how to grant it: {}\n", Next::Doctor);
+        }
+        _ => {}
     }
     text
 }

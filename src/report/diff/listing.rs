@@ -2,7 +2,8 @@
 
 use super::DiffReport;
 use crate::drift::NodeDiff;
-use crate::report::text::{escape, some_names, table};
+use crate::report::fit::table;
+use crate::report::text::{escape, some_names};
 
 impl DiffReport<'_> {
     pub fn wide(&self) -> String {

@@ -3,7 +3,7 @@
 use super::DiffReport;
 use super::fields::{cause, drift, exceptions, observed, rows_of};
 use crate::drift::Row;
-use crate::report::text::{escape, grouped, some_names};
+use crate::report::text::{code, code_row, grouped, some_names};
 
 impl DiffReport<'_> {
     pub fn markdown(&self) -> String {
@@ -51,12 +51,6 @@ impl DiffReport<'_> {
             observed(&row.active),
             cause(row),
         ];
-        let cells = self.columns(cells).into_iter().chain(whose).map(|cell| code(&cell).replace('|', "\\|"));
-        format!("| {} |\n", cells.collect::<Vec<_>>().join(" | "))
+        code_row(self.columns(cells).into_iter().chain(whose))
     }
-}
-
-/// In a code span, text from a node can be no link, image, mention or HTML.
-fn code(text: &str) -> String {
-    format!("`{}`", escape(text).replace('`', "\\u{60}"))
 }

@@ -8,8 +8,9 @@ use serde::Serialize;
 use super::fields::source;
 use crate::drift::{Cause, Cell, Hazard, KnownGood, States};
 use crate::reference::folder::Origin;
+use crate::report::fit::table;
 use crate::report::hazards;
-use crate::report::text::{escape, table};
+use crate::report::text::escape;
 
 #[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]

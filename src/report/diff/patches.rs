@@ -25,7 +25,7 @@ impl DiffReport<'_> {
             text += &format!("# {}\n", some_names(&names));
             text.extend(comments.iter().map(|comment| format!("# {}\n", escape(comment))));
             if let (Some((file, wanted)), Some(node)) = (change, names.first()) {
-                text += &unified(&format!("{node}{}", file.path), &file.content, wanted);
+                text += &unified(&format!("{node}{}", file.path), &file.content, wanted, 3);
             }
         }
         text

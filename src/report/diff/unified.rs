@@ -8,7 +8,7 @@ use crate::record::node::Content;
 use crate::report::text::escape;
 
 /// Coloured, masked and escaped; empty if the two are the same. `name` is for the two header lines.
-pub fn unified(name: &str, before: &Content, after: &Content) -> String {
+pub fn unified(name: &str, before: &Content, after: &Content, context: usize) -> String {
     if before == after {
         return String::new();
     }
@@ -19,7 +19,12 @@ pub fn unified(name: &str, before: &Content, after: &Content) -> String {
     if old == new {
         return out + "# only a masked value or the encoding differs\n";
     }
-    for line in TextDiff::from_lines(&old, &new).unified_diff().to_string().split_terminator('\n') {
+    for line in TextDiff::from_lines(&old, &new)
+        .unified_diff()
+        .context_radius(context)
+        .to_string()
+        .split_terminator('\n')
+    {
         let safe = escape(line);
         out += &match line.chars().next() {
             Some('-') => safe.red().to_string(),

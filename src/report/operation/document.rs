@@ -3,9 +3,8 @@
 use serde::Serialize;
 
 use super::Runbook;
-use crate::plan::{Assessment, Gate, NodePlan, NodeReport, RestorePoint};
-use crate::record::change::{Check, Checks, FieldChange, FileHash, Outcome, Quarantined};
-use crate::record::node::Content;
+use crate::plan::{Assessment, Effect, Gate, Intent, NodePlan, NodeReport, RestorePoint};
+use crate::record::change::{Check, Checks, FileHash, Outcome, Quarantined};
 use crate::reference::folder::Origin;
 use crate::rollout::{Account, Wave};
 
@@ -20,6 +19,9 @@ pub struct OperationReport<'a> {
     nodes: Vec<Node<'a>>,
     waves: &'a [Wave],
     joined: &'a [String],
+    /// Of a dry run of `apply` against a cluster: what `--plan` needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub intent: Option<&'a Intent>,
 }
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -62,11 +64,9 @@ struct Plan<'a> {
     path: &'a str,
     actual_sha256: FileHash,
     desired_sha256: FileHash,
-    /// Each file that is written.
-    files: Vec<Written>,
     writes: bool,
-    restarts: bool,
-    fields: &'a [FieldChange],
+    #[serde(flatten)]
+    effect: Effect,
     restore_point: Option<Restore>,
     /// Why a restart has no restore point.
     no_way_back: Option<&'a str>,
@@ -75,14 +75,6 @@ struct Plan<'a> {
     preflight: Option<&'a str>,
     #[serde(flatten)]
     assessment: &'a Assessment,
-}
-
-#[derive(Serialize, schemars::JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Written {
-    path: String,
-    actual_sha256: FileHash,
-    desired_sha256: FileHash,
 }
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -106,6 +98,7 @@ impl<'a> OperationReport<'a> {
             nodes: account.reports.iter().map(Node::of).collect(),
             waves: &account.waves,
             joined: &account.joined,
+            intent: None,
         }
     }
 }
@@ -145,20 +138,13 @@ impl<'a> Plan<'a> {
             let revision = point.verified_revision();
             Some(Restore { sha256: point.content()?.into(), verified: revision.is_some(), revision })
         };
-        let written = |(path, content): (String, Content)| Written {
-            actual_sha256: crate::drift::found(&plan.host, &path).into(),
-            desired_sha256: (&content).into(),
-            path,
-        };
         Self {
             class: plan.class.as_ref().map(|class| class.name.as_str()),
             path: &plan.target.path,
             actual_sha256: plan.found().into(),
             desired_sha256: (&plan.target.content).into(),
-            files: plan.target.written(&plan.host).into_iter().map(written).collect(),
             writes: plan.writes,
-            restarts: plan.restarts,
-            fields: &plan.fields,
+            effect: plan.effect(),
             restore_point: plan.restore_point.as_ref().and_then(restore),
             no_way_back: if let Some(RestorePoint::None { reason }) = &plan.restore_point {
                 Some(reason)

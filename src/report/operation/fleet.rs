@@ -4,129 +4,96 @@ use std::time::Duration;
 
 use owo_colors::OwoColorize;
 
-use super::{node, outcome_words, plan};
-use crate::plan::{Gate, NodePlan, NodeReport, Policy};
-use crate::record::change::Outcome;
-use crate::record::change::Role;
+use super::plan::{self, names};
+use super::{View, node, outcome_words};
+use crate::plan::{NodePlan, NodeReport};
+use crate::report::fit::table;
 use crate::report::forecast;
-use crate::report::text::{count, escape, grouped, indented, some_names, table};
-use crate::rollout::{Outline, Wave};
+use crate::report::text::{all_names, count, escape, grouped, some_names};
+use crate::rollout::{Outline, Standing, Timetable, Wave};
+use crate::suggest::{ANY_NODE, Next};
 
-/// Stands for the name of each node of a group.
-const ANY_NODE: &str = "NODE";
-const WAVES_SHOWN: usize = 12;
 const LONG_ROLLOUT: Duration = Duration::from_secs(3600);
 
-pub fn outline(outline: &Outline, policy: &Policy) -> String {
-    let mut text = refusals(&outline.settled, &policy.allowed);
-    let change = |plan: &NodePlan| {
-        (
-            plan.class.as_ref().map(|class| class.name.clone()),
-            plan.target.written(&plan.host).into_iter().map(|(path, _)| path).collect::<Vec<_>>(),
-            (plan.restarts, plan.assessment.checkpoints.clone()),
-            plan::fields(&plan.fields),
-        )
-    };
-    for ((class, ..), plans) in grouped(outline.plans.iter().map(|plan| (change(plan), &**plan))) {
-        let class = class.map(|class| format!(" of {}", escape(&class))).unwrap_or_default();
-        let title = format!("Plan for {}{class}: {}", count(plans.len(), "node"), names(&plans));
-        text += &format!("{}\n{}\n", title.bold(), alike(&plans, policy));
-    }
-    text + &waves(&outline.waves) + &duration(outline, policy) + &mixed_operations(outline)
+/// The pace and the remarks come first, so that the changes and the refusals stand next to the question.
+pub fn outline(outline: &Outline, view: View<'_>) -> String {
+    let plans: Vec<_> = outline.plans.iter().map(|plan| &**plan).collect();
+    let hint = if view.is_wide { "" } else { " -o wide shows more." };
+    let pace = pace(&plans, &outline.waves, view).map(|pace| format!("{pace}{hint}\n")).unwrap_or_default();
+    let waves = if view.is_wide { waves(&outline.waves) } else { String::new() };
+    let groups = plan::groups(plans.iter().copied()).into_iter().map(|plans| plan::group(&plans, view));
+    let parts = [waves, pace + &plan::remarks("", &plans, view)].into_iter().chain(groups);
+    let parts = parts.chain(refusals(&outline.settled, view)).chain([mixed_operations(&plans)]);
+    parts.filter(|part| !part.is_empty()).map(|part| part + "\n").collect()
 }
 
 /// Each node's last apply may be another.
-fn mixed_operations(outline: &Outline) -> String {
+fn mixed_operations(plans: &[&NodePlan]) -> String {
     let undone =
-        outline.plans.iter().filter_map(|plan| Some((plan.route.as_ref()?.undoes.as_ref()?, &**plan)));
-    let rows: Vec<_> =
-        grouped(undone).iter().map(|(operation, plans)| vec![escape(operation), names(plans)]).collect();
-    if rows.len() < 2 {
+        grouped(plans.iter().filter_map(|&plan| Some((plan.route.as_ref()?.undoes.as_ref()?, plan))));
+    if undone.len() < 2 {
         return String::new();
     }
-    let warning =
-        format!("This takes back {}, the last apply of each node:", count(rows.len(), "different operation"));
-    let table = table("  ", &["OPERATION", "NODES"], &rows);
-    format!(
-        "{}\n{table}  To take back only one: kubectl kubeletcfg rollback --operation OPERATION\n\n",
-        warning.yellow().bold()
-    )
-}
-
-/// The change once, then whatever sets some of its nodes apart.
-fn alike(plans: &[&NodePlan], policy: &Policy) -> String {
-    let mut text = String::new();
-    if let Some(first) = plans.first() {
-        if plans.iter().any(|plan| plan.files(Role::Found) != first.files(Role::Found)) && first.writes {
-            text += &format!("  Their files differ. On {}:\n", first.info.name);
-        }
-        text += &plan::change(first);
-    }
-    let parts: [&dyn Fn(&NodePlan) -> String; 6] = [
-        &plan::destination,
-        &|plan| plan::safety(plan, policy.auto_rollback),
-        &|plan| plan.assessment.forecast.as_ref().map(forecast::forecast).unwrap_or_default(),
-        &|plan| forecast::findings(ANY_NODE, &plan.assessment.findings, &policy.allowed),
-        &|plan| forecast::hazards(&plan.assessment),
-        &|plan| forecast::notes(&plan.assessment.notes),
-    ];
-    for part in parts {
-        for (lines, some) in grouped(plans.iter().map(|&plan| (part(plan), plan))) {
-            text += &match some.len() == plans.len() || lines.is_empty() {
-                true => lines,
-                false => format!("  On {}:\n{}", names(&some), indented("  ", &lines)),
-            };
-        }
-    }
-    text
-}
-
-fn refusals(settled: &[NodeReport], allowed: &[Gate]) -> String {
-    let gated = settled.iter().filter(|report| !report.findings.is_empty());
-    let why = |report: &NodeReport| match &report.plan {
-        Some(plan) => plan::fields(&plan.fields) + &forecast::assessment(ANY_NODE, &plan.assessment, allowed),
-        None => forecast::findings(ANY_NODE, &report.findings, allowed),
+    let warning = format!(
+        "This takes back {}, the last apply of each node.",
+        count(undone.len(), "different operation")
+    );
+    let only = |(operation, plans): &(&String, Vec<&NodePlan>)| {
+        let next = Next::Rollback { operation, namespace: None, resets_managers: false };
+        format!("  To take back only that of {}: {next}\n", names(plans))
     };
-    let groups = grouped(gated.map(|report| (why(report), report)));
-    let text = groups.iter().map(|(text, reports)| match reports[..] {
-        [only] => node::report(only, allowed) + "\n",
-        _ => format!(
-            "{}  {}: {}\n{text}\n",
-            count(reports.len(), "node"),
-            "refused".yellow().bold(),
-            reported(reports)
-        ),
-    });
-    text.collect()
+    format!("{}\n{}", warning.yellow().bold(), undone.iter().map(only).collect::<String>())
+}
+
+/// Nodes with the same change and the same gates are one group. Its procedures name the first.
+pub(super) fn refusals(settled: &[NodeReport], view: View<'_>) -> Vec<String> {
+    let why = |report: &NodeReport| match &report.plan {
+        Some(plan) => (plan::field_rows(&plan.fields), gates(report)),
+        None => (Vec::new(), forecast::findings(ANY_NODE, &report.findings, &view.policy.allowed)),
+    };
+    let gated = settled.iter().filter(|report| !report.findings.is_empty());
+    let text = |(_, reports): (_, Vec<&NodeReport>)| match reports[..] {
+        [only] => node::report(only, view),
+        _ => {
+            let (number, refused) = (count(reports.len(), "node"), "refused".yellow().bold().to_string());
+            format!("{number}  {refused}: {}\n{}", reported(&reports, view), node::refusal(&reports, view))
+        }
+    };
+    grouped(gated.map(|report| (why(report), report))).into_iter().map(text).collect()
 }
 
 fn waves(waves: &[Wave]) -> String {
     let row = |(index, wave): (usize, &Wave)| {
-        vec![format!("{}{}", index + 1, if wave.canary { " (canary)" } else { "" }), some_names(&wave.nodes)]
+        vec![format!("{}{}", index + 1, if wave.canary { " (canary)" } else { "" }), all_names(&wave.nodes)]
     };
-    let rows: Vec<_> = waves.iter().enumerate().take(WAVES_SHOWN).map(row).collect();
-    match waves.len().saturating_sub(WAVES_SHOWN) {
-        _ if rows.is_empty() => String::new(),
-        0 => table("", &["WAVE", "NODES"], &rows) + "\n",
-        more => table("", &["WAVE", "NODES"], &rows) + &format!("and {}\n\n", count(more, "more wave")),
-    }
+    let rows: Vec<_> = waves.iter().enumerate().map(row).collect();
+    if rows.is_empty() { String::new() } else { table("", &["WAVE", "NODES"], &rows) }
 }
 
-fn duration(outline: &Outline, policy: &Policy) -> String {
-    let Some(total) = outline.duration(policy.timings.soak) else { return String::new() };
-    let (waves, soak) = (count(outline.waves.len(), "wave"), roughly(policy.timings.soak));
-    let drains =
-        outline.plans.iter().flat_map(|plan| &plan.assessment.forecast).any(|it| it.drained_pods.is_some());
-    let more =
-        if drains { "Drains, and Pods that are slow to be Ready," } else { "Pods that are slow to be Ready" };
-    let mend = match total > LONG_ROLLOUT {
-        true => " A higher --max-unavailable shortens it.",
-        false => "",
+pub(super) fn pace(plans: &[&NodePlan], waves: &[Wave], view: View<'_>) -> Option<String> {
+    let soak = view.policy.timings.soak;
+    let total = Timetable::new(plans.iter().copied(), waves, soak).total()?;
+    let canaries: Vec<_> = waves.iter().filter(|wave| wave.canary).flat_map(|wave| &wave.nodes).collect();
+    let canaries = match canaries[..] {
+        [] => String::new(),
+        [only] => format!(" The canary is {only}."),
+        _ => format!(" The canaries are {}.", some_names(&canaries)),
     };
-    format!(
-        "It should take about {}: {waves} with a soak of {soak}. {more} add to that.{mend}\n\n",
-        roughly(total)
-    )
+    let drains = plans.iter().flat_map(|plan| &plan.assessment.forecast).any(|it| it.drained_pods.is_some());
+    Some(format!(
+        "{} with a soak of {}: about {}{}.{canaries}{}",
+        count(waves.len(), "wave"),
+        roughly(soak),
+        roughly(total),
+        if drains { ", and the drains" } else { "" },
+        if total > LONG_ROLLOUT { " A higher --max-unavailable shortens it." } else { "" },
+    ))
+}
+
+/// How far a rollout is, as a wave starts.
+pub fn standing(standing: Standing) -> String {
+    let Standing { done, nodes, left, .. } = standing;
+    format!("{done} of {} done, about {} left", count(nodes, "node"), roughly(left))
 }
 
 /// "45s", "12m", "9h 10m".
@@ -140,32 +107,39 @@ fn roughly(duration: Duration) -> String {
 }
 
 /// What changed and what did not, in a row for each outcome and reason.
-pub fn closing_table(reports: &[NodeReport]) -> String {
+pub fn closing_table(reports: &[NodeReport], view: View<'_>) -> String {
+    table("", &CLOSING_HEADER, &closing_rows(reports, view))
+}
+
+pub(super) const CLOSING_HEADER: [&str; 4] = ["OUTCOME", "COUNT", "NODES", "WHY"];
+
+pub(super) fn closing_rows(reports: &[NodeReport], view: View<'_>) -> Vec<Vec<String>> {
     let why = |report: &NodeReport| {
-        let mut gates: Vec<_> = report.findings.iter().map(|finding| finding.gate.to_string()).collect();
-        gates.dedup();
         let reason = match (&report.record_error, report.outcome()) {
             (Some(_), outcome) if outcome.exit_code() == 0 => "verified, but not recorded".to_owned(),
-            (_, Outcome::Applied | Outcome::Restored) => "verified".to_owned(),
-            _ if !gates.is_empty() => gates.join(", "),
+            (_, outcome) if outcome.is_verified_change() => "verified".to_owned(),
+            _ if !report.findings.is_empty() => gates(report),
             _ => report.ending.reason.clone(),
         };
         (report.outcome() as u8, outcome_words(Some(report.outcome())), reason)
     };
     let mut groups = grouped(reports.iter().map(|report| (why(report), report)));
     groups.sort_by_key(|((order, ..), _)| *order);
-    let row = |((_, outcome, reason), reports): &((u8, String, String), Vec<&NodeReport>)| {
-        vec![outcome.clone(), reports.len().to_string(), reported(reports), escape(reason)]
+    let row = |((_, outcome, reason), reports): ((u8, String, String), Vec<&NodeReport>)| {
+        vec![outcome, reports.len().to_string(), reported(&reports, view), escape(&reason)]
     };
-    table("", &["OUTCOME", "COUNT", "NODES", "WHY"], &groups.iter().map(row).collect::<Vec<_>>())
+    groups.into_iter().map(row).collect()
 }
 
-fn names(plans: &[&NodePlan]) -> String {
-    some_names(&plans.iter().map(|plan| &plan.info.name).collect::<Vec<_>>())
+fn gates(report: &NodeReport) -> String {
+    let mut gates: Vec<_> = report.findings.iter().map(|finding| finding.gate.to_string()).collect();
+    gates.dedup();
+    gates.join(", ")
 }
 
-fn reported(reports: &[&NodeReport]) -> String {
-    some_names(&reports.iter().map(|report| &report.node.name).collect::<Vec<_>>())
+fn reported(reports: &[&NodeReport], view: View<'_>) -> String {
+    let names: Vec<_> = reports.iter().map(|report| &report.node.name).collect();
+    if view.is_wide { all_names(&names) } else { some_names(&names) }
 }
 
 #[test]

@@ -2,14 +2,39 @@
 
 use std::collections::BTreeMap;
 
-use super::node::checks;
-use super::plan::fields;
-use super::{or_none, outcome_words, sentence, when};
-use crate::record::change::{Journal, OperationRecord, Revision};
-use crate::report::text::{escape, escape_lines, indented, table};
+use owo_colors::OwoColorize;
 
-pub fn operations(operations: &[OperationRecord]) -> String {
-    let row = |operation: &OperationRecord| {
+use super::node::checks;
+use super::plan::{field_rows, fields};
+use super::{or_none, outcome_words, sentence, when};
+use crate::record::change::{Author, Journal, Listed, Revision};
+use crate::report::fit::{fitted, table};
+use crate::report::text::{escape, escape_lines, indented};
+
+/// Who did it, when and why, and what became of each node.
+pub fn operation(Listed { record, entries }: &Listed, names: fn(&[String]) -> String) -> String {
+    let Author { by, change_cause, commit, .. } = &record.author;
+    let commit = commit.as_ref().map(|commit| format!(", from commit {commit}")).unwrap_or_default();
+    let title = escape(&format!("{} {} by {by}, at {}{commit}", record.kind, record.id, when(record.at)));
+    let mut text = format!("{}\n  Change-cause: {}\n", title.bold(), or_none(change_cause.as_deref()));
+    for entry in entries {
+        text +=
+            &format!("  {} {}: {}\n", entry.nodes.len(), outcome_words(entry.outcome), names(&entry.nodes));
+        text.extend(entry.reason.iter().map(|reason| format!("    {}\n", sentence(reason))));
+        match &entry.fields {
+            Some(fields) => text.extend(
+                field_rows(fields)
+                    .iter()
+                    .map(|[path, from, to]| format!("    {}\n", escape(&format!("{path}: {from} -> {to}")))),
+            ),
+            None => text += "    Which fields it was to change is not on record.\n",
+        }
+    }
+    text
+}
+
+pub fn operations(operations: &[Listed]) -> String {
+    let row = |Listed { record: operation, .. }: &Listed| {
         let mut counts = BTreeMap::<String, usize>::new();
         operation.nodes.values().for_each(|outcome| *counts.entry(outcome_words(*outcome)).or_default() += 1);
         let counts: Vec<_> = counts.iter().map(|(outcome, count)| format!("{count} {outcome}")).collect();
@@ -28,7 +53,7 @@ pub fn operations(operations: &[OperationRecord]) -> String {
     table("", &["OPERATION", "KIND", "WHEN", "BY", "COMMIT", "NODES", "CHANGE-CAUSE"], &rows)
 }
 
-pub fn revisions(journal: &Journal) -> String {
+pub fn revisions(journal: &Journal, revisions: &[Revision]) -> String {
     let row = |revision: &Revision| {
         let author = revision.change.as_ref().map(|change| &change.author);
         vec![
@@ -41,7 +66,7 @@ pub fn revisions(journal: &Journal) -> String {
             result(journal, revision),
         ]
     };
-    let rows: Vec<_> = journal.revisions().iter().map(row).collect();
+    let rows: Vec<_> = revisions.iter().map(row).collect();
     table("", &["REVISION", "CHANGE-CAUSE", "KIND", "BY", "WHEN", "COMMIT", "RESULT"], &rows)
 }
 
@@ -88,7 +113,7 @@ pub fn revision(journal: &Journal, revision: &Revision, file: Result<&str, &str>
         Ok(text) => format!("Content:\n{}", indented("  ", &escape_lines(text))),
         Err(reason) => format!("Content: {reason}\n"),
     };
-    table("", &[], &rows) + &details + &file
+    fitted(&(table("", &[], &rows) + &details)) + &file
 }
 
 fn result(journal: &Journal, revision: &Revision) -> String {

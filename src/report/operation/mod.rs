@@ -3,6 +3,7 @@
 mod document;
 mod fleet;
 mod history;
+mod markdown;
 mod node;
 mod plan;
 mod progress;
@@ -10,9 +11,10 @@ mod runbook;
 mod status;
 
 pub use document::OperationReport;
-pub use fleet::{closing_table, outline};
-pub use history::{operations, revision, revisions};
-pub use node::report;
+pub use fleet::{closing_table, outline, standing};
+pub use history::{operation, operations, revision, revisions};
+pub use markdown::markdown;
+pub use node::{report, shared_by_verified, verified_line};
 pub use plan::plan;
 pub use progress::{left_open, progress};
 pub use runbook::Runbook;
@@ -21,8 +23,32 @@ pub use status::{NodeStatus, StatusReport, quarantine};
 use jiff::Timestamp;
 
 use super::text::escape;
+use crate::plan::Policy;
 use crate::record::change::Outcome;
 use crate::reference::folder::Origin;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Output {
+    /// Text with every wave, node and note
+    Wide,
+    /// The plan of a dry run, for a pull request
+    Markdown,
+    Json,
+    Yaml,
+}
+
+/// What the text of a run depends on.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub policy: &'a Policy,
+    is_wide: bool,
+}
+
+impl<'a> View<'a> {
+    pub fn new(policy: &'a Policy, output: Option<Output>) -> Self {
+        Self { policy, is_wide: output == Some(Output::Wide) }
+    }
+}
 
 pub fn heading(context: &str, references: Option<&Origin>) -> String {
     let references = references.map(|origin| match &origin.git {
@@ -30,6 +56,7 @@ pub fn heading(context: &str, references: Option<&Origin>) -> String {
             format!(", references {} at {} with uncommitted changes", origin.path, git.short_commit())
         }
         Some(git) => format!(", references {} at {}", origin.path, git.short_commit()),
+        None if origin.is_node => format!(", like {}", origin.path),
         None => format!(", references {} (not in Git)", origin.path),
     });
     escape(&format!("Context {context}{}", references.unwrap_or_default()))

@@ -4,6 +4,7 @@ use super::node::destination;
 use super::outcome_words;
 use crate::record::change::{CheckName, Obstacle, Summary, Terms};
 use crate::report::text::escape;
+use crate::suggest::Next;
 use crate::transaction::{Activity, Event, LossKind};
 
 /// `None` for an event that is not worth a line.
@@ -43,7 +44,7 @@ pub fn left_open(change: &Summary) -> String {
     } else {
         "the guard will restore nothing".to_owned()
     };
-    format!("node/{node}: its state is unknown; {guard}. Then run: kubectl kubeletcfg resume {node}")
+    format!("node/{node}: its state is unknown; {guard}. Then run: {}", Next::Resume(node))
 }
 
 fn doing(activity: &Activity, terms: &Terms) -> String {

@@ -7,7 +7,11 @@ use super::{outcome_words, when};
 use crate::plan::NodeReport;
 use crate::record::change::{FileStep, Kind, Outcome, STATE_DIR, Summary, Terms};
 use crate::record::node::NodeInfo;
-use crate::report::text::{escape, indented, quote};
+use crate::report::text::{escape, indented};
+use crate::suggest::{Next, quote};
+
+/// How many seconds the script watches a kubelet.
+const LASTING: u32 = 5;
 
 pub struct Runbook<'a> {
     pub name: &'a str,
@@ -25,13 +29,76 @@ impl<'a> Runbook<'a> {
 
     /// The change, if taking it back could help: one that restarted nothing cannot have stopped a kubelet.
     fn suspect(&self) -> Option<&'a Summary> {
-        let restarted = |change: &&Summary| {
-            change.terms.restarts && change.terms.has_way_back() || change.kind == Kind::Drill
+        let restarted = |change: &&Summary| match change.kind {
+            Kind::Drill => true,
+            Kind::Restart if !change.terms.return_differs() => false,
+            _ => change.terms.restarts && change.terms.has_way_back(),
         };
         self.change
             .map(|(change, _)| change)
             .filter(restarted)
             .filter(|it| it.outcome != Some(Outcome::NotStarted))
+    }
+
+    /// For `ssh NODE sudo sh`. It is one function, so that a transfer that is cut short runs nothing.
+    pub fn script(&self) -> String {
+        let say = |text: &str| format!("printf '%s\\n' {}", quote(text));
+        let start = "systemctl reset-failed \"$unit\" 2>/dev/null; systemctl start \"$unit\"";
+        let work = match self.suspect() {
+            None => format!(
+                "{}\n{start}",
+                say("No change is on record that could be taken back, so no file is touched.")
+            ),
+            Some(change) => {
+                let confirmed = change.outcome.is_some_and(Outcome::is_verified_change);
+                let back = format!(
+                    "{}\n{}\nrefused=$?",
+                    say(&format!("Taking back {}.", change.title())),
+                    long_way(&change.terms, confirmed)
+                );
+                match confirmed {
+                    true => format!(
+                        "{start}\nif lasts; then\n  {}\n  conclude 0\nfi\n{back}",
+                        say("The last change was verified, and a kubelet lasts with it, so it stays.")
+                    ),
+                    false => back,
+                }
+            }
+        };
+        let next = say(&format!("To establish the node's state: {}", Next::Resume(self.name)));
+        format!(
+            r#"#!/bin/sh
+# The out-of-band procedure for node/{name} ({addresses}). It confirms nothing.
+unit={unit} refused=0
+lasts() {{
+  first=$(systemctl show "$unit" -p InvocationID) && sleep {LASTING} && systemctl is-active --quiet "$unit" &&
+    [ "$(systemctl show "$unit" -p InvocationID)" = "$first" ]
+}}
+conclude() {{
+  {next}
+  exit "$1"
+}}
+main() {{
+  [ "$(id -u)" = 0 ] || {{ echo 'Nothing was changed: this must run as root.'; exit 1; }}
+{work}  if lasts; then
+    echo 'A kubelet has run for {LASTING}s, which is not yet a verification.'
+    conclude "$refused"
+  fi
+  echo 'No kubelet lasts. Its last log lines:'
+  journalctl -u "$unit" -n 30 --no-pager
+  conclude 1
+}}
+main </dev/null
+"#,
+            name = escape(self.name),
+            addresses = self.addresses(),
+            unit = self.unit(),
+            work = indented("  ", &work),
+        )
+    }
+
+    fn unit(&self) -> String {
+        self.change.map_or("kubelet".to_owned(), |(change, _)| quote(&change.terms.unit))
     }
 
     fn addresses(&self) -> String {
@@ -61,6 +128,9 @@ impl<'a> Runbook<'a> {
         writeln!(out, "  Its outcome is: {}.", outcome_words(change.outcome))?;
         if self.suspect().is_none() {
             return match terms.restarts && !terms.has_way_back() {
+                _ if change.kind == Kind::Restart && !terms.return_differs() => {
+                    writeln!(out, "  It changed no file, so there is nothing to take back.")
+                }
                 true => writeln!(
                     out,
                     "  It wrote {}, and had no working file to go back to.",
@@ -102,7 +172,7 @@ impl fmt::Display for Runbook<'_> {
             "Not known:\n  Which file the node has now, and whether its kubelet runs. A stored Ready tells neither.\n"
         )?;
         writeln!(out, "Log in as root, over SSH or a console.\n")?;
-        let unit = self.change.map_or("kubelet".to_owned(), |(change, _)| quote(&change.terms.unit));
+        let unit = self.unit();
         let commands = |out: &mut fmt::Formatter<'_>, title: &str, commands: &str| {
             writeln!(out, "{title}\n\n{}", indented("    ", commands))
         };
@@ -110,7 +180,7 @@ impl fmt::Display for Runbook<'_> {
         commands(out, "See what the kubelet says:", &look)?;
         match self.suspect() {
             Some(change) => {
-                let confirmed = matches!(change.outcome, Some(Outcome::Applied | Outcome::Restored));
+                let confirmed = change.outcome.is_some_and(Outcome::is_verified_change);
                 if confirmed {
                     writeln!(
                         out,
@@ -139,7 +209,7 @@ impl fmt::Display for Runbook<'_> {
                 )?;
             }
         }
-        write!(out, "Then, from here, establish the node's state:\n\n    kubectl kubeletcfg resume {name}\n")
+        write!(out, "Then, from here, establish the node's state:\n\n    {}\n", Next::Resume(self.name))
     }
 }
 

@@ -1,11 +1,15 @@
 //! What the cluster's records say: last outcomes, unfinished work and the quarantine.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::{outcome_words, when};
 use crate::plan::shown;
 use crate::record::change::{Quarantined, Summary};
-use crate::report::text::{count, escape, table};
+use crate::report::fit::table;
+use crate::report::text::{count, escape};
+use crate::suggest::Next;
 
 #[derive(Serialize, schemars::JsonSchema)]
 pub struct StatusReport {
@@ -40,9 +44,8 @@ impl StatusReport {
             if let Some(change) = node.last_change.as_ref().filter(|change| change.is_in_doubt()) {
                 let reason =
                     change.reason.as_deref().unwrap_or("its operation is under way, or was interrupted");
-                text +=
-                    &format!("\n{name}: {}\n  Find out: kubectl kubeletcfg resume {name}\n", escape(reason));
-                text += &format!("  If it does not answer: kubectl kubeletcfg runbook {name}\n");
+                text += &format!("\n{name}: {}\n  Find out: {}\n", escape(reason), Next::Resume(name));
+                text += &format!("  If it does not answer: {}\n", Next::Runbook(name));
             }
             text.extend(
                 node.error
@@ -52,7 +55,10 @@ impl StatusReport {
         }
         if !self.quarantine.is_empty() {
             text += &format!("\n{}", quarantine(&self.quarantine));
-            text += "After mending the cause: kubectl kubeletcfg release --operation OPERATION\n";
+            let operations = BTreeSet::from_iter(self.quarantine.iter().map(|entry| &entry.operation));
+            text.extend(
+                operations.iter().map(|id| format!("After mending the cause: {}\n", Next::Release(id))),
+            );
         }
         text
     }

@@ -87,7 +87,7 @@ fn a_healthy_kubelet_that_cannot_be_reached_is_restored_at_the_deadline() {
         lab.apply_to(node, "serverTLSBootstrap: true", "--allow channel-risk,identity --confirm-timeout 15s");
     let report = run.ended(3, "rolled_back");
     assert!(run.stderr.contains("a kubelet runs on the node, but the API server cannot use it"), "{run}");
-    says(&report["reason"], "its serving certificate awaits: kubectl certificate approve csr-");
+    says(&report["reason"], "its serving certificate awaits `kubectl certificate approve csr-");
     assert_eq!(checks(&report["rollback"], "passed"), ALL_CHECKS);
     assert_eq!(lab.quarantine(), [json!(null); 0]);
 }

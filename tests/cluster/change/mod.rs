@@ -11,6 +11,7 @@ mod obstacles;
 mod prompt;
 mod released;
 mod restore;
+mod routine;
 mod sets;
 mod support;
 mod working;

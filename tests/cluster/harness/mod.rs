@@ -101,7 +101,7 @@ impl Lab {
         let mut command = Command::new(lab_state("bin/kubectl"));
         command.args(self.expand(args)).current_dir(home).stdin(Stdio::null());
         command.env_clear().env("HOME", home).env("XDG_STATE_HOME", home.join("state"));
-        command.env("KUBECONFIG", home.join("kubeconfig")).env("GOGC", "off");
+        command.env("KUBECONFIG", home.join("kubeconfig")).env("GOGC", "off").env("COLUMNS", "10000");
         command.env("PATH", format!("{}:{}:/usr/bin:/bin", plugins.display(), lab_state("bin").display()));
         command
     }

@@ -16,8 +16,10 @@ fn a_drain_may_outlast_the_debug_pod() {
     });
     let mut running = lab.start_apply(node, "maxPods: 50", "--drain");
     running.until("waiting to evict");
-    let ours = format!("{}/{}", pod.trim_end_matches("/web"), lab.our_pods(node)[0]);
-    assert!(lab.objects.patch(&ours, &json!({"status": {"phase": "Failed", "reason": "DeadlineExceeded"}})));
+    for ours in lab.our_pods(node) {
+        let ours = format!("{}/{ours}", pod.trim_end_matches("/web"));
+        lab.objects.patch(&ours, &json!({"status": {"phase": "Failed", "reason": "DeadlineExceeded"}}));
+    }
     lab.objects.delete(&pod);
     lab.door.remove_all();
     running.wait().ended(0, "applied");

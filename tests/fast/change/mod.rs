@@ -7,11 +7,14 @@ mod draining;
 mod faults;
 mod fleet;
 mod gates;
+mod history;
 mod layers;
 mod new_pod;
 mod own_drop_in;
+mod pasted;
 mod prompt;
 mod records;
+mod reviewed;
 mod rivals;
 mod scale;
 mod signals;
@@ -54,6 +57,11 @@ fn bad_input_gets_its_cause_and_a_next_step() {
         ("apply -f small.yaml node-1 --allow quarantined", "is lifted with", "release"),
         ("apply -f small.yaml node-1 --confirm-timeout 0s", "more than zero", "--help"),
         ("rollback node-1 --to-revision 2 --operation x", "cannot be used with", "--help"),
+        ("restart", "which nodes", "--all"),
+        ("apply --plan small.yaml", "no plan that can be carried out", "--dry-run=server -o json"),
+        ("apply --plan plan.json -f small.yaml", "cannot be used with", "--help"),
+        ("apply -f small.yaml node-1 -o markdown", "required", "--dry-run"),
+        ("history --since yesterday", "invalid value", "such as 7d"),
         ("history --revision 2", "required", "<NODE>"),
     ] {
         let run = run(&sandbox, line);

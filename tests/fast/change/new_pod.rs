@@ -27,7 +27,7 @@ fn a_second_pod_that_is_still_starting_goes_with_the_first() {
     let node = lab.nodes[0].clone();
     // A restart calls for a second Pod, and an edit then ends the node's turn.
     lab.door.intercept(move |request| {
-        if request.path.ends_with("node-1/proxy/configz") && node.starts() == 1 {
+        if request.path.contains("node-1/proxy/stats") && node.starts() == 1 {
             node.restart().hold_pods(true);
         } else if request.json()["spec"]["nodeName"] == "node-1" && node.starts() == 2 {
             node.set("maxPods: 70");

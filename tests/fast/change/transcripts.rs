@@ -1,6 +1,6 @@
 //! Whole changes on stand-in nodes, as the operator reads them.
 
-use crate::stand_in::{CLASS_LABEL, Lab, MARKER, Node, Transcript};
+use crate::stand_in::{CLASS_LABEL, Lab, MARKER, Node, Run, Transcript};
 
 #[test]
 fn an_apply_is_not_repeated_and_can_be_rolled_back() {
@@ -47,7 +47,7 @@ fn a_dry_run_leaves_no_trace() {
     lab.write("small.yaml", "maxPods: 50\n");
     Transcript::of(&lab)
         .run("apply -f small.yaml node-1 --dry-run --soak 0s")
-        .run("apply -f small.yaml node-1 --dry-run=server --soak 0s")
+        .run("apply -f small.yaml node-1 --dry-run=server --soak 0s -o wide")
         .assert_is("dry_run");
     assert_eq!((node.config(), node.starts(), lab.objects.get(&node.url())), before);
     assert_eq!(node.sh("ls /var/lib"), "kubelet\n");
@@ -125,4 +125,27 @@ fn a_drain_evicts_and_its_cordon_is_lifted() {
     assert!(lab.objects.get(&pod).is_null());
     assert!(lab.objects.get(&node.url())["spec"]["unschedulable"].is_null());
     assert!(node.config().contains("maxPods: 50"));
+}
+
+#[test]
+fn a_restart_changes_no_file_and_takes_up_no_untried_edit() {
+    let lab = Lab::with_nodes(3);
+    let original = lab.nodes[0].config();
+    lab.nodes[2].write(Node::CONFIG, original.replace("maxPods: 110", "maxPods: 20"));
+    Transcript::of(&lab).run("restart --all --yes --soak 0s").assert_is("restart");
+    assert_eq!(Vec::from_iter(lab.nodes.iter().map(Node::starts)), [2, 2, 1]);
+    assert_eq!((lab.nodes[0].config(), lab.nodes[0].leftovers()), (original, String::new()));
+    assert_eq!(lab.report("status node-1 -o json")["nodes"][0]["lastChange"]["outcome"], "restarted");
+    lab.roll_back(&lab.nodes[0], "").ended(1, "refused");
+}
+
+#[test]
+fn the_plan_for_one_field_on_four_like_nodes_fits_in_22_lines() {
+    let lab = Lab::with_nodes(4);
+    let mut command = lab
+        .write("more.yaml", "maxPods: 120\n")
+        .command("apply -f more.yaml --all --dry-run=server --soak 0s");
+    let run = Run::of(command.env_remove("COLUMNS"));
+    assert!(run.code == 0 && run.stdout.contains("+maxPods: 120"), "{run}");
+    assert!(run.stdout.lines().count() <= 22 && run.stdout.lines().all(|line| line.len() <= 100), "{run}");
 }

@@ -241,7 +241,7 @@ fn a_failure_to_connect_gets_a_cause_and_a_next_step_and_shows_no_secret() {
         $ --kubeconfig failing
         --- stderr
         error: the credential plugin sh failed (exit status: 3)
-        hint: log in again, then check with: kubectl auth whoami
+        hint: log in again, then check with: kubectl auth whoami --kubeconfig failing
         --- exit 2
         $ --kubeconfig uninstalled
         --- stderr
@@ -256,18 +256,18 @@ fn a_failure_to_connect_gets_a_cause_and_a_next_step_and_shows_no_secret() {
         $ --kubeconfig tokenless
         --- stderr
         error: could not read the token file nowhere: No such file or directory (os error 2)
-        hint: look at the user with: kubectl config view --minify
+        hint: look at the user with: kubectl config view --minify --kubeconfig tokenless
         --- exit 2
         $ --token hunter2
         hunter2
         --- stderr
         error: the token has a line break or a control character
-        hint: look at the user with: kubectl config view --minify
+        hint: look at the user with: kubectl config view --minify --token TOKEN
         --- exit 2
         $ --client-certificate broken
         --- stderr
         error: could not read the client key: the user has none
-        hint: look at the user with: kubectl config view --minify
+        hint: look at the user with: kubectl config view --minify --client-certificate broken
         --- exit 2
         $ --client-certificate broken --client-key broken
         --- stderr
@@ -277,7 +277,7 @@ fn a_failure_to_connect_gets_a_cause_and_a_next_step_and_shows_no_secret() {
         $ --certificate-authority broken
         --- stderr
         error: the kubeconfig cannot be used: its certificate authority is not a certificate in PEM
-        hint: look at it with: kubectl config view --minify
+        hint: look at it with: kubectl config view --minify --certificate-authority broken
         --- exit 2
         $ --proxy-url ftp://ann:hunter2@proxy
         --- stderr
@@ -287,22 +287,22 @@ fn a_failure_to_connect_gets_a_cause_and_a_next_step_and_shows_no_secret() {
         $ --context prod
         --- stderr
         error: the kubeconfig has no context "prod"
-        hint: list them with: kubectl config get-contexts
+        hint: list them with: kubectl config get-contexts --context prod
         --- exit 2
         $ --user nobody
         --- stderr
         error: the kubeconfig has no user "nobody"
-        hint: list them with: kubectl config get-users
+        hint: list them with: kubectl config get-users --user nobody
         --- exit 2
         $ --token wrong
         --- stderr
         error: the API server did not accept the credentials
-        hint: log in again, then check with: kubectl auth whoami
+        hint: log in again, then check with: kubectl auth whoami --token TOKEN
         --- exit 2
         $ --token weak
         --- stderr
         error: nodes is forbidden: User "a" cannot list resource "nodes"
-        hint: see what is missing, and the roles that grant it: kubectl kubeletcfg doctor
+        hint: see what is missing, and the roles that grant it: kubectl kubeletcfg doctor --token TOKEN --class-label example.com/class
         --- exit 2
         $ --token ignored --request-timeout 50ms
         --- stderr
@@ -312,7 +312,7 @@ fn a_failure_to_connect_gets_a_cause_and_a_next_step_and_shows_no_secret() {
         $ --server http://127.0.0.1:0
         --- stderr
         error: could not reach the API server at http://127.0.0.1:0: CAUSE
-        hint: check the context and the way to it: kubectl cluster-info
+        hint: check the context and the way to it: kubectl cluster-info --server http://127.0.0.1:0
         --- exit 2
         $ node-9
         --- stderr

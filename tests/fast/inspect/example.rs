@@ -24,7 +24,7 @@ pub fn changed(change: impl FnOnce(&mut Value)) -> Sandbox {
 
 #[test]
 fn drift_is_shown_by_field_with_its_cause() {
-    assert_snapshot!(diff(""), @r"
+    assert_snapshot!(diff(""), @"
     Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from references, match named
 
     worker-large: 1 of 2 nodes drifted (node-3)
@@ -35,7 +35,7 @@ fn drift_is_shown_by_field_with_its_cause() {
 
     worker-small: 1 of 1 node in sync
 
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (move them to maxPods with: kubectl kubeletcfg apply --migrate-flags)
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class
 
     3 nodes: 2 in sync, 1 drifted
     --- exit 1
@@ -51,7 +51,7 @@ fn the_example_runs_from_the_repository() {
 
 #[test]
 fn the_unified_diff_is_what_apply_would_write() {
-    assert_snapshot!(diff("-u"), @r"
+    assert_snapshot!(diff("-u"), @"
     # node-3
     # maxPods: --max-pods in /etc/default/kubelet
     # podPidsLimit: pending restart (/var/lib/kubelet/config.yaml:50)
@@ -70,7 +70,7 @@ fn the_unified_diff_is_what_apply_would_write() {
     +  memory: 512Mi
     --- stderr
     Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from references, match named
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (move them to maxPods with: kubectl kubeletcfg apply --migrate-flags)
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class
     3 nodes: 2 in sync, 1 drifted
     --- exit 1
     ");
@@ -129,7 +129,7 @@ fn json_and_yaml_hold_the_same_report() {
               "fatal": false,
               "reason": "deprecated flags: --max-pods",
               "source": "/etc/default/kubelet",
-              "mend": "move them to maxPods with: kubectl kubeletcfg apply --migrate-flags"
+              "mend": "move them to maxPods with: kubectl kubeletcfg apply --migrate-flags node-3 --class-label example.com/class"
             }
           ],
           "unjudgedHazards": [],
@@ -177,7 +177,7 @@ fn an_unknown_node_outranks_drift_unless_it_is_tolerated() {
         snapshot["nodes"][0]["trouble"] = json!("kubelet_silent");
         snapshot["nodes"][1]["info"]["labels"] = json!({});
     });
-    assert_snapshot!(run(&sandbox, DIFF), @r"
+    assert_snapshot!(run(&sandbox, DIFF), @"
     Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from references, match named
 
     worker-large: 1 of 2 nodes drifted (node-3)
@@ -186,7 +186,7 @@ fn an_unknown_node_outranks_drift_unless_it_is_tolerated() {
       maxPods                150       30      30       --max-pods in /etc/default/kubelet
       podPidsLimit           4096      1024    4096     pending restart (/var/lib/kubelet/config.yaml:50)
 
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (move them to maxPods with: kubectl kubeletcfg apply --migrate-flags)
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class
 
     unknown: node-1
       the kubelet does not answer: connection refused
@@ -221,10 +221,10 @@ fn text_from_a_node_cannot_reach_the_terminal() {
 #[test]
 fn the_first_format_opens_and_a_newer_one_is_refused() {
     let sandbox = changed(|snapshot| *snapshot = json!({"apiVersion": "kubeletcfg/v2", "kind": "Snapshot"}));
-    assert_snapshot!(run(&sandbox, DIFF), @r"
+    assert_snapshot!(run(&sandbox, DIFF), @"
     --- stderr
     error: snapshot.json has the format kubeletcfg/v2, and this release reads kubeletcfg/v1
-    hint: record one with: kubectl kubeletcfg snapshot > FILE
+    hint: record one with: kubectl kubeletcfg snapshot --class-label example.com/class > snapshot-$(date +%s).json
     --- exit 2
     ");
     sandbox.write("snapshot.json", std::fs::read(project("tests/fixtures/snapshot/v1.json")).unwrap());

@@ -31,7 +31,7 @@ fn wide_has_a_row_for_every_node_and_name_only_the_drifted() {
     assert_snapshot!(run(&troubled(), &format!("{DIFF} -o name")), @r"
     node/node-3
     --- stderr
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (move them to maxPods with: kubectl kubeletcfg apply --migrate-flags)
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class
     unknown: node-1
       `x` | <img src=y>\n@all
     --- exit 2
@@ -59,7 +59,7 @@ fn markdown_keeps_a_nodes_text_inside_code_spans() {
 
     **Other hazards**
 
-    - `node-3`: `/etc/default/kubelet: deprecated flags: --max-pods (move them to maxPods with: kubectl kubeletcfg apply --migrate-flags)`
+    - `node-3`: `/etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class`
     --- exit 2
     "#);
 }

@@ -35,14 +35,14 @@ fn an_exception_holds_until_it_expires() {
         - {nodes: [node-3], field: maxPods, reason: small subnet, expires: 2999-01-01}\n\
         - {nodes: [node-3], field: kubeReserved, reason: a trial, expires: 2020-01-01}\n";
     sandbox.write(SETTINGS, format!("{CLASSES}{exceptions}"));
-    assert_snapshot!(run(&sandbox, &format!("{DIFF} -f references --class worker-large")), @r"
+    assert_snapshot!(run(&sandbox, &format!("{DIFF} -f references --class worker-large")), @"
     Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from references, match named
 
     worker-large: 1 of 2 nodes drifted (node-3)
       FIELD                  DESIRED   DISK    ACTIVE   CAUSE
       kubeReserved[memory]   512Mi     256Mi   256Mi    /var/lib/kubelet/config.yaml:54
 
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods (move them to maxPods with: kubectl kubeletcfg apply --migrate-flags)
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --class worker-large --class-label example.com/class
     excepted: node-3: maxPods is 30, not 150 (small subnet, until 2999-01-01)
     note: node-3: pending restart: podPidsLimit is 1024 on disk and 4096 in the kubelet
 
@@ -108,12 +108,12 @@ fn bad_references_get_a_cause_and_a_next_step() {
         format!("$ diff{more}\n{}", run(&sandbox, &format!("{DIFF}{more}")))
     });
     insta::with_settings!({filters => [(r"https://\S+ \S+", "URL, UID")]}, {
-        assert_snapshot!(transcripts.join("\n"), @r"
+        assert_snapshot!(transcripts.join("\n"), @"
         $ diff
         --- stderr
         error: no references: the current folder has no kubeletcfg.yaml
         hint: name a file or a folder with -f
-        hint: or make references from what the nodes run now: kubectl kubeletcfg init
+        hint: or make references from what the nodes run now: kubectl kubeletcfg init --snapshot snapshot.json
         --- exit 2
         $ diff -f missing.yaml
         --- stderr
@@ -142,7 +142,7 @@ fn bad_references_get_a_cause_and_a_next_step() {
         $ diff -f references --field eventBurst
         --- stderr
         error: no reference names eventBurst
-        hint: add it to one, or see a node's value with: kubectl kubeletcfg show NODE --field eventBurst
+        hint: add it to one, or see the nodes' values with: kubectl kubeletcfg get eventBurst --snapshot snapshot.json
         --- exit 2
         $ diff -f references
         --- stderr

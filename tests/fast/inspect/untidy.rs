@@ -78,9 +78,9 @@ fn a_refusal_is_found_once_and_configz_is_still_compared() {
     assert_snapshot!(run(&sandbox, DIFF), @r#"
     Context test, references from references, match named
 
-    unknown: node-1, node-10, node-11, node-12, node-13, node-14, node-15, node-16 and 12 more
+    unknown: node-1, node-10, node-11, node-12, node-13, node-14, node-15 and 13 more
       the debug Pod was refused: admission webhook "policy.example.com" denied the request: no privileged Pods
-      To see what is missing, and how to grant it: kubectl kubeletcfg doctor
+      To see what is missing, and how to grant it: kubectl kubeletcfg doctor --class-label example.com/class
 
     20 nodes: 20 unknown
     --- exit 2

@@ -42,25 +42,25 @@ fn init_suggests_a_label_then_writes_what_most_nodes_run() {
         ("small", json!({})),
     ]);
     let init = ["init", "--snapshot=fleet.snapshot", "--class-label=pool"];
-    assert_snapshot!(sandbox.run(&init[..2]), @r#"
+    assert_snapshot!(sandbox.run(&init[..2]), @"
     The label pool explains the differences best:
     large: 2 of 3 nodes agree
       outlier n2: maxPods
     small: 2 of 2 nodes agree
     All classes share: authentication.x509.clientCAFile, cgroupDriver
 
-    Nothing was written. To use it: kubectl kubeletcfg init --class-label pool
+    Nothing was written. To use it: kubectl kubeletcfg init --class-label pool --snapshot fleet.snapshot
     --- exit 0
-    "#);
-    assert_snapshot!(sandbox.run(&init), @r#"
+    ");
+    assert_snapshot!(sandbox.run(&init), @"
     large: 2 of 3 nodes agree
       outlier n2: maxPods
     small: 2 of 2 nodes agree
     All classes share: authentication.x509.clientCAFile, cgroupDriver
 
-    Wrote kubeletcfg.yaml, base.yaml, large.yaml, small.yaml. Next: kubectl kubeletcfg diff
+    Wrote kubeletcfg.yaml, base.yaml, large.yaml, small.yaml. Next: kubectl kubeletcfg diff --snapshot fleet.snapshot
     --- exit 0
-    "#);
+    ");
     assert_snapshot!(read(&sandbox, "kubeletcfg.yaml") + &read(&sandbox, "base.yaml") + &read(&sandbox, "large.yaml"), @r#"
     apiVersion: kubeletcfg/v1
     kind: Settings
@@ -99,14 +99,14 @@ fn init_suggests_a_label_then_writes_what_most_nodes_run() {
 #[test]
 fn init_says_what_it_could_not_read_and_keeps_secrets_out() {
     let sandbox = fleet(&[("a", json!({"staticPodURLHeader": {"A": ["hunter2"]}})), ("b", Value::Null)]);
-    assert_snapshot!(sandbox.run(&["init", "--snapshot=fleet.snapshot"]), @r#"
+    assert_snapshot!(sandbox.run(&["init", "--snapshot=fleet.snapshot"]), @"
     default: 1 of 1 node agree
 
-    Wrote kubeletcfg.yaml, default.yaml. Next: kubectl kubeletcfg diff
+    Wrote kubeletcfg.yaml, default.yaml. Next: kubectl kubeletcfg diff --snapshot fleet.snapshot
     --- stderr
     warning: n1 could not be read: no answer
     --- exit 2
-    "#);
+    ");
     assert_snapshot!(read(&sandbox, "kubeletcfg.yaml"), @r#"
     apiVersion: kubeletcfg/v1
     kind: Settings

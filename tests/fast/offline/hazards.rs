@@ -149,7 +149,7 @@ fn an_upgrade_needs_no_reference_and_groups_like_nodes() {
     let run = diff(&snapshot, "--kubelet-version 1.35");
     assert!(run.code == 1 && run.stdout.lines().count() < 15, "{run}");
     assert!(
-        run.stdout.contains("and 492 more\n  failCgroupV1 is true")
+        run.stdout.contains("and 494 more\n  failCgroupV1 is true")
             && run.stdout.ends_with("500 nodes: 500 would fail\n"),
         "{run}"
     );

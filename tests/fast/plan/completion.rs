@@ -28,7 +28,7 @@ fn commands_flags_and_values_are_offered_where_they_fit() {
         ("--context prod ro", "rollback :4"),
         ("apply --max-un", "--max-unavailable :4"),
         ("apply --kubeco", "--kubeconfig :4"),
-        ("apply -o ", "json yaml :4"),
+        ("apply -o ", "wide markdown json yaml :4"),
         ("apply --drain=n", "needed :4"),
         ("apply --allow pod-loss,pr", "pod-loss,pressure :4"),
         ("diff --field maxPo", "maxPods :4"),

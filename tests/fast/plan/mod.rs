@@ -1,5 +1,6 @@
 //! Planning from a snapshot, completion, and the krew package.
 
+mod answers;
 mod completion;
 mod krew;
 mod snapshot;

@@ -7,7 +7,7 @@ use crate::plugin::{Run, Sandbox, project};
 const PLAN: &str = "apply -f refs --class-label=class --dry-run=client --snapshot=fleet.json";
 
 /// Nodes `web-1` to `web-5` and `db-1`, whose class begins their name.
-fn fleet(adjust: impl FnOnce(&mut [Value])) -> Sandbox {
+pub fn fleet(adjust: impl FnOnce(&mut [Value])) -> Sandbox {
     let mut snapshot: Value =
         serde_json::from_slice(&std::fs::read(project("docs/examples/snapshot.json")).unwrap()).unwrap();
     let mut nodes = ["db-1", "web-1", "web-2", "web-3", "web-4", "web-5"].map(|name| {
@@ -26,8 +26,8 @@ fn fleet(adjust: impl FnOnce(&mut [Value])) -> Sandbox {
     sandbox
 }
 
-fn run(sandbox: &Sandbox, command: &str) -> Run {
-    sandbox.run(&command.split_whitespace().collect::<Vec<_>>())
+pub fn run(sandbox: &Sandbox, command: &str) -> Run {
+    Run::of(sandbox.command(&command.split_whitespace().collect::<Vec<_>>()).env_remove("COLUMNS"))
 }
 
 fn crowd(node: &mut Value) {
@@ -40,73 +40,10 @@ fn crowd(node: &mut Value) {
 fn a_plan_groups_like_changes_and_names_the_pods_that_would_be_lost() {
     let sandbox = fleet(|nodes| crowd(&mut nodes[5]));
     let run = run(&sandbox, &format!("{PLAN} --max-unavailable=50%"));
-    insta::with_settings!({filters => [(r"snapshot of \S+", "snapshot of TIME")]}, {
-        insta::assert_snapshot!(run, @"
-        Context admin@kubernetes, references refs (not in Git), snapshot of TIME
-
-        node/web-5  refused
-          FIELD                  FROM    TO
-          kubeReserved[memory]   256Mi   4Gi
-          Allocatable: memory 23.2Gi -> 19.4Gi (-3840Mi)
-          POD THAT WOULD BE LOST   REASON        WHY
-          shop/new                 OutOfmemory   it requests 10.0Gi of memory, and older Pods hold 10.0Gi of 19.4Gi
-          pod-loss: the restart would cost shop/new (OutOfmemory)
-            - move the Pods away first: --drain
-            - or, to accept this: --allow pod-loss
-          note: A restart leaves containers running, cancels image pulls and pauses eviction. Before 1.35 it also marks containers unready until their probes pass again.
-          note: kubeadm rewrites this file at the next upgrade; to keep the values: kubectl kubeletcfg export --format kubeadm-patch
-
-        Plan for 1 node of db: db-1
-          --- live/var/lib/kubelet/config.yaml
-          +++ desired/var/lib/kubelet/config.yaml
-          @@ -48,7 +48,7 @@
-           resolvConf: /etc/resolv.conf
-           containerLogMaxSize: 50Mi
-           podPidsLimit: 4096
-          -maxPods: 60
-          +maxPods: 80
-           kubeReserved:
-             cpu: 100m
-             memory: 256Mi
-          FIELD     FROM   TO
-          maxPods   60     80
-          Restarts the kubelet.
-          Allocatable: pods 60 -> 80
-          Cordoned during the trial, so that no Pod fills room that a restore would take away.
-          note: A restart leaves containers running, cancels image pulls and pauses eviction. Before 1.35 it also marks containers unready until their probes pass again.
-          note: kubeadm rewrites this file at the next upgrade; to keep the values: kubectl kubeletcfg export --format kubeadm-patch
-
-        Plan for 4 nodes of web: web-1, web-2, web-3, web-4
-          --- live/var/lib/kubelet/config.yaml
-          +++ desired/var/lib/kubelet/config.yaml
-          @@ -51,4 +51,4 @@
-           maxPods: 60
-           kubeReserved:
-             cpu: 100m
-          -  memory: 256Mi
-          +  memory: 4Gi
-          FIELD                  FROM    TO
-          kubeReserved[memory]   256Mi   4Gi
-          Restarts the kubelet.
-          Allocatable: memory 23.2Gi -> 19.4Gi (-3840Mi)
-          note: A restart leaves containers running, cancels image pulls and pauses eviction. Before 1.35 it also marks containers unready until their probes pass again.
-          note: kubeadm rewrites this file at the next upgrade; to keep the values: kubectl kubeletcfg export --format kubeadm-patch
-
-        WAVE         NODES
-        1 (canary)   db-1
-        2 (canary)   web-1
-        3            web-2, web-3
-        4            web-4
-
-        It should take about 2m: 4 waves with a soak of 30s. Pods that are slow to be Ready add to that.
-
-        OUTCOME   COUNT   NODES                              WHY
-        planned   5       db-1, web-1, web-2, web-3, web-4   a dry run; nothing was changed
-        refused   1       web-5                              pod-loss
-        --- stderr
-        A snapshot has no history and no Services: restore points, quarantine, the preflight, changes to flags and the waves are settled only against the cluster.
-        --- exit 1
-        ");
+    insta::with_settings!({filters => [(r"snapshot of [^\s`]+", "snapshot of TIME")]}, {
+        insta::assert_snapshot!("plan", run);
+        insta::assert_snapshot!("wide_plan", self::run(&sandbox, &format!("{PLAN} -o wide")).stdout);
+        insta::assert_snapshot!("markdown_plan", self::run(&sandbox, &format!("{PLAN} -o markdown")).stdout);
     });
 }
 
@@ -176,4 +113,22 @@ fn bad_rollout_flags_are_explained() {
         let run = run(&sandbox, command);
         assert!(run.code == 2 && run.stderr.contains(complaint), "{command}: {run}");
     }
+}
+
+#[test]
+fn a_plan_for_400_nodes_of_many_sizes_fits_in_30_lines() {
+    let sandbox = fleet(|_| {});
+    let mut snapshot: Value =
+        serde_json::from_slice(&std::fs::read(sandbox.path().join("fleet.json")).unwrap()).unwrap();
+    let nodes = (0..400).map(|number| {
+        let mut node = snapshot["nodes"][1].clone();
+        node["info"]["name"] =
+            json!(format!("ip-10-0-{}-{number}.eu-central-1.compute.internal", number % 7));
+        node["info"]["capacity"]["memory"] = json!(format!("{}Gi", 32 + number % 9));
+        node
+    });
+    snapshot["nodes"] = nodes.collect();
+    let run = run(sandbox.write("fleet.json", snapshot.to_string()), PLAN);
+    assert!(run.code == 0 && run.stdout.contains("-o wide has this for"), "{run}");
+    assert!(run.stdout.lines().count() <= 30 && run.stdout.lines().all(|line| line.len() <= 100), "{run}");
 }

@@ -1,11 +1,12 @@
 //! Commands and what they printed, without what differs from run to run.
 
-use super::Lab;
+use super::{Lab, Running};
 
 /// A node's other lines of progress depend on the moments at which the plugin looked.
 const STEADY_PROGRESS: [&str; 5] = ["staged ", "finding out ", "cordoned", "uncordoned", "evicting "];
 
-const FILTERS: [(&str, &str); 4] = [
+const FILTERS: [(&str, &str); 5] = [
+    (r"about \d+s left", "about [duration] left"),
     (r"\d{8}-\d{6}-[0-9a-f]{4}", "[operation]"),
     (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?Z?", "[time]"),
     (r"(exited|lasted|Lease) \d+(\.\d+)? ?s", "$1 [duration]"),
@@ -23,7 +24,9 @@ impl<'a> Transcript<'a> {
     }
 
     pub fn run(&mut self, line: &str) -> &mut Self {
-        let mut run = self.lab.run(line);
+        let mut command = self.lab.command(line);
+        command.env_remove("COLUMNS");
+        let mut run = Running::start(command).wait();
         run.stderr = run.stderr.split_inclusive('\n').filter(|line| self.is_steady(line)).collect();
         self.text += &format!("$ kubectl kubeletcfg {line}\n{run}\n\n");
         self

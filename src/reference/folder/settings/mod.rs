@@ -53,7 +53,18 @@ pub enum Match {
 }
 
 /// Where an apply puts the managed fields.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    serde::Deserialize,
+    clap::ValueEnum,
+    schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Write {
     /// In the file of --config, unless our drop-in already sets one of them
@@ -168,6 +179,16 @@ pub struct Exception {
 }
 
 impl Exception {
+    pub(super) fn everywhere(field: FieldPath, reason: &str) -> Self {
+        Self {
+            nodes: Vec::new(),
+            selector: Some(Selector::default()),
+            field,
+            reason: reason.to_owned(),
+            expires: None,
+        }
+    }
+
     pub(super) fn covers(&self, node: &NodeInfo) -> bool {
         self.nodes.contains(&node.name) || self.selector.as_ref().is_some_and(|it| it.matches(&node.labels))
     }

@@ -11,6 +11,7 @@ use crate::kubelet::{self, Effect, Fault, FieldPath, Source};
 use crate::reference::folder::values::parse_duration;
 use crate::reference::layers::{Vendor, Written};
 use crate::reference::selector::Selector;
+use crate::suggest::Next;
 
 #[rustfmt::skip]
 pub(super) const KEYS: [&str; 22] = [
@@ -77,7 +78,7 @@ impl Parser {
             }
             (_, Some((version, span))) => {
                 let mend = match version.starts_with("kubeletcfg/") {
-                    true => "upgrade the plugin: kubectl krew upgrade kubeletcfg".to_owned(),
+                    true => format!("upgrade the plugin: {}", Next::Upgrade),
                     false => format!("write `{API_VERSION}`"),
                 };
                 self.fault(

@@ -14,6 +14,7 @@ impl Transaction {
         let checks = self.trial.checks();
         match (checks.shortfall(), self.kind) {
             (None, Kind::Rollback) => self.settle(Outcome::Restored, "every check passed".to_owned()),
+            (None, Kind::Restart) => self.settle(Outcome::Restarted, "every check passed".to_owned()),
             (None, _) => self.settle(Outcome::Applied, "every check passed".to_owned()),
             (Some(shortfall), _) => {
                 self.settle(bad_outcome(checks), format!("{shortfall}. Nothing was restored"))

@@ -1,0 +1,37 @@
+# A GitHub Actions workflow that shows a pull request's plan, and keeps it for apply.yml. It changes no node.
+# The runner must reach the cluster, and have kubectl, gh and the plugin installed.
+name: Kubelet plan
+on:
+  pull_request:
+    paths: [references/**]
+permissions:
+  contents: read
+  pull-requests: write
+jobs:
+  plan:
+    # Planning makes privileged Pods, so let only people whom you trust with the nodes start it.
+    environment: kubelet-plan
+    runs-on: self-hosted
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          ref: ${{ github.event.pull_request.head.sha }}
+          fetch-depth: 0
+      - name: Plan
+        env:
+          # A user in the group kubeletcfg-operators.
+          KUBECONFIG_CONTENT: ${{ secrets.KUBELETCFG_KUBECONFIG }}
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: |
+          export KUBECONFIG="$RUNNER_TEMP/kubeconfig"
+          (umask 077 && printenv KUBECONFIG_CONTENT >"$KUBECONFIG")
+          # Exit code 1 means that some nodes are refused, which the reviewers should see.
+          kubectl kubeletcfg apply -f references --all --dry-run=server -o json >plan.json || [ $? = 1 ]
+          # From the file, so that the comment shows what will be carried out.
+          kubectl kubeletcfg apply --plan plan.json --dry-run=client -o markdown >plan.md || [ $? = 1 ]
+          gh pr comment "$NUMBER" --body-file plan.md
+      - uses: actions/upload-artifact@v4
+        with:
+          name: plan
+          path: plan.json

@@ -1,0 +1,54 @@
+use std::path::PathBuf;
+
+use super::INCOMPLETE;
+use crate::cli::arguments::{ConnectionArgs, NodeArgs};
+use crate::cli::source::Source;
+use crate::cli::ui;
+use crate::error::Result;
+use crate::kubelet::FieldPath;
+use crate::reference::folder::no_such_field;
+use crate::report::document::{Document, Format};
+use crate::report::values::{NodeValues, ValuesReport};
+
+/// Show what some fields are on each node
+///
+/// The values are those that the kubelets run with now. Nodes with the same values share a row. It needs no
+/// references, and makes no Pod.
+///
+/// Exits 2 if a node could not be read.
+#[derive(clap::Args)]
+#[command(mut_arg("names", |names| names.long("node").num_args(1).value_delimiter(',').help("Only this node; may be repeated")))]
+pub struct Args {
+    /// Such as maxPods, kubeReserved or 'evictionHard[memory.available]'
+    #[arg(value_name = "FIELD", required = true, value_delimiter = ',')]
+    fields: Vec<FieldPath>,
+
+    /// Read the nodes from this snapshot, and need no cluster
+    #[arg(long, value_name = "FILE")]
+    snapshot: Option<PathBuf>,
+
+    /// Print a report for programs
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+
+    #[command(flatten)]
+    nodes: NodeArgs,
+}
+
+impl Args {
+    pub async fn run(self, connection: &ConnectionArgs) -> Result<u8> {
+        let settings = self.nodes.class.settings()?;
+        let mut source = Source::open(connection, self.snapshot.as_deref(), &settings).await?;
+        let nodes = source
+            .active(&self.nodes, |info, active| NodeValues::new(info.name, &active, &self.fields))
+            .await?;
+        let report =
+            ValuesReport { context: source.context(), snapshot_taken_at: source.snapshot_taken_at(), nodes };
+        // A newer kubelet may have a field that we do not know.
+        if let Some(field) = self.fields.iter().find(|field| field.field().is_none() && !report.has(field)) {
+            return Err(no_such_field(field).hint("to choose a node, pass --node NAME"));
+        }
+        ui::present(self.output, Document::ValuesReport(&report), || report.text())?;
+        Ok(if report.nodes.iter().all(|node| node.reason.is_none()) { 0 } else { INCOMPLETE })
+    }
+}

@@ -1,0 +1,83 @@
+//! What a dry run's report must hold, so that a later run can carry it out without the references.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::goal::Goal;
+use crate::record::change::Class;
+use crate::record::node::NodeInfo;
+use crate::reference::folder::{Wish, Write};
+
+/// What a dry run was asked for. It has no `--allow`, no drain and no image: those are the later run's to give.
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Intent {
+    pub format: u32,
+    pub server: String,
+    /// The UID of `kube-system`, if that could be read.
+    pub cluster_uid: Option<String>,
+    pub namespace: String,
+    pub change_cause: Option<String>,
+    pub goals: Vec<Shared>,
+}
+
+/// One goal, and the nodes that have it.
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Shared {
+    pub nodes: Vec<String>,
+    pub class: Option<Class>,
+    write: Write,
+    /// `None` for `--migrate-flags`.
+    reference: Option<Wish>,
+}
+
+impl Intent {
+    pub const FORMAT: u32 = 1;
+
+    pub fn shared(goals: &[(NodeInfo, Goal)]) -> Vec<Shared> {
+        let (mut shared, mut places) = (Vec::<Shared>::new(), HashMap::new());
+        for (node, goal) in goals {
+            let (desired, class, write) = match goal {
+                Goal::Reference { desired, class, write } => (Some(desired), class, *write),
+                Goal::WithoutFlags(class) => (None, class, Write::default()),
+                _ => continue,
+            };
+            let likeness = (
+                desired.map(|it| (Arc::as_ptr(&it.reference), &it.exceptions)),
+                class.as_ref().map(|it| &it.name),
+            );
+            let place = *places.entry(likeness).or_insert_with(|| {
+                shared.push(Shared {
+                    nodes: Vec::new(),
+                    class: class.clone(),
+                    write,
+                    reference: desired.map(Wish::of),
+                });
+                shared.len() - 1
+            });
+            shared[place].nodes.push(node.name.clone());
+        }
+        shared
+    }
+
+    /// The UID outranks the address, which differs between a laptop and a runner.
+    pub fn is_for(&self, server: &str, uid: Option<&str>) -> bool {
+        self.cluster_uid.as_deref().zip(uid).map_or(self.server == server, |(planned, uid)| planned == uid)
+    }
+}
+
+impl Shared {
+    pub fn goal(&self) -> Option<Goal> {
+        let (class, write) = (self.class.clone(), self.write);
+        Some(match &self.reference {
+            Some(wish) => Goal::Reference { desired: wish.desired()?, class, write },
+            None => Goal::WithoutFlags(class),
+        })
+    }
+
+    pub fn omits_secret(&self) -> bool {
+        self.reference.as_ref().is_some_and(|wish| wish.omits_secret)
+    }
+}

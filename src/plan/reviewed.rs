@@ -1,0 +1,99 @@
+//! Whether a node is still as a reviewed plan found it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::drift::{self, Target};
+use crate::kubelet::SECRET;
+use crate::record::change::{FieldChange, FileHash, Surroundings};
+use crate::record::node::{Content, HostState, NodeInfo};
+
+/// What a plan does to a node, and what it has found there.
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Effect {
+    /// Each file that is written.
+    files: Vec<Written>,
+    restarts: bool,
+    fields: Vec<FieldChange>,
+    surroundings: Surroundings,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Written {
+    path: String,
+    actual_sha256: FileHash,
+    desired_sha256: FileHash,
+}
+
+/// What was agreed to for one node.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Reviewed {
+    /// `None` if it needed no change.
+    #[serde(flatten)]
+    effect: Option<Effect>,
+    #[serde(default)]
+    checkpoints: BTreeSet<String>,
+    #[serde(skip)]
+    pub omits_secret: bool,
+}
+
+/// By the nodes' names.
+pub type Review = Arc<BTreeMap<String, Reviewed>>;
+
+impl Effect {
+    pub(super) fn new(
+        info: &NodeInfo,
+        host: &HostState,
+        target: &Target,
+        restarts: bool,
+        fields: &[FieldChange],
+    ) -> Self {
+        let written = |(path, content): (String, Content)| Written {
+            actual_sha256: drift::found(host, &path).into(),
+            desired_sha256: (&content).into(),
+            path,
+        };
+        let (files, fields) = (target.written(host).into_iter().map(written).collect(), fields.to_vec());
+        Self { files, restarts, fields, surroundings: Surroundings::of(info, host, &target.path) }
+    }
+}
+
+impl Reviewed {
+    /// Whether it cannot be carried out, whatever the node is like now.
+    pub fn sets_secret(&self) -> Option<String> {
+        let mut fields = self.effect.iter().flat_map(|effect| &effect.fields);
+        let changes_it = fields.any(|field| field.path.parse().is_ok_and(|path| SECRET.contains(&path)));
+        (self.omits_secret && changes_it).then(|| {
+            format!("the change sets {SECRET}, a secret that no plan holds; apply the references themselves")
+        })
+    }
+
+    /// Why a plan that is made now is not what was agreed to.
+    pub(super) fn objection(
+        &self,
+        now: &Effect,
+        host: &HostState,
+        checkpoints: &BTreeSet<String>,
+    ) -> Option<String> {
+        let Some(agreed) = &self.effect else {
+            return Some(
+                "it needed no change when the plan was made, and does now; make a new plan".to_owned(),
+            );
+        };
+        let edited = agreed.files.iter().find(|it| it.actual_sha256 != drift::found(host, &it.path).into());
+        let what = match (edited, agreed.surroundings.changed_in(&now.surroundings)) {
+            (Some(file), _) => format!("{} has been edited", file.path),
+            (_, Some(change)) => change,
+            _ if agreed.files != now.files => "its files would get other content".to_owned(),
+            _ if (&agreed.fields, agreed.restarts) != (&now.fields, now.restarts) => {
+                "other values would change".to_owned()
+            }
+            _ if !checkpoints.is_subset(&self.checkpoints) => "a checkpoint would be deleted".to_owned(),
+            _ => return None,
+        };
+        Some(format!("it is no longer as planned: {what}; make a new plan"))
+    }
+}

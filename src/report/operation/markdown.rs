@@ -1,0 +1,62 @@
+//! A dry run, for a pull request. Whatever comes from a node or a file stands in code, where it is only text.
+
+use anstream::adapter::strip_str;
+
+use super::{View, fleet, plan};
+use crate::record::change::Outcome;
+use crate::report::fit::fitted;
+use crate::report::text::{code, code_row};
+use crate::rollout::Account;
+
+/// GitHub takes no comment of more than 65,536 characters.
+const LONGEST: usize = 60_000;
+
+pub fn markdown(heading: &str, account: &Account, view: View<'_>) -> String {
+    let planned = account.reports.iter().filter(|report| report.outcome() == Outcome::Planned);
+    let plans: Vec<_> = planned.filter_map(|report| report.plan.as_deref()).collect();
+    let outcomes = table(&fleet::CLOSING_HEADER, fleet::closing_rows(&account.reports, view));
+    let pace = fleet::pace(&plans, &account.waves, view).map(|pace| pace + "\n").unwrap_or_default();
+    let mut parts = vec![outcomes, block("text", &fitted(&(pace + &plan::remarks("", &plans, view))))];
+    for refusal in fleet::refusals(&account.reports, view) {
+        parts.push(format!("#### Refused\n\n{}", block("text", &fitted(&refusal))));
+    }
+    for group in plan::groups(plans.into_iter()) {
+        let whose = plan::whose_diff(&group).map(|line| format!("# {line}\n")).unwrap_or_default();
+        parts.push(format!(
+            "#### {}\n\n{}{}{}",
+            code(&plan::title(&group)),
+            table(&["FIELD", "FROM", "TO"], plan::field_rows(&group[0].fields)),
+            block("diff", &(whose + &plan::files(group[0], view))),
+            block("text", &fitted(&plan::effects(&group, view)))
+        ));
+    }
+    let mut text = format!("### Kubelet configuration plan\n\n{}\n\n", code(heading));
+    for part in parts {
+        if text.len() + part.len() > LONGEST {
+            return text + "**The rest is too long for a comment.** `-o wide` prints all of it.\n";
+        }
+        text += &part;
+    }
+    text
+}
+
+fn table(header: &[&str], rows: Vec<impl IntoIterator<Item = String>>) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    let rows: String = rows.into_iter().map(code_row).collect();
+    format!("| {} |\n|{}\n{rows}\n", header.join(" | "), "---|".repeat(header.len()))
+}
+
+/// Its fence is longer than any that the text could hold.
+fn block(language: &str, text: &str) -> String {
+    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat(longest.max(2) + 1);
+    if text.is_empty() { String::new() } else { format!("{fence}{language}\n{}{fence}\n\n", strip_str(text)) }
+}
+
+#[test]
+fn text_cannot_end_its_block() {
+    assert_eq!(block("diff", " ```\n+@team\n"), "````diff\n ```\n+@team\n````\n\n");
+    assert_eq!(block("text", "\u{1b}[31mred\u{1b}[0m\n"), "```text\nred\n```\n\n");
+}

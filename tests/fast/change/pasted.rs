@@ -1,0 +1,123 @@
+//! Every command that the plugin suggests works when it is pasted into a shell.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::plugin::project;
+use crate::stand_in::{CLASS_LABEL, Lab, MARKER, Node, Run};
+
+/// Without these, a command reaches no cluster, or finds no records.
+const WHERE: &str = r"--kubeconfig 'my config' --context 'it'\''s $mine' -n ops";
+const REFERENCES: &str = "-f 'my refs'";
+
+/// It passes the plugin's commands on. Of its own it only checks that they would reach the cluster.
+const KUBECTL: &str = r#"#!/bin/sh
+[ "$1" != kubeletcfg ] || { shift; exec "$PLUGIN" "$@"; }
+case "$*" in *"--kubeconfig my config --context it's \$mine"*) cat >/dev/null ;; *) echo "error: $*" >&2; exit 2 ;; esac
+"#;
+
+struct Shell<'a> {
+    lab: &'a Lab,
+    pasted: BTreeSet<String>,
+}
+
+impl<'a> Shell<'a> {
+    fn new(lab: &'a Lab) -> Self {
+        let home = lab.home.path();
+        let mut config: Value =
+            serde_json::from_slice(&std::fs::read(home.join(".kube/config")).unwrap()).unwrap();
+        std::fs::remove_file(home.join(".kube/config")).unwrap();
+        config["contexts"][0]["name"] = json!("it's $mine");
+        lab.write("my config", config.to_string()).write("bin/kubectl", KUBECTL);
+        lab.write("my refs/kubeletcfg.yaml", format!("classLabel: {CLASS_LABEL}"));
+        std::fs::set_permissions(home.join("bin/kubectl"), PermissionsExt::from_mode(0o755)).unwrap();
+        Self { lab, pasted: BTreeSet::new() }
+    }
+
+    fn sh(&self, line: &str) -> Run {
+        let (home, mut shell) = (self.lab.home.path(), Command::new("/bin/sh"));
+        shell.args(["-c", line]).current_dir(home).env_clear().env("HOME", home).env("TMPDIR", home);
+        shell.env("PATH", format!("{}/bin:/usr/bin:/bin", home.display()));
+        Run::of(shell.env("PLUGIN", env!("CARGO_BIN_EXE_kubectl-kubeletcfg")))
+    }
+
+    /// Runs this, and then each command that it has suggested.
+    fn follow(&mut self, args: &str) -> &mut Self {
+        let first = self.sh(&format!("kubectl kubeletcfg {args} {WHERE}")).to_string();
+        let suggested = first.lines().filter_map(|line| match line.trim_start_matches([' ', '-']) {
+            line if line.starts_with("kubectl ") => Some(line),
+            line => line.find(": kubectl ").map(|colon| &line[colon + 2..]),
+        });
+        let suggested: BTreeSet<_> = suggested.collect();
+        assert!(!suggested.is_empty(), "{args} suggests nothing:\n{first}");
+        for line in suggested {
+            let changes = ["kubeletcfg rollback", "kubeletcfg apply", "kubeletcfg resume"]
+                .iter()
+                .any(|it| line.contains(it));
+            let run = self.sh(&format!("{line}{}", if changes { " --soak 0s" } else { "" }));
+            assert!(run.code < 2 && !run.stderr.contains("error:"), "{first}\n$ {line}\n{run}");
+            self.pasted.extend(line.split(' ').skip(1).find(|word| *word != "kubeletcfg").map(str::to_owned));
+        }
+        self
+    }
+}
+
+#[test]
+fn after_a_change() {
+    let lab = Lab::with_nodes(2);
+    let (mut shell, apply) = (Shell::new(&lab), format!("apply {REFERENCES} --yes --soak 0s"));
+    lab.write("my refs/worker.yaml", "maxPods: 50");
+    shell
+        .follow(&format!("{apply} node-1"))
+        .follow(&format!("{apply} node-2"))
+        .follow("rollback --all --dry-run --soak 0s");
+    lab.write("my refs/worker.yaml", MARKER).nodes[0].refuse_marker();
+    shell.follow(&format!("{apply} node-1")).follow("runbook node-1");
+    shell.sh(&format!("kubectl kubeletcfg {apply} node-1 {WHERE}"));
+    shell
+        .follow("release --operation none")
+        .follow("rollback --operation none")
+        .follow("history node-1 --revision 99");
+    lab.write("my refs/worker.yaml", "cgroupRoot: /other");
+    shell.follow(&format!("{apply} --all"));
+    let commands = ["drain", "history", "release", "resume", "rollback", "status", "uncordon"];
+    assert_eq!(Vec::from_iter(shell.pasted), commands);
+}
+
+#[test]
+fn after_a_question() {
+    let lab = Lab::with_nodes(2);
+    let mut shell = Shell::new(&lab);
+    lab.nodes[0].write(Node::FLAGS, "KUBELET_EXTRA_ARGS=--max-pods=40\n").restart();
+    lab.write("my refs/worker.yaml", "maxPods: 50");
+    shell
+        .follow(&format!("diff {REFERENCES}"))
+        .follow(&format!("diff {REFERENCES} --field 'evictionHard[a b]'"));
+    shell
+        .follow(&format!("diff {REFERENCES} -l a=b"))
+        .follow(&format!("diff {REFERENCES} --snapshot none.json"));
+    shell.follow("get zzzzzzzzzzzz").follow(&format!("init --class-label {CLASS_LABEL} --dir 'new refs'"));
+    lab.write("my refs/worker.yaml", "maxPods: many");
+    shell.follow(&format!("diff {REFERENCES}")).follow("diff");
+    assert_eq!(Vec::from_iter(shell.pasted), ["apply", "diff", "explain", "get", "init", "lint", "snapshot"]);
+}
+
+#[test]
+fn only_one_module_spells_a_command() {
+    let mut grep = Command::new("grep");
+    grep.args([
+        "-rnE",
+        "--include=*.rs",
+        r#"(: |")kubectl (kubeletcfg|get|edit|drain|uncordon|apply) "#,
+        "src",
+    ]);
+    let found = Run::of(grep.current_dir(project(""))).stdout;
+    let is_exempt = |line: &&str| {
+        ["suggest.rs", "examples.rs", "tests", "fit.rs", ":///"].iter().any(|it| line.contains(it))
+    };
+    assert!(found.contains("suggest.rs") || found.contains("fit.rs"), "the search finds nothing at all");
+    assert_eq!(Vec::from_iter(found.lines().filter(|line| !is_exempt(line))), [""; 0]);
+}
