@@ -17,8 +17,8 @@ pub enum Next<'a> {
     Cleanup,
     Diff(&'a str),
     Doctor,
-    /// A format, and a class.
-    Export(&'a str, Option<&'a str>),
+    /// Of every class, in this format.
+    Export(&'a str),
     Fields,
     History(Option<&'a str>),
     /// A class label, and a folder.
@@ -93,9 +93,7 @@ impl Run {
                 plugin(&with(&["diff"], "-f", elsewhere(folder)), &[Connection, Namespace, Snapshot])
             }
             Next::Doctor => plugin(&Vec::from_iter(["doctor"].into_iter().chain(chosen())), ON_NODES),
-            Next::Export(format, class) => {
-                plugin(&with(&["export", "--format", format], "--class", class), &[References])
-            }
+            Next::Export(format) => plugin(&["export", "--format", format, "--dir", format], &[References]),
             Next::Fields => plugin(&["explain"], &[]),
             Next::History(None) => plugin(&["history"], RECORDS),
             Next::History(Some(node)) => plugin(&["history", node], &[Connection, Namespace, DebugPods]),
@@ -252,13 +250,12 @@ mod tests {
         let flags = flags.map(|(group, flag, value)| (group, flag.to_owned(), value.to_owned())).into();
         let run = Run { flags, nodes: vec!["-l".to_owned(), "a in (b)".to_owned()] };
         let rollback = Next::Rollback { operation: "id", namespace: Some("ops"), resets_managers: false };
-        let nexts =
-            [Next::Show("a"), rollback, Next::MigrateFlags, Next::Export("k3s", None), Next::InstallRoles];
+        let nexts = [Next::Show("a"), rollback, Next::MigrateFlags, Next::Export("k3s"), Next::InstallRoles];
         insta::assert_snapshot!(nexts.map(|next| run.spell(next)).join("\n"), @"
         kubectl kubeletcfg show a --context 'my prod' --insecure-skip-tls-verify=true -n ops -f refs
         kubectl kubeletcfg rollback --operation id -n ops --context 'my prod' --insecure-skip-tls-verify=true
         kubectl kubeletcfg apply --migrate-flags -l 'a in (b)' --context 'my prod' --insecure-skip-tls-verify=true -n ops
-        kubectl kubeletcfg export --format k3s -f refs
+        kubectl kubeletcfg export --format k3s --dir k3s -f refs
         kubectl kubeletcfg doctor --print-manifest | kubectl apply -f - --context 'my prod' --insecure-skip-tls-verify=true
         ");
     }

@@ -81,7 +81,8 @@ pub(super) fn judge(mut plan: NodePlan, facts: &Facts, goal: &Goal, policy: &Pol
     {
         return Err(NodeReport::new(&facts.info, Outcome::Refused, reason).into());
     }
-    plan.assessment.notes.extend(overwriting::owners(&facts.host, &plan.target, goal));
+    let has_references = matches!(goal, Goal::Reference { .. }) && policy.review.is_none();
+    plan.assessment.notes.extend(overwriting::owners(&facts.host, &plan.target, has_references));
     plan.assessment.notes.extend(facts.pending_start().filter(|_| !plan.restarts));
     if is_live {
         add_cluster_records(&mut plan, facts)?;

@@ -1,6 +1,5 @@
 //! Who else writes a kubelet's file, and when that will undo our change.
 
-use super::goal::Goal;
 use crate::drift::{self, Target};
 use crate::kubelet::differences;
 use crate::record::node::{Content, HostState, NodeInfo};
@@ -51,19 +50,15 @@ const FLAG_OWNERS: [(&str, &str); 7] = [
 ];
 
 /// A note for each file that would be written, if its owner is known.
-pub(super) fn owners(host: &HostState, target: &Target, goal: &Goal) -> Vec<String> {
+pub(super) fn owners(host: &HostState, target: &Target, has_references: bool) -> Vec<String> {
     let note = |(path, _): (String, Content)| {
         let note = match host.environment_file(&path) {
             Some(file) => format!("{}.", flags_owner(&file.content)),
             None if path == target.path && is_kubeadms(host, target) => {
                 let note = "kubeadm rewrites this file at the next upgrade";
-                match goal {
-                    Goal::Reference { class, .. } => {
-                        let export =
-                            Next::Export("kubeadm-patch", class.as_ref().map(|class| class.name.as_str()));
-                        format!("{note}; to keep the values: {export}")
-                    }
-                    _ => format!("{note}."),
+                match has_references {
+                    true => format!("{note}; to keep the values: {}", Next::Export("kubeadm-patch")),
+                    false => format!("{note}."),
                 }
             }
             None => format!("{}.", OWNERS.iter().find(|(owned, _)| *owned == path)?.1),

@@ -55,6 +55,12 @@ pub fn table(indent: &str, header: &[&str], rows: &[Vec<String>]) -> String {
     indented(indent, &table_of(width() - 2 * indent.len(), header, rows))
 }
 
+/// Whether every column has room, if need be by wrapping.
+pub fn fits(header: &[&str], rows: &[Vec<String>]) -> bool {
+    let header = Vec::from_iter(header.iter().map(|title| (*title).to_owned()));
+    column_widths(width(), [&header].into_iter().chain(rows)).len() == header.len()
+}
+
 /// Long cells wrap. Where even that leaves no room, the last columns go beneath their row.
 fn table_of(width: usize, header: &[&str], rows: &[Vec<String>]) -> String {
     let header_row = Vec::from_iter(header.iter().map(|title| (*title).to_owned()));
@@ -75,7 +81,7 @@ fn table_of(width: usize, header: &[&str], rows: &[Vec<String>]) -> String {
         }
         let Some(rest) = beneath.last_mut().filter(|_| !std::ptr::eq(row, &header_row)) else { continue };
         for (column, (cell, command)) in cells.iter().enumerate() {
-            if column >= widths.len() && !cell.is_empty() {
+            if column >= widths.len() && !matches!(*cell, "" | "<none>") {
                 let title = header.get(column).map(|title| format!("{title}: ")).unwrap_or_default();
                 *rest += &fitted_to(width, &format!("  {title}{cell}"));
             }

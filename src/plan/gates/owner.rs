@@ -10,7 +10,7 @@ use crate::suggest::Next;
 pub fn not_ours(info: &NodeInfo, host: Option<&HostState>) -> Option<Finding> {
     let runs = |build: &str| info.kubelet_version.contains(build);
     let labelled = |label: &str| info.labels.contains_key(label);
-    let export = |advice: &str, format| format!("{advice}: {}", Next::Export(format, None));
+    let export = |advice: &str, format| format!("{advice}: {}", Next::Export(format));
     let talos = export("give talosctl patch machineconfig what this prints", "talos");
     let k3s =
         export("set kubelet-arg in /etc/rancher/k3s/config.yaml, and restart k3s; this prints it", "k3s");

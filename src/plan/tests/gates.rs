@@ -151,7 +151,7 @@ fn the_files_other_owner_is_known_by_its_path() {
     let Facts { info, host, .. } = &case.node;
     let names_nodeadm = |fields| {
         let target = Target::of_content(info, host, Content::of(&file(fields))).unwrap();
-        let notes = crate::plan::overwriting::owners(host, &target, &crate::plan::Goal::Drill);
+        let notes = crate::plan::overwriting::owners(host, &target, true);
         notes.iter().any(|note| note.starts_with("nodeadm rewrites"))
     };
     assert_eq!([names_nodeadm("maxPods: 50"), names_nodeadm("")], [true, false]);

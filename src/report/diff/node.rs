@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::fields::source;
 use crate::drift::{Cause, Cell, Hazard, KnownGood, States};
 use crate::reference::folder::Origin;
-use crate::report::fit::table;
+use crate::report::fit::{fits, table};
 use crate::report::hazards;
 use crate::report::text::escape;
 
@@ -59,8 +59,9 @@ impl NodeReport<'_> {
             let has_layers = self.fields.iter().any(|field| field.desired_source.is_some());
             header.extend(has_layers.then_some("DESIRED BY"));
             let row = |field| cells(field).into_iter().chain(has_layers.then(|| layer(field))).collect();
+            let rows: Vec<_> = self.fields.iter().map(row).collect();
             text += "\n";
-            text += &table("", &header, &self.fields.iter().map(row).collect::<Vec<_>>());
+            text += &if fits(&header, &rows) { table("", &header, &rows) } else { narrow(&rows) };
         }
         text.extend(self.hazards.into_iter().flatten().map(|hazard| hazards::hazard(hazard, &[])));
         text.extend(self.unjudged_hazards.iter().map(|what| hazards::unjudged(what, &[])));
@@ -83,6 +84,27 @@ impl NodeReport<'_> {
             }
         }
     }
+}
+
+/// Where the states have no room side by side, those that differ from the active one go beneath it.
+fn narrow(rows: &[Vec<String>]) -> String {
+    let mut lines = Vec::new();
+    for row in rows {
+        let [path, desired, disk, active, known_good, source, layer @ ..] = &row[..] else { continue };
+        lines.push(vec![path.clone(), active.clone(), source.clone()]);
+        let others = [
+            ("desired", desired, layer.concat()),
+            ("disk", disk, String::new()),
+            ("last-known-good", known_good, String::new()),
+        ];
+        for (state, value, from) in
+            others.into_iter().filter(|(_, value, _)| *value != active && *value != "-")
+        {
+            lines.push(vec![format!("  {state}"), value.clone(), from]);
+        }
+    }
+    table("", &["FIELD", "ACTIVE", "SOURCE"], &lines)
+        + "Other states show where they differ. A wider terminal, or -o yaml, has them all.\n"
 }
 
 fn layer(field: &States) -> String {

@@ -3,7 +3,7 @@
 use owo_colors::OwoColorize;
 
 use super::View;
-use crate::drift;
+use crate::drift::{self, Hazard, When};
 use crate::plan::{Forecast, NodePlan, RestorePoint, shown};
 use crate::record::change::{FieldChange, Kind, Role};
 use crate::report::fit::table;
@@ -62,11 +62,16 @@ pub(super) fn remarks(indent: &str, plans: &[&NodePlan], view: View<'_>) -> Stri
         let is_shown = |note: &&String| view.is_wide || !plan.assessment.routine.contains(note);
         plan.assessment.notes.iter().filter(is_shown).cloned().collect()
     };
+    let is_near = |hazard: &&Hazard| view.is_wide || hazard.when != When::Upgrade;
     let lines = [
         each(plans, notes, |note: &String, nodes| {
             format!("{}{} {}\n", "note:".cyan(), hazards::names(nodes), escape(note))
         }),
-        each(plans, |plan| plan.assessment.hazards.iter().collect(), |it, nodes| hazards::hazard(it, nodes)),
+        each(
+            plans,
+            |plan| plan.assessment.hazards.iter().filter(is_near).collect(),
+            |it, nodes| hazards::hazard(it, nodes),
+        ),
         each(
             plans,
             |plan| plan.assessment.unjudged_hazards.iter().collect(),
@@ -172,6 +177,9 @@ fn action(plan: &NodePlan, view: View<'_>) -> String {
             " If it fails, nothing is restored (--no-auto-rollback): that would be up to you, on the node."
         }
         (true, Kind::Drill) => "",
+        (true, Kind::Restart) => {
+            " If it fails, a guard on the node starts it again, even without this plugin."
+        }
         (true, Kind::Rollback) => " If it exits or cannot be reached, a guard on the node undoes this.",
         (true, _) => " If it fails, a guard on the node goes back, even without this plugin.",
     };

@@ -100,9 +100,15 @@ fn after_a_question() {
         .follow(&format!("diff {REFERENCES} -l a=b"))
         .follow(&format!("diff {REFERENCES} --snapshot none.json"));
     shell.follow("get zzzzzzzzzzzz").follow(&format!("init --class-label {CLASS_LABEL} --dir 'new refs'"));
+    let k3s = json!({"status": {"nodeInfo": {"kubeletVersion": "v1.34.1+k3s1"}}});
+    assert!(lab.objects.patch(&lab.nodes[1].url(), &k3s));
+    shell.follow(&format!("apply {REFERENCES} node-2 --dry-run"));
     lab.write("my refs/worker.yaml", "maxPods: many");
     shell.follow(&format!("diff {REFERENCES}")).follow("diff");
-    assert_eq!(Vec::from_iter(shell.pasted), ["apply", "diff", "explain", "get", "init", "lint", "snapshot"]);
+    assert_eq!(
+        Vec::from_iter(shell.pasted),
+        ["apply", "diff", "explain", "export", "get", "init", "lint", "snapshot"]
+    );
 }
 
 #[test]

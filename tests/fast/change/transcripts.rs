@@ -149,3 +149,10 @@ fn the_plan_for_one_field_on_four_like_nodes_fits_in_22_lines() {
     assert!(run.code == 0 && run.stdout.contains("+maxPods: 120"), "{run}");
     assert!(run.stdout.lines().count() <= 22 && run.stdout.lines().all(|line| line.len() <= 100), "{run}");
 }
+
+#[test]
+fn a_narrow_terminal_shows_the_states_that_differ() {
+    let lab = Lab::with_nodes(1);
+    lab.write("small.yaml", "maxPods: 50\n").nodes[0].set("podPidsLimit: 4096");
+    Transcript::of(&lab).run("show node-1 -f small.yaml").assert_is("show");
+}
