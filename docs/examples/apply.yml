@@ -3,6 +3,7 @@ name: Kubelet apply
 on:
   pull_request:
     types: [closed]
+    branches: [main]
     paths: [references/**]
 permissions:
   actions: read

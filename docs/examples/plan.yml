@@ -3,6 +3,7 @@
 name: Kubelet plan
 on:
   pull_request:
+    branches: [main]
     paths: [references/**]
 permissions:
   contents: read
@@ -28,7 +29,7 @@ jobs:
           (umask 077 && printenv KUBECONFIG_CONTENT >"$KUBECONFIG")
           # Exit code 1 means that some nodes are refused, which the reviewers should see.
           kubectl kubeletcfg apply -f references --all --dry-run=server -o json >plan.json || [ $? = 1 ]
-          # From the file, so that the comment shows what will be carried out.
+          # From the file: the comment shows its changes, and names any node that it has and that fails just now.
           kubectl kubeletcfg apply --plan plan.json --dry-run=client -o markdown >plan.md || [ $? = 1 ]
           gh pr comment "$NUMBER" --body-file plan.md
       - uses: actions/upload-artifact@v4

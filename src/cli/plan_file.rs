@@ -89,7 +89,7 @@ impl PlanFile {
         let mut goals = HashMap::new();
         for shared in &self.intent.goals {
             let goal = shared.goal().ok_or_else(damaged)?;
-            goals.extend(shared.nodes.iter().map(|name| (name, (goal.clone(), shared.omits_secret()))));
+            goals.extend(shared.nodes.iter().map(|name| (name, (goal.clone(), shared))));
         }
         let present =
             choice.select(cluster, settings).await?.into_iter().map(|node| (node.name.clone(), node));
@@ -111,10 +111,9 @@ impl PlanFile {
                 ));
                 continue;
             }
-            let (goal, omits_secret) = goals.remove(name).ok_or_else(damaged)?;
-            let mut reviewed = plan.clone().unwrap_or_default();
-            reviewed.omits_secret = omits_secret;
-            match reviewed.sets_secret() {
+            let (goal, shared) = goals.remove(name).ok_or_else(damaged)?;
+            let reviewed = plan.clone().unwrap_or_default();
+            match shared.gap(&reviewed) {
                 Some(reason) => fleet.skipped.push(NodeReport::new(&node, Outcome::Refused, reason)),
                 None => fleet.goals.push((node, goal)),
             }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::goal::Goal;
+use super::reviewed::Reviewed;
+use crate::kubelet::SECRET;
 use crate::record::change::Class;
 use crate::record::node::NodeInfo;
 use crate::reference::folder::{Wish, Write};
@@ -77,7 +79,17 @@ impl Shared {
         })
     }
 
-    pub fn omits_secret(&self) -> bool {
-        self.reference.as_ref().is_some_and(|wish| wish.omits_secret)
+    /// Why the plan cannot say what one of these nodes is to get.
+    pub fn gap(&self, reviewed: &Reviewed) -> Option<String> {
+        let wish = self.reference.as_ref()?;
+        let what = match wish.omits_file {
+            true => "match bytes needs the reference's file, which holds a secret or is not plain UTF-8"
+                .to_owned(),
+            false if wish.omits_secret && reviewed.changes_secret() => {
+                format!("the change sets {SECRET}, a secret that no plan holds")
+            }
+            false => return None,
+        };
+        Some(format!("{what}; apply the references themselves"))
     }
 }

@@ -44,5 +44,5 @@ pub use restore_point::RestorePoint;
 pub use resume::{Leftover, as_it_is, leftover, second_look};
 pub use reviewed::{Effect, Review, Reviewed};
 pub use shelf::Shelf;
-pub use values::{describe_mismatch, recorded, shown};
+pub use values::{describe_mismatch, field_change, recorded, shown};
 pub use way_in::{free_slots, under_pressure};

@@ -18,6 +18,9 @@ pub struct Effect {
     restarts: bool,
     fields: Vec<FieldChange>,
     surroundings: Surroundings,
+    /// In a file, or in the kubelet.
+    #[serde(default, rename = "changesSecret", skip_serializing_if = "std::ops::Not::not")]
+    changes_secret: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -36,8 +39,6 @@ pub struct Reviewed {
     effect: Option<Effect>,
     #[serde(default)]
     checkpoints: BTreeSet<String>,
-    #[serde(skip)]
-    pub omits_secret: bool,
 }
 
 /// By the nodes' names.
@@ -57,18 +58,26 @@ impl Effect {
             path,
         };
         let (files, fields) = (target.written(host).into_iter().map(written).collect(), fields.to_vec());
-        Self { files, restarts, fields, surroundings: Surroundings::of(info, host, &target.path) }
+        let paths = fields.iter().filter_map(|field| field.path.parse().ok());
+        let changes_secret =
+            paths.chain(target.changed.iter().map(|it| it.path.clone())).any(|it| SECRET.contains(&it));
+        Self {
+            files,
+            restarts,
+            fields,
+            surroundings: Surroundings::of(info, host, &target.path),
+            changes_secret,
+        }
     }
 }
 
 impl Reviewed {
-    /// Whether it cannot be carried out, whatever the node is like now.
-    pub fn sets_secret(&self) -> Option<String> {
-        let mut fields = self.effect.iter().flat_map(|effect| &effect.fields);
-        let changes_it = fields.any(|field| field.path.parse().is_ok_and(|path| SECRET.contains(&path)));
-        (self.omits_secret && changes_it).then(|| {
-            format!("the change sets {SECRET}, a secret that no plan holds; apply the references themselves")
-        })
+    pub fn is_a_change(&self) -> bool {
+        self.effect.is_some()
+    }
+
+    pub(super) fn changes_secret(&self) -> bool {
+        self.effect.as_ref().is_some_and(|effect| effect.changes_secret)
     }
 
     /// Why a plan that is made now is not what was agreed to.

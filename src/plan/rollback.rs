@@ -182,7 +182,7 @@ impl Candidate {
         let (on_disk, now) =
             (FileHash::from(found(host, &revision.path)), Surroundings::of(info, host, &revision.path));
         let left = undoes.map(|(applied, _)| applied).or(journal.left_on(&revision.path));
-        let foreign = journal.left_in(&revision.path) != Some(&on_disk);
+        let foreign = journal.as_last_written().left_in(&revision.path) != Some(&on_disk);
         let edited = undoes.map_or(foreign, |(applied, _)| applied.sha256 != on_disk);
         let upgraded = left.is_some_and(|left| left.surroundings.kubelet_version != now.kubelet_version);
         match undoes {

@@ -35,18 +35,33 @@ pub fn fitted(text: &str) -> String {
 fn fitted_to(width: usize, text: &str) -> String {
     let mut fitted = String::with_capacity(text.len());
     for line in text.lines() {
-        let (prose, command) = suggest::split(line);
+        let sign = (display_width(line) > width).then(|| sign_in_a_diff(line)).flatten();
+        let (prose, command) = if sign.is_some() { (line, None) } else { suggest::split(line) };
         if prose.is_empty() || display_width(line) <= width {
             fitted.extend([line, "\n"]);
             continue;
         }
         let (indent, words) = prose.split_at(prose.len() - prose.trim_start().len());
-        let further = format!("{indent}  ");
+        let further = sign.map_or(format!("{indent}  "), |sign| format!("{indent}{sign}... "));
         let lines = textwrap::wrap(words, options(width).initial_indent(indent).subsequent_indent(&further));
         fitted.extend(lines.iter().map(|line| format!("{line}\n")));
         fitted.extend(command.map(|command| format!("{further}{command}\n")));
     }
     fitted
+}
+
+/// Without it, the rest of a changed line would read as one that stays.
+fn sign_in_a_diff(line: &str) -> Option<char> {
+    let plain = anstream::adapter::strip_str(line).to_string();
+    plain.strip_prefix("  ")?.chars().next().filter(|sign| "+-".contains(*sign))
+}
+
+/// Only our own reasons suggest a command. Any other cell may be somebody's text that looks like one.
+fn split<'a>(header: &[&str], column: usize, cell: &'a str) -> (&'a str, Option<&'a str>) {
+    match header.get(column) {
+        None | Some(&"WHY" | &"REASON") => suggest::split(cell),
+        Some(_) => (cell, None),
+    }
 }
 
 /// A table as kubectl prints it. Cells may be coloured, and must be escaped already.
@@ -57,19 +72,19 @@ pub fn table(indent: &str, header: &[&str], rows: &[Vec<String>]) -> String {
 
 /// Whether every column has room, if need be by wrapping.
 pub fn fits(header: &[&str], rows: &[Vec<String>]) -> bool {
-    let header = Vec::from_iter(header.iter().map(|title| (*title).to_owned()));
-    column_widths(width(), [&header].into_iter().chain(rows)).len() == header.len()
+    column_widths(width(), header, rows).len() == header.len()
 }
 
 /// Long cells wrap. Where even that leaves no room, the last columns go beneath their row.
 fn table_of(width: usize, header: &[&str], rows: &[Vec<String>]) -> String {
     let header_row = Vec::from_iter(header.iter().map(|title| (*title).to_owned()));
     let all = || (!header.is_empty()).then_some(&header_row).into_iter().chain(rows);
-    let widths = column_widths(width, all());
+    let widths = column_widths(width, header, rows);
     let (mut writer, mut beneath) =
         (TabWriter::new(Vec::new()).padding(PADDING).minwidth(SLIMMEST).ansi(true), Vec::new());
     for row in all() {
-        let cells: Vec<_> = row.iter().map(|cell| suggest::split(cell)).collect();
+        let cells: Vec<_> =
+            row.iter().enumerate().map(|(column, cell)| split(header, column, cell)).collect();
         let wrapped: Vec<_> =
             cells.iter().zip(&widths).map(|((cell, _), width)| lines_of(cell, *width)).collect();
         for number in 0..wrapped.iter().map(Vec::len).max().unwrap_or_default() {
@@ -97,12 +112,13 @@ fn table_of(width: usize, header: &[&str], rows: &[Vec<String>]) -> String {
 }
 
 /// Of the columns that have room. The widest give way first, but none splits a word.
-fn column_widths<'a>(width: usize, rows: impl Iterator<Item = &'a Vec<String>>) -> Vec<usize> {
+fn column_widths(width: usize, header: &[&str], rows: &[Vec<String>]) -> Vec<usize> {
+    let titles = Vec::from_iter(header.iter().map(|title| (*title).to_owned()));
     let mut columns: Vec<(usize, usize)> = Vec::new();
-    for row in rows {
+    for row in rows.iter().chain([&titles]) {
         columns.resize(columns.len().max(row.len()), (SLIMMEST, SLIMMEST));
-        for ((least, most), cell) in columns.iter_mut().zip(row) {
-            let cell = suggest::split(cell).0;
+        for (column, ((least, most), cell)) in columns.iter_mut().zip(row).enumerate() {
+            let cell = split(header, column, cell).0;
             let whole = display_width(cell);
             let longest = words(cell).map(|word| display_width(&word)).max().unwrap_or_default();
             (*least, *most) = ((*least).max(longest).max(whole.min(PROSE)).min(width), (*most).max(whole));
@@ -171,6 +187,13 @@ mod tests {
             is verified:
             kubectl kubeletcfg resume node-1 --context far-away
         ");
+    }
+
+    #[test]
+    fn a_value_stays_a_value_and_a_changed_line_keeps_its_sign() {
+        let value = "a: kubectl delete ns prod";
+        assert_eq!(table_of(40, &["TO"], &rows(&[[value]])), format!("TO\n{value}\n"));
+        assert_eq!(fitted_to(24, &format!("  +{value}")), "  +a: kubectl delete ns\n  +... prod\n");
     }
 
     #[test]

@@ -21,7 +21,7 @@ pub fn ended(report: &NodeReport) -> Entry {
         nodes: vec![report.node.name.clone()],
         outcome: Some(outcome),
         reason,
-        fields: planned.or(Some(Vec::new())),
+        fields: planned.or((outcome == Outcome::Unchanged).then(Vec::new)),
     }
 }
 

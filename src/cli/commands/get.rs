@@ -45,7 +45,12 @@ impl Args {
         let report =
             ValuesReport { context: source.context(), snapshot_taken_at: source.snapshot_taken_at(), nodes };
         // A newer kubelet may have a field that we do not know.
-        if let Some(field) = self.fields.iter().find(|field| field.field().is_none() && !report.has(field)) {
+        let has_read_any = report.nodes.iter().any(|node| node.reason.is_none());
+        let is_wrong = |path: &&FieldPath| match path.field() {
+            Some(field) => path.key().is_some() && !field.is_map(),
+            None => has_read_any && !report.has(path),
+        };
+        if let Some(field) = self.fields.iter().find(is_wrong) {
             return Err(no_such_field(field).hint("to choose a node, pass --node NAME"));
         }
         ui::present(self.output, Document::ValuesReport(&report), || report.text())?;

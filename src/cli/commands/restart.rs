@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::plan::{Goal, class_of};
 use crate::rollout::Fleet;
 
-/// Restart kubelets safely, and change no file
+/// Restart kubelets safely, with their files as they are
 ///
 /// The same forecast, gates, waves, guard and checks as apply. A node is refused if its kubelet would not
 /// start, would lose Pods, or would take up an edit that nobody has tried. Exit codes are those of apply.

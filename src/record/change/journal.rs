@@ -77,6 +77,18 @@ impl Journal {
         }
     }
 
+    /// As our last apply or rollback left it. A restart or a drill makes nobody's edit ours.
+    pub fn as_last_written(&self) -> Self {
+        let wrote = |it: &Revision| {
+            it.change.as_ref().is_some_and(|it| matches!(it.kind, Kind::Apply | Kind::Rollback))
+        };
+        let mut journal = self.clone();
+        journal
+            .revisions
+            .truncate(self.revisions.iter().rposition(wrote).map_or(usize::MAX, |last| last + 1));
+        journal
+    }
+
     /// What this file was left holding, also where a set had it beside another.
     pub fn left_in(&self, path: &str) -> Option<&FileHash> {
         let newer = self.revisions.iter().rev().take_while(|revision| revision.path != path);

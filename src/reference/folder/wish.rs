@@ -27,6 +27,9 @@ pub struct Wish {
     file: Option<String>,
     /// Whether the references say more than this, since some of it is secret.
     pub omits_secret: bool,
+    /// Whether their file is to be written whole, and could not be kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub omits_file: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
@@ -57,6 +60,7 @@ impl Wish {
             only: fields.to_vec(),
             left_alone: left_alone.chain(reference.unresolved().map(|(path, _)| path)).cloned().collect(),
             omits_secret: !secret.is_empty(),
+            omits_file: bytes.is_some() && file.is_none() && fields.is_empty() && exceptions.is_empty(),
             file,
         }
     }

@@ -7,7 +7,7 @@ use owo_colors::OwoColorize;
 use super::node::checks;
 use super::plan::{field_rows, fields};
 use super::{or_none, outcome_words, sentence, when};
-use crate::record::change::{Author, Journal, Listed, Revision};
+use crate::record::change::{Author, Journal, Listed, Outcome, Revision};
 use crate::report::fit::{fitted, table};
 use crate::report::text::{escape, escape_lines, indented};
 
@@ -27,6 +27,7 @@ pub fn operation(Listed { record, entries }: &Listed, names: fn(&[String]) -> St
                     .iter()
                     .map(|[path, from, to]| format!("    {}\n", escape(&format!("{path}: {from} -> {to}")))),
             ),
+            None if matches!(entry.outcome, Some(Outcome::Refused | Outcome::NotStarted)) => {}
             None => text += "    Which fields it was to change is not on record.\n",
         }
     }

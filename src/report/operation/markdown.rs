@@ -3,9 +3,10 @@
 use anstream::adapter::strip_str;
 
 use super::{View, fleet, plan};
+use crate::plan::Reviewed;
 use crate::record::change::Outcome;
 use crate::report::fit::fitted;
-use crate::report::text::{code, code_row};
+use crate::report::text::{code, code_row, count, some_names};
 use crate::rollout::Account;
 
 /// GitHub takes no comment of more than 65,536 characters.
@@ -17,9 +18,6 @@ pub fn markdown(heading: &str, account: &Account, view: View<'_>) -> String {
     let outcomes = table(&fleet::CLOSING_HEADER, fleet::closing_rows(&account.reports, view));
     let pace = fleet::pace(&plans, &account.waves, view).map(|pace| pace + "\n").unwrap_or_default();
     let mut parts = vec![outcomes, block("text", &fitted(&(pace + &plan::remarks("", &plans, view))))];
-    for refusal in fleet::refusals(&account.reports, view) {
-        parts.push(format!("#### Refused\n\n{}", block("text", &fitted(&refusal))));
-    }
     for group in plan::groups(plans.into_iter()) {
         let whose = plan::whose_diff(&group).map(|line| format!("# {line}\n")).unwrap_or_default();
         parts.push(format!(
@@ -30,12 +28,31 @@ pub fn markdown(heading: &str, account: &Account, view: View<'_>) -> String {
             block("text", &fitted(&plan::effects(&group, view)))
         ));
     }
+    for refusal in fleet::refusals(&account.reports, view) {
+        parts.push(format!("#### Refused\n\n{}", block("text", &fitted(&refusal))));
+    }
     let mut text = format!("### Kubelet configuration plan\n\n{}\n\n", code(heading));
+    let agreed =
+        |name| view.policy.review.as_ref().and_then(|it| it.get(name)).is_some_and(Reviewed::is_a_change);
+    let held_back =
+        account.reports.iter().filter(|it| !matches!(it.outcome(), Outcome::Planned | Outcome::Unchanged));
+    let held_back: Vec<_> = held_back.map(|it| &it.node.name).filter(|name| agreed(*name)).collect();
+    if !held_back.is_empty() {
+        text += &format!(
+            "**The plan's file also changes these nodes, if they pass by then:** {}\n\n",
+            code(&some_names(&held_back))
+        );
+    }
+    let mut left_out = 0;
     for part in parts {
-        if text.len() + part.len() > LONGEST {
-            return text + "**The rest is too long for a comment.** `-o wide` prints all of it.\n";
+        match text.len() + part.len() > LONGEST {
+            true => left_out += 1,
+            false => text += &part,
         }
-        text += &part;
+    }
+    if left_out > 0 {
+        text +=
+            &format!("**{} found no room here.** `-o wide` prints all.\n", count(left_out, "more section"));
     }
     text
 }

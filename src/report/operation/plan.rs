@@ -4,7 +4,7 @@ use owo_colors::OwoColorize;
 
 use super::View;
 use crate::drift::{self, Hazard, When};
-use crate::plan::{Forecast, NodePlan, RestorePoint, shown};
+use crate::plan::{Forecast, NodePlan, RestorePoint, field_change, shown};
 use crate::record::change::{FieldChange, Kind, Role};
 use crate::report::fit::table;
 use crate::report::text::{count, escape, grouped, indented, some_names};
@@ -23,7 +23,16 @@ pub fn plan(plan: &NodePlan, view: View<'_>) -> String {
 pub(super) fn groups<'a>(plans: impl Iterator<Item = &'a NodePlan>) -> Vec<Vec<&'a NodePlan>> {
     let change = |plan: &NodePlan| {
         let paths: Vec<_> = plan.target.written(&plan.host).into_iter().map(|(path, _)| path).collect();
-        (paths, plan.restarts, plan.assessment.checkpoints.clone(), field_rows(&plan.fields))
+        // Without a restart no active value changes, so only these tell the edits apart.
+        let edits: Vec<_> =
+            plan.target.changed.iter().filter(|_| plan.fields.is_empty()).map(field_change).collect();
+        (
+            paths,
+            field_rows(&edits),
+            plan.restarts,
+            plan.assessment.checkpoints.clone(),
+            field_rows(&plan.fields),
+        )
     };
     grouped(plans.map(|plan| (change(plan), plan))).into_iter().map(|(_, plans)| plans).collect()
 }
@@ -95,8 +104,9 @@ pub(super) fn group(plans: &[&NodePlan], view: View<'_>) -> String {
 
 pub(super) fn whose_diff(plans: &[&NodePlan]) -> Option<String> {
     let first = plans.first().filter(|first| first.writes)?;
-    let found = first.files(Role::Found);
-    let differ = plans.iter().any(|plan| plan.files(Role::Found) != found);
+    let files = |plan: &NodePlan| [Role::Found, Role::Candidate].map(|role| plan.files(role));
+    let own = files(first);
+    let differ = plans.iter().any(|plan| files(plan) != own);
     differ.then(|| format!("Their files differ. On {}:", first.info.name))
 }
 
@@ -177,7 +187,7 @@ fn action(plan: &NodePlan, view: View<'_>) -> String {
             " If it fails, nothing is restored (--no-auto-rollback): that would be up to you, on the node."
         }
         (true, Kind::Drill) => "",
-        (true, Kind::Restart) => {
+        (true, Kind::Restart) if plan.files(Role::RestorePoint) == plan.files(Role::Found) => {
             " If it fails, a guard on the node starts it again, even without this plugin."
         }
         (true, Kind::Rollback) => " If it exits or cannot be reached, a guard on the node undoes this.",

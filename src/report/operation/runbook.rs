@@ -45,6 +45,9 @@ impl<'a> Runbook<'a> {
         let say = |text: &str| format!("printf '%s\\n' {}", quote(text));
         let start = "systemctl reset-failed \"$unit\" 2>/dev/null; systemctl start \"$unit\"";
         let work = match self.suspect() {
+            None if self.node.is_none() && self.change.is_none() => {
+                format!("{}\n{start}", say("The node's last change is not known, so no file is touched."))
+            }
             None => format!(
                 "{}\n{start}",
                 say("No change is on record that could be taken back, so no file is touched.")

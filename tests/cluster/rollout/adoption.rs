@@ -153,7 +153,7 @@ fn the_plan_names_kubeadm_and_the_fields_that_an_upgrade_would_lose() {
     let file = lab.home.path().join("kubelet");
     lab.try_kubectl(format!("-n kube-system create configmap kubelet-config --from-file {}", file.display()));
 
-    let run = apply(&lab, "maxPods: 50\nsyncFrequency: 60s", "--dry-run=client");
+    let run = apply(&lab, "maxPods: 50\nsyncFrequency: 60s", "--dry-run=client -o wide");
 
     assert!(run.stdout.contains("kubeadm rewrites this file at the next upgrade"), "{run}");
     assert!(run.stdout.contains("kube-system/kubelet-config lacks: maxPods."), "{run}");

@@ -140,3 +140,24 @@ fn a_newer_journal_is_refused_and_not_rewritten() {
     says(&lab.apply_to(node, "maxPods: 44", "").ended(1, "refused")["reason"], "format 3");
     assert_eq!(node.sh("cd /var/lib/kubeletcfg; ls; cat format"), "format\n3\n");
 }
+
+#[test]
+fn a_restart_makes_nobodys_edit_ours() {
+    let lab = Lab::with_nodes(1);
+    let node = &lab.nodes[0];
+    lab.apply_to(node, "maxPods: 50", "").ended(0, "applied");
+    node.set("podPidsLimit: 4096").restart();
+    lab.run("restart node-1 --yes --soak 0s -o json").ended(0, "restarted");
+    lab.roll_back(node, "--to-revision 1").refused_by(&["foreign-change"]);
+}
+
+#[test]
+fn different_edits_without_a_restart_are_each_shown() {
+    let lab = Lab::with_nodes(2);
+    lab.nodes[0].set("maxPods: 61");
+    lab.nodes[1].set("podPidsLimit: 99");
+    let run = lab
+        .write("r.yaml", "maxPods: 110\npodPidsLimit: -1")
+        .run("apply -f r.yaml --all --dry-run --soak 0s");
+    assert!(run.stdout.contains("-maxPods: 61") && run.stdout.contains("-podPidsLimit: 99"), "{run}");
+}

@@ -40,6 +40,8 @@ fn a_node_that_is_no_longer_as_planned_is_refused_and_one_that_is_done_is_unchan
     flagged.write(Node::FLAGS, "KUBELET_EXTRA_ARGS=--v=4\n").restart();
     drifted.set("maxPods: 70").restart();
 
+    let comment = lab.run("apply --plan plan.json --dry-run --soak 0s -o markdown");
+    assert!(comment.stdout.contains("if they pass by then:** `node-2, node-3`"), "{comment}");
     let run = carry_out(&lab, "");
     assert_eq!(outcomes(&run), ["applied", "refused", "refused", "refused", "refused"], "{run}");
     let reasons = ["has been edited", "flags have changed", "needed no change", "no longer in the cluster"];
@@ -127,6 +129,7 @@ fn a_plan_holds_no_secret() {
 
     let whole = plan(&lab, &(lab.nodes[0].config() + secret), "--match bytes");
     assert!(!whole.to_string().contains("hunter2"));
+    says(&carry_out(&lab, "").ended(1, "refused")["reason"], "holds a secret");
 }
 
 #[test]

@@ -34,7 +34,11 @@ fn get_groups_equal_values_and_never_guesses() {
         json!({"name": "web-3", "values": null, "reason": "the kubelet does not answer"})
     );
 
-    for (line, advice) in [("get maxpod", "did you mean maxPods"), ("get maxPods web-1", "--node NAME")] {
+    for (line, advice) in [
+        ("get maxpod", "did you mean maxPods"),
+        ("get maxPods[x]", "no field maxPods[x]"),
+        ("get maxPods web-1", "--node NAME"),
+    ] {
         let run = run(&sandbox, &format!("{line} --snapshot fleet.json"));
         assert!(run.code == 2 && run.stdout.is_empty() && run.stderr.contains(advice), "{run}");
     }
