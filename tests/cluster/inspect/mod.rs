@@ -2,6 +2,7 @@
 
 mod access;
 mod clients;
+mod cron_job;
 mod hazards;
 mod layouts;
 mod states;

@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # Stand-ins for the two public images, made from Debian's busybox.
 
-archive_image() { # FILE NAME: a docker-archive of $RUN/image, whose default command sleeps
+archive_image() { # FILE NAME [ROOT]: a docker-archive, whose default command sleeps
   local work layer
   work=$(mktemp -d)
-  tar -C "$RUN/image" -cf "$work/layer.tar" .
+  tar -C "${3:-$RUN/image}" -cf "$work/layer.tar" .
   layer=$(sha256sum "$work/layer.tar" | cut -d' ' -f1)
   cat >"$work/config.json" <<JSON
 {"architecture": "$(dpkg --print-architecture)", "os": "linux",
@@ -24,4 +24,18 @@ make_images() {
   mkdir "$RUN/image/bin" "$RUN/image/tmp"
   for applet in $("$busybox" --list); do ln "$RUN/image/sleep" "$RUN/image/bin/$applet"; done
   archive_image "$RUN/shared/images/busybox.tar" docker.io/library/busybox:1.37
+}
+
+image_with() { # NAME FILE PROGRAM...: busybox, and these programs of this machine with their libraries
+  local name=$1 file=$2 root program library
+  root=$(mktemp -d)
+  chmod 755 "$root"
+  cp -a "$RUN/image/." "$root"
+  for program in "${@:3}"; do
+    program=$(command -v "$program")
+    strip -o "$root/bin/${program##*/}" "$program"
+    for library in $(ldd "$program" | grep -o '/[^ ]*'); do cp -L --parents "$library" "$root"; done
+  done
+  archive_image "$file" "$name" "$root"
+  rm -rf "$root"
 }
