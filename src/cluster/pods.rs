@@ -47,7 +47,7 @@ struct Marks {
     #[serde(rename = "app.kubernetes.io/managed-by")]
     managed_by: Option<String>,
     #[serde(rename = "kubernetes.io/config.mirror")]
-    mirror: Option<IgnoredAny>,
+    mirror: Option<String>,
     /// Only in the kubelet's own list.
     #[serde(rename = "kubernetes.io/config.source")]
     source: Option<String>,
@@ -202,6 +202,7 @@ pub fn trim(object: Object) -> Listed {
         namespace: metadata.namespace,
         name: metadata.name,
         uid: metadata.uid,
+        static_uid: metadata.annotations.mirror,
         created: metadata.creation_timestamp.unwrap_or_default(),
         phase: status.phase,
         reason: status.reason,

@@ -43,12 +43,15 @@ pub struct Pod {
     pub held_by_finished_init: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub host_ports: Vec<HostPort>,
-    /// As it is stored. This and the next two are for a trial, so a snapshot leaves them out.
+    /// As it is stored. This and the next three are for a trial, so a snapshot leaves them out.
     #[serde(skip)]
     pub is_ready: bool,
     /// Each container that has one, and how often it must pass.
     #[serde(skip)]
     pub readiness_probes: Vec<(String, u64)>,
+    /// The kubelet counts the probes of a static Pod under this, and not under its mirror's UID.
+    #[serde(skip)]
+    pub static_uid: Option<String>,
     /// Its status tells of no container: it is new, or was rejected and its phase does not say so yet.
     #[serde(skip)]
     pub is_unreported: bool,

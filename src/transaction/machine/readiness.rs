@@ -16,8 +16,9 @@ pub struct Unready {
 impl Unready {
     /// A stored Ready outlives a restart until the Pod's first probe, which may wait for a whole period.
     pub fn of(pod: &Pod, successes: &Reading<ProbeSuccesses>) -> Option<Self> {
+        let probed_as = pod.static_uid.as_ref().unwrap_or(&pod.uid);
         let unproven = |(container, needed): &(String, u64)| match successes.as_result() {
-            Ok(all) if all.get(&(pod.uid.clone(), container.clone())) >= Some(needed) => None,
+            Ok(all) if all.get(&(probed_as.clone(), container.clone())) >= Some(needed) => None,
             Ok(_) => Some(format!("has not passed the probe of {container} under this kubelet")),
             Err(reason) => Some(format!("has probes whose results cannot be read: {reason}")),
         };
@@ -61,6 +62,10 @@ mod tests {
         let is_ready = |pod: &Pod, successes: &Reading<_>| Unready::of(pod, successes).is_none();
         assert!(is_ready(&pod, &passed(2)));
         assert!(!is_ready(&pod, &passed(1)));
+        assert!(is_ready(
+            &Pod { uid: "mirror".into(), static_uid: Some("u".into()), ..pod.clone() },
+            &passed(2)
+        ));
         assert!(!is_ready(&pod, &Reading::Seen(ProbeSuccesses::new())));
         assert!(!is_ready(&pod, &unread));
         assert!(!is_ready(&Pod { is_ready: false, ..pod.clone() }, &passed(2)));

@@ -47,6 +47,22 @@ fn a_quota_of_one_pod_is_enough() {
     lab.apply_to(&lab.nodes[0], "maxPods: 50", "").ended(0, "applied");
 }
 
+/// As etcd and the API server have on a kubeadm control plane.
+#[test]
+fn a_static_pod_with_a_readiness_probe_is_seen_to_be_ready() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let probe = json!({"exec": {"command": ["true"]}, "periodSeconds": 2, "timeoutSeconds": 20});
+    let spec = json!({"containers": [{"name": "main", "image": "busybox:1.37", "readinessProbe": probe}]});
+    let metadata = json!({"name": "static", "namespace": lab.namespace});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+    node.write("/etc/kubernetes/manifests/static.json", pod.to_string());
+    eventually("its mirror to be Ready", || {
+        lab.try_kubectl(format!("wait pod static-{node} --for condition=Ready --timeout 0")).code == 0
+    });
+    lab.apply_to(node, "maxPods: 50", "").ended(0, "applied");
+}
+
 #[test]
 fn a_rollout_never_has_both_replicas_unready() {
     let lab = Lab::borrow(2);
