@@ -68,7 +68,9 @@ fn a_rollout_passes_an_unhealthy_node_goes_on_from_its_canary_and_is_taken_back_
 
     sick.label("example.com/test-").restart();
     let mut running = lab.spawn("apply -f reference.yaml $NODES --yes --soak 3s --max-unavailable 2");
-    running.until(&format!("Wave 1 of 1: {}, {}", lab.nodes[2], lab.nodes[3])).until("soaking");
+    running
+        .until(&format!("Wave 1 of 1: {}, {}", lab.nodes[2], lab.nodes[3]))
+        .until("the guard has the change");
     let annotations = |node: &Node| node.object()["metadata"]["annotations"].take();
     assert!(lab.nodes[2..].iter().any(|node| annotations(node)[SCALE_DOWN] == "true"));
     sick.label(&lab.selector());

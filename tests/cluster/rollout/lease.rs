@@ -10,7 +10,7 @@ fn taking_over_from_a_dead_run_starts_with_the_node_that_it_left() {
     let lab = Lab::borrow(2);
     let [left, next] = &lab.nodes[..] else { unreachable!() };
     lab.write("reference.yaml", "maxPods: 50");
-    lab.spawn(format!("{APPLY} {left} --soak 5s")).until("soaking").signal("KILL").wait();
+    lab.spawn(format!("{APPLY} {left} --soak 12s")).until("soaking").signal("KILL").wait();
     assert!(has_lease(&lab));
 
     let run = lab.run(format!("{APPLY} {next} --soak 1s"));
