@@ -92,6 +92,7 @@ case_lab() {
   down
   up plain
   tar -C "$HERE/.." -c lab | on_vm 'tar -x; fallocate -l 16M /swap; chmod 600 /swap; mkswap -q /swap; swapon /swap'
+  favour_etcd
   say "lab up"
   on_vm "$lab up 1; systemd-run -q socat TCP-LISTEN:6443,fork TCP:127.0.0.1:16443" >/dev/null
   take_kubeconfig /var/tmp/kubelet-lab/run/kubeconfig

@@ -42,9 +42,12 @@ start_api_server() {
     --service-account-signing-key-file "$pki/sa.key"
 }
 
+# A request that timed out may still have made it.
+create() { kubectl create "$@" || kubectl get "$1" "$2"; }
+
 admit_pods_and_exec() {
-  await "the API server" kubectl create serviceaccount default
-  await "the API server's role" kubectl create clusterrolebinding apiserver-to-kubelet \
+  await "the API server" create serviceaccount default
+  await "the API server's role" create clusterrolebinding apiserver-to-kubelet \
     --clusterrole system:kubelet-api-admin --user kube-apiserver-kubelet-client
 }
 
@@ -70,14 +73,35 @@ YAML
   await "the node" node_is_up
 }
 
-# An emulated processor cannot also carry the scheduler and the controller manager, or answer probes in time.
+# On one emulated processor, an API server that starts leaves etcd too little time, and exits on its timeouts.
+favour_etcd() {
+  on_vm 'cat >/favour-etcd; systemd-run -q sh /favour-etcd' <<'SH'
+echo 20000000 >/sys/kernel/debug/sched/base_slice_ns
+until etcd=$(pgrep -x etcd); do sleep 3; done
+renice -n -15 -p $(ls "/proc/$etcd/task")
+cgroup=/sys/fs/cgroup$(cut -d: -f3 "/proc/$etcd/cgroup")
+case $cgroup in *kubepods*) echo 5000 >"${cgroup%/*}/cpu.weight" ;; esac
+SH
+}
+
+# For the static Pods' manifests: few probes, little garbage collection, and no work in the background.
+SPARING='
+s/failureThreshold: .*/failureThreshold: 1000/
+s/periodSeconds: .*/periodSeconds: 40/
+/^    image: /i\    env: [{name: GOGC, value: "1000"}]
+/^    - etcd$/a\    - --unsafe-no-fsync\n    - --heartbeat-interval=1000\n    - --election-timeout=10000
+/^    - kube-apiserver$/a\    - --watch-cache=false\n    - --etcd-count-metric-poll-period=0\n    - --enable-priority-and-fairness=false'
+
+# An emulated processor cannot also carry the scheduler and the controller manager.
 become_control_plane() {
   local init='kubeadm init phase' config='--config /etc/kubeadm.yaml'
   NODE=vm
+  favour_etcd
   say "running kubeadm"
   on_vm "$init certs all $config; $init kubeconfig all $config; $init etcd local $config
-    $init control-plane apiserver $config; sed -i 's/failureThreshold: .*/failureThreshold: 1000/' /etc/kubernetes/manifests/*
-    $init kubelet-start $config" >"$RUN/kubeadm.log" 2>&1 || die "kubeadm failed; see $RUN/kubeadm.log"
+    $init control-plane apiserver $config
+    sed -i -f - /etc/kubernetes/manifests/*
+    systemctl enable -q kubelet; $init kubelet-start $config" <<<"$SPARING" >"$RUN/kubeadm.log" 2>&1 || die "kubeadm failed; see $RUN/kubeadm.log"
   take_kubeconfig /etc/kubernetes/super-admin.conf
   admit_pods_and_exec
   await "the node" node_is_up
