@@ -245,7 +245,7 @@ fn what_does_not_do_as_meant_is_named_and_is_not_fatal() {
     Case::new(off, &[])
         .has(&["restart config.yaml:3: for streamingConnectionIdleTimeout, 0s means the default of 4h0m0s"]);
     Case::new(off, &["--streaming-connection-idle-timeout=0", "--max-pods=9"])
-        .has(&["upgrade /etc/default/kubelet: deprecated flags: --max-pods, --streaming-connection-idle-timeout (move them to maxPods,"]);
+        .has(&["upgrade /etc/default/kubelet: deprecated flags: --max-pods, --streaming-connection-idle-timeout; move them to maxPods,"]);
     let skipped = ["/d/10-a.yaml", "/d/10-a.conf.bak", "/d/README", "/d/20-b"].map(str::to_owned).into();
     Case::new("", &[])
         .on(|it| it.skipped_drop_ins = skipped)
