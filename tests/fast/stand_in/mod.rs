@@ -130,7 +130,10 @@ impl Drop for Lab {
     fn drop(&mut self) {
         self.nodes.iter().for_each(Node::power_off);
         self.door.remove_all();
-        if !std::thread::panicking() {
+        if std::thread::panicking() {
+            let pods = Vec::from_iter(self.nodes.iter().flat_map(|node| self.our_pods(node)));
+            eprintln!("the plugin's Pods: {pods:?}\nits last writes:\n{}", self.door.last_writes());
+        } else {
             assert!(!self.listeners.iter().any(Listener::has_panicked), "the stand-in panicked; see above");
             for node in &self.nodes {
                 assert_eq!(self.our_pods(node), [""; 0], "Pods were left on {node}");

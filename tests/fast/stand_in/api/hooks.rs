@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
+use jiff::Timestamp;
+
 use crate::inspect::server::{Request, Response};
 use crate::stand_in::Latch;
 use crate::stand_in::node::Exec;
@@ -24,6 +26,8 @@ pub struct Hooks {
     request: Hook<Request>,
     exec: Hook<Exec>,
     frozen: Mutex<Option<Latch>>,
+    /// Each with its time, for the account of a failed test.
+    writes: Mutex<Vec<String>>,
 }
 
 impl Hooks {
@@ -51,7 +55,16 @@ impl Hooks {
         }
     }
 
+    /// The last requests that asked to change something.
+    pub fn last_writes(&self) -> String {
+        let writes = self.writes.lock().unwrap();
+        writes[writes.len().saturating_sub(30)..].join("\n")
+    }
+
     pub(super) fn on_request(&self, request: &Request) -> Answer {
+        if request.method != "GET" && !request.path.ends_with("reviews") {
+            self.writes.lock().unwrap().push(format!("{:.3} {}", Timestamp::now(), request.line()));
+        }
         self.ask(&self.request, request)
     }
 
