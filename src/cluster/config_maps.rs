@@ -20,6 +20,9 @@ const KIND_LABEL: &str = "kubeletcfg.io/record";
 const PART_LABEL: &str = "kubeletcfg.io/part-of";
 const OPERATIONS_KEPT: usize = 100;
 
+type Data = BTreeMap<String, String>;
+type Opener<T> = fn(Data) -> Result<T, Unreadable>;
+
 impl Cluster {
     pub async fn quarantine(&self) -> Result<Vec<Quarantined>> {
         let data =
@@ -85,8 +88,9 @@ impl Cluster {
         let Some(first) = self.config_map(namespace, &format!("{OPERATION_PREFIX}{id}")).await? else {
             return Ok(None);
         };
-        let further = self.parts(namespace, PART_LABEL, id).await?.into_iter().map(|(_, part)| part);
-        Ok(OperationRecord::joined(further.chain([self.open_operation(first)?]).collect()).pop())
+        let mut parts = self.parts(namespace, PART_LABEL, id).await?;
+        parts.push(self.open(first, OperationRecord::from_data)?);
+        Ok(OperationRecord::joined(parts.into_iter().map(|(_, part)| part).collect()).pop())
     }
 
     /// Deletes the oldest records beyond the limit, but none that has unfinished work.
@@ -117,39 +121,37 @@ impl Cluster {
         Ok(())
     }
 
-    /// Those with this label, in the order of their ConfigMaps' names.
     async fn parts(
         &self,
         namespace: &str,
         label: &str,
         value: &str,
     ) -> Result<Vec<(String, OperationRecord)>> {
-        let path =
-            format!("{}?labelSelector={}", config_maps(namespace), url_encode(&format!("{label}={value}")));
-        let open =
-            |map: ConfigMap| Ok((map.metadata.name.clone().unwrap_or_default(), self.open_operation(map)?));
-        self.list(&path, open).await?.into_iter().collect()
+        self.labelled(namespace, label, value, OperationRecord::from_data).await
     }
 
     async fn rosters(&self) -> Result<Vec<(String, Roster)>> {
-        let selector = url_encode(&format!("{KIND_LABEL}={ROSTER}"));
-        let open = |map: ConfigMap| {
-            let (name, json) =
-                (map.metadata.name.unwrap_or_default(), map.data.unwrap_or_default().remove(ROSTER));
-            let roster = Roster::open(json.unwrap_or_default().as_bytes())
-                .map_err(|cause| self.unreadable(&name, &cause))?;
-            Ok((name, roster))
-        };
-        self.list(&format!("{}?labelSelector={selector}", config_maps(self.namespace())), open)
-            .await?
-            .into_iter()
-            .collect()
+        let open = |mut data: Data| Roster::open(data.remove(ROSTER).unwrap_or_default().as_bytes());
+        self.labelled(self.namespace(), KIND_LABEL, ROSTER, open).await
     }
 
-    fn open_operation(&self, map: ConfigMap) -> Result<OperationRecord> {
+    /// With their ConfigMaps' names, and in that order.
+    async fn labelled<T>(
+        &self,
+        namespace: &str,
+        label: &str,
+        value: &str,
+        open: Opener<T>,
+    ) -> Result<Vec<(String, T)>> {
+        let path =
+            format!("{}?labelSelector={}", config_maps(namespace), url_encode(&format!("{label}={value}")));
+        self.list(&path, |map| self.open(map, open)).await?.into_iter().collect()
+    }
+
+    fn open<T>(&self, map: ConfigMap, open: Opener<T>) -> Result<(String, T)> {
         let name = map.metadata.name.unwrap_or_default();
-        OperationRecord::from_data(map.data.unwrap_or_default())
-            .map_err(|cause| self.unreadable(&name, &cause))
+        let record = open(map.data.unwrap_or_default()).map_err(|cause| self.unreadable(&name, &cause))?;
+        Ok((name, record))
     }
 
     fn unreadable(&self, name: &str, cause: &Unreadable) -> Error {

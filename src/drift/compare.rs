@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::disk::Kubelet;
 use super::drop_in::holds_managed_values;
 use super::row::{Cell, Row, Seen, in_use, pending_upgrade};
-use super::scope::{Scope, is_managed, is_named, is_per_node, scope, wants_bytes, would_manage};
+use super::scope::{Scope, is_managed, is_named, is_per_node, scope, would_manage};
 use super::target::{NoTarget, wanted_file};
 use crate::kubelet::{self, Effective, FieldPath, Version, schema};
 use crate::record::node::{Content, HostFile, HostState, NodeInfo};
@@ -73,7 +73,7 @@ pub(super) fn compare(
 
     let alone = desired.reference.effective(version);
     let edited = kubelet.as_ref().and_then(|kubelet| found.edit(kubelet, desired, disk.is_some()));
-    if host.is_some_and(|host| holds_managed_values(info, host, desired)) && !wants_bytes(desired) {
+    if host.is_some_and(|host| holds_managed_values(info, host, desired)) && !desired.wants_bytes() {
         // An apply would update our drop-in, and leave this file alone.
         found.wanted_file = found.file.as_ref().map(|file| file.content.clone());
     }
@@ -94,15 +94,15 @@ impl Comparison {
         match file.and_then(|file| Ok((file, wanted_file(kubelet, file, desired)?))) {
             Ok((file, (content, loaded))) => {
                 let differs = content.sha256() != file.content.sha256();
-                if differs && wants_bytes(desired) {
+                if differs && desired.wants_bytes() {
                     self.problems.push(format!("{} is not the reference byte for byte", file.path));
                 }
-                self.wanted_is_masked = differs && !wants_bytes(desired) && file.content.is_masked();
+                self.wanted_is_masked = differs && !desired.wants_bytes() && file.content.is_masked();
                 self.wanted_file = Some(content);
                 loaded
             }
             Err(reason) => {
-                if wants_bytes(desired) {
+                if desired.wants_bytes() {
                     self.doubts.push(reason.to_string());
                 } else if loads {
                     self.notes.push(reason.to_string());
@@ -134,7 +134,7 @@ impl Comparison {
             self.doubts
                 .extend(unjudged.map(|path| format!("/configz does not tell what the files say of {path}")));
         }
-        if !asked.disk && wants_bytes(desired) {
+        if !asked.disk && desired.wants_bytes() {
             self.notes.push("the file's bytes were not compared".to_owned());
         }
     }

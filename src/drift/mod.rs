@@ -22,6 +22,6 @@ pub use files::{found, own_drop_in, with_files};
 pub use fleet::{Fleet, NodeDiff, Status};
 pub use hazards::{Hazard, Outlook, Prospect, When, checkpoint_path};
 pub use row::{Cause, Cell, Row};
-pub use scope::{is_managed, wants_bytes};
+pub use scope::is_managed;
 pub use states::{KnownGood, States, disk_notes};
 pub use target::{NoTarget, Target};

@@ -35,18 +35,9 @@ pub fn is_managed(desired: &Desired, path: &FieldPath) -> bool {
 }
 
 pub fn is_named(desired: &Desired, path: &FieldPath) -> bool {
-    desired.reference.fields().iter().any(|named| overlaps(&named.path, path))
-}
-
-pub fn overlaps(a: &FieldPath, b: &FieldPath) -> bool {
-    a.contains(b) || b.contains(a)
+    desired.reference.fields().iter().any(|named| named.path.overlaps(path))
 }
 
 pub fn is_per_node(path: &FieldPath) -> bool {
     path.field().is_some_and(|field| field.per_node)
-}
-
-/// A file cannot be the reference byte for byte while some of its fields are left alone.
-pub fn wants_bytes(desired: &Desired) -> bool {
-    desired.mode == Match::Bytes && desired.fields.is_empty() && desired.exceptions.is_empty()
 }

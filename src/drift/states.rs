@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::disk::{Kubelet, disk};
 use super::fleet::next_start_note;
 use super::row::{Cell, Row, Seen, in_use, pending_upgrade};
-use super::scope::{Scope, is_named, overlaps, scope};
+use super::scope::{Scope, is_named, scope};
 use super::target::wanted_content;
 use crate::kubelet::{self, Effective, FieldPath, Source, schema};
 use crate::record::node::{Configz, HostState, NodeInfo, NodeState};
@@ -86,7 +86,7 @@ impl States {
         };
         let is_shown = |path: &FieldPath| match chosen {
             [] => with_defaults || is_notable(path),
-            _ => chosen.iter().any(|field| overlaps(field, path)),
+            _ => chosen.iter().any(|field| field.overlaps(path)),
         };
         let states = paths(&configs, version).into_iter().filter(is_shown).map(|path| {
             let governs = |desired: &&Desired| scope(desired, &path) != Scope::Free;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::disk::{Kubelet, Loaded, blank_file, summary};
-use super::scope::{is_managed, is_named, is_per_node, overlaps, wants_bytes};
+use super::scope::{is_managed, is_named, is_per_node};
 use crate::kubelet::{self, Change, Difference, Effective, Fault, FieldPath, File, Source, schema};
 use crate::record::node::{Content, Files, HostFile, HostState, NodeInfo};
 use crate::reference::folder::{Desired, Match};
@@ -104,7 +104,7 @@ pub(super) fn wanted_file(
     file: &HostFile,
     desired: &Desired,
 ) -> Result<(Content, Option<Effective>), NoTarget> {
-    if wants_bytes(desired) {
+    if desired.wants_bytes() {
         let content = desired.reference.kubelet_file().map(Content::of).ok_or(NoTarget::NotAKubeletFile)?;
         let loaded = kubelet.load_alone(&content).ok();
         return Ok((content, loaded));
@@ -137,7 +137,7 @@ pub(super) fn wanted_file(
         let mut gaps = between(&reached, &goal);
         gaps.retain(|gap| is_managed(desired, &gap.path));
         let is_needed = |wish: &&Change| {
-            gaps.iter().any(|gap| overlaps(&wish.path, &gap.path))
+            gaps.iter().any(|gap| wish.path.overlaps(&gap.path))
                 && !changes.iter().any(|it| it.path == wish.path)
         };
         let needed: Vec<_> =

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::disk::{Kubelet, disk, summary};
 use super::files::{own_drop_in, with_files};
 use super::flag_files;
-use super::scope::{is_managed, overlaps, wants_bytes};
+use super::scope::is_managed;
 use super::target::{NoTarget, Target, between, wanted_content};
 use crate::kubelet::{self, Change, Difference, Effective, FieldPath, File, Flags, Source};
 use crate::record::node::{Content, HostState, NodeInfo};
@@ -25,7 +25,7 @@ impl Target {
                 let wanted =
                     kubelet.load_alone(&content).map_err(|faults| NoTarget::Uneditable(summary(&faults)))?;
                 // A file that cannot be loaded is mended first.
-                let goes_first = wants_bytes(desired) || kubelet.load_alone(&main.content).is_err();
+                let goes_first = desired.wants_bytes() || kubelet.load_alone(&main.content).is_err();
                 let first = goes_first.then(|| (main.path.clone(), content));
                 (wanted, with_files(host, first.as_slice())?)
             }
@@ -75,7 +75,7 @@ impl Target {
 /// `None` without any gap, since no fields would mean all of them.
 fn narrowed(desired: &Desired, gaps: &[&Difference]) -> Option<Desired> {
     let wholes = gaps.iter().map(|gap| gap.path.whole());
-    let chosen = desired.fields.iter().filter(|field| gaps.iter().any(|gap| overlaps(field, &gap.path)));
+    let chosen = desired.fields.iter().filter(|field| gaps.iter().any(|gap| field.overlaps(&gap.path)));
     let fields: Vec<_> = if desired.fields.is_empty() { wholes.collect() } else { chosen.cloned().collect() };
     (!fields.is_empty()).then(|| Desired { fields: fields.into(), ..desired.clone() })
 }

@@ -62,6 +62,10 @@ impl FieldPath {
         }
     }
 
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.contains(other) || other.contains(self)
+    }
+
     /// The keys that lead to the value, from the top of a file.
     pub fn segments(&self) -> impl Iterator<Item = &str> {
         self.name.split('.').chain(self.key())

@@ -215,18 +215,14 @@ fn preflight_files(plan: &NodePlan, policy: &Policy) -> Option<Files> {
 fn add_preflight(plan: &mut NodePlan, facts: &Facts, goal: &Goal, policy: &Policy) -> Decision<()> {
     let Some(need) = preflight_files(plan, policy).map(Need::Preflight) else { return Ok(()) };
     let mut invalid = |detail| plan.assessment.findings.push(Gate::Invalid.because(detail));
-    plan.preflight = Some(match facts.preflight.as_ref().ok_or(NoPlan::Gather(need))? {
+    match plan.preflight.insert(facts.preflight.clone().ok_or(NoPlan::Gather(need))?) {
         Preflight::Passed { ignored } => {
             let ignored = ignored.iter().filter(|path| goal.names(path));
             ignored.for_each(|path| invalid(format!("the node's kubelet would ignore {path}")));
-            "passed".to_owned()
         }
-        Preflight::Rejected(message) => {
-            invalid(format!("the node's kubelet rejects the file: {message}"));
-            "failed".to_owned()
-        }
-        Preflight::NotChecked(reason) => format!("not checked: {reason}"),
-    });
+        Preflight::Rejected(message) => invalid(format!("the node's kubelet rejects the file: {message}")),
+        Preflight::NotChecked(_) => {}
+    }
     Ok(())
 }
 

@@ -100,7 +100,7 @@ impl Candidate {
             let needs_main =
                 |main: &Target| *drift::found(host, &main.path) != main.content || main.shadowed.is_empty();
             let main = Target::of_reference(info, host, desired);
-            if !updates_ours || drift::wants_bytes(desired) && main.as_ref().map_or(true, needs_main) {
+            if !updates_ours || desired.wants_bytes() && main.as_ref().map_or(true, needs_main) {
                 return Ok(Self::new(main?, class));
             }
         }

@@ -14,6 +14,7 @@ use super::reviewed::Effect;
 use super::values::field_change;
 use crate::drift::{self, Target};
 use crate::kubelet::{Difference, Source};
+use crate::node::Preflight;
 use crate::record::change::{
     Author, Change, Class, FieldChange, FileStep, Journal, Kind, Revision, Role, Surroundings, Terms,
     Tolerated,
@@ -35,7 +36,7 @@ pub struct NodePlan {
     /// `None` if nothing is restarted, or the node's history was not read.
     pub restore_point: Option<RestorePoint>,
     /// What the node's own kubelet said of the candidate, if it was asked.
-    pub preflight: Option<String>,
+    pub preflight: Option<Preflight>,
     pub assessment: Assessment,
     pub(super) basis: Basis,
 }

@@ -38,8 +38,6 @@ pub struct Planned<'a> {
     goal: &'a Goal,
     /// While it lasts, the plan is fresh.
     visit: Option<Box<Visit<'a>>>,
-    /// It holds as long as the plan does, which is checked.
-    preflight: Option<Preflight>,
 }
 
 impl Planned<'_> {
@@ -55,8 +53,7 @@ impl Planned<'_> {
 /// A plan, or the report of a node that needs no change or may not have one.
 pub async fn prepare<'a>(operation: &'a Operation, node: &NodeInfo, goal: &'a Goal) -> Early<Planned<'a>> {
     let (visit, plan) = gather_and_plan(operation, node, goal, None).await?;
-    let preflight = visit.facts.preflight.clone().filter(|it| matches!(it, Preflight::Passed { .. }));
-    Ok(Planned { plan, goal, visit: Some(visit.into()), preflight })
+    Ok(Planned { plan, goal, visit: Some(visit.into()) })
 }
 
 /// `lease` is the rollout's, if it holds one.
@@ -106,12 +103,13 @@ async fn refresh<'a>(operation: &'a Operation, agreed: Planned<'a>) -> Early<(Vi
             format!("{how}; nothing was written. Run the command again"),
         )
     };
-    let (visit, fresh) = gather_and_plan(operation, &agreed.plan.info, agreed.goal, agreed.preflight)
-        .await
-        .map_err(|report| {
-        let how = report.plan.as_ref().and_then(|fresh| agreed.plan.outdated_by(&fresh.host, None));
-        how.map_or(report, |how| outdated(how).into())
-    })?;
+    // It holds as long as the plan does, which is checked.
+    let preflight = agreed.plan.preflight.clone().filter(Preflight::has_passed);
+    let (visit, fresh) =
+        gather_and_plan(operation, &agreed.plan.info, agreed.goal, preflight).await.map_err(|report| {
+            let how = report.plan.as_ref().and_then(|fresh| agreed.plan.outdated_by(&fresh.host, None));
+            how.map_or(report, |how| outdated(how).into())
+        })?;
     match agreed.plan.outdated_by(&fresh.host, Some(&fresh)) {
         None => Ok((visit, fresh)),
         Some(how) => Err(visit.end(outdated(how)).await.into()),

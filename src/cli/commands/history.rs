@@ -124,10 +124,7 @@ impl Args {
     }
 
     fn is_asked(&self, change: &FieldChange) -> bool {
-        change
-            .path
-            .parse()
-            .is_ok_and(|path| self.fields.iter().any(|it| it.contains(&path) || path.contains(it)))
+        change.path.parse().is_ok_and(|path| self.fields.iter().any(|field| field.overlaps(&path)))
     }
 
     fn is_wanted(&self, revision: &Revision) -> bool {

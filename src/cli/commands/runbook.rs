@@ -48,16 +48,13 @@ impl Args {
             (None, copy) => copy.as_ref().map(|copy| (copy, saved::SOURCE)),
         };
         let runbook = Runbook { name, node: node.as_ref(), change };
-        let document = Document::Runbook {
-            node: name,
-            last_change: change.map(|(it, _)| it),
-            text: runbook.to_string(),
-        };
+        let last_change = change.map(|(it, _)| it);
+        let document = || Document::Runbook { node: name, last_change, text: runbook.to_string() };
         ui::result(&match self.output {
             None => runbook.to_string(),
             Some(Output::Script) => runbook.script(),
-            Some(Output::Json) => Format::Json.document(document)?,
-            Some(Output::Yaml) => Format::Yaml.document(document)?,
+            Some(Output::Json) => Format::Json.document(document())?,
+            Some(Output::Yaml) => Format::Yaml.document(document())?,
         });
         Ok(0)
     }

@@ -1,6 +1,6 @@
 //! Generates docs/fields.md from the table.
 
-use super::{Field, leaves};
+use super::{Field, Risk, leaves};
 
 const INTRODUCTION: &str = "\
 # The kubelet's fields
@@ -12,13 +12,8 @@ short of making the kubelet exit:
 
 | Risk | A change |
 |---|---|
-| inert | has no effect on a node that is registered already |
-| safe | needs only the restart |
-| new Pods | affects new Pods and containers |
-| running Pods | can reject or evict running Pods |
-| channel | can cut exec, logs, `/configz` or heartbeats |
-| migration | leaves state behind that restoring the file does not undo |
-
+";
+const LEGEND: &str = "
 *Per node* marks a value that identifies a node, which only a reference that names it governs. A change to such a value,
 or to one that *fits the machine*, trips the gate `identity`. A default marked † also replaces an explicit `0`, `0s` or `\"\"` in a file.
 
@@ -55,6 +50,9 @@ fn row(field: &Field) -> String {
 fn the_page_is_current() {
     let mut fields: Vec<_> = leaves().collect();
     fields.sort_by_key(|field| field.name.to_lowercase());
-    let page = INTRODUCTION.to_owned() + &fields.into_iter().map(row).collect::<String>();
+    let risks = [Risk::Inert, Risk::Safe, Risk::NewPods, Risk::RunningPods, Risk::Channel, Risk::Migration];
+    let risks = risks.map(Risk::words).map(|(name, effect)| format!("| {name} | {effect} |\n"));
+    let page =
+        INTRODUCTION.to_owned() + &risks.concat() + LEGEND + &fields.into_iter().map(row).collect::<String>();
     crate::generated::assert_current("fields.md", &page);
 }

@@ -12,6 +12,20 @@ pub enum Preflight {
     NotChecked(String),
 }
 
+impl Preflight {
+    pub fn has_passed(&self) -> bool {
+        matches!(self, Self::Passed { .. })
+    }
+
+    pub fn verdict(&self) -> String {
+        match self {
+            Self::Passed { .. } => "passed".to_owned(),
+            Self::Rejected(_) => "failed".to_owned(),
+            Self::NotChecked(reason) => format!("not checked: {reason}"),
+        }
+    }
+}
+
 const STOPPED: &str = "cannot exit on lock file contention";
 
 /// How the kubelet's message begins when the configuration is at fault.

@@ -34,7 +34,9 @@ const HEALTH_FIELDS: [&str; 2] = ["healthzPort", "healthzBindAddress"];
 /// The gates that a change can trip because of this field, each with when or why.
 pub fn possible_gates(path: &FieldPath) -> Vec<(Gate, String)> {
     let Some(field) = path.field() else { return Vec::new() };
-    let unsupported = unsupported::possible(path);
+    if let Some(why) = unsupported::always(path) {
+        return vec![(Gate::Unsupported, format!("always: {why}"))];
+    }
     let costs_pods = field.risk == Risk::RunningPods;
     let others = [
         (costs_pods, Gate::PodLoss, "if the forecast finds a Pod that would be rejected or evicted"),
@@ -51,13 +53,8 @@ pub fn possible_gates(path: &FieldPath) -> Vec<(Gate, String)> {
         ),
         (field.fits_one_machine, Gate::Identity, "always: it depends on the one machine"),
     ];
-    // A field that is refused for good reaches no other gate.
-    let is_final = unsupported.iter().any(|when| when.starts_with("always"));
-    let others = others
-        .into_iter()
-        .filter(|(applies, ..)| *applies && !is_final)
-        .map(|(_, gate, when)| (gate, when.to_owned()));
-    unsupported.into_iter().map(|when| (Gate::Unsupported, when)).chain(others).collect()
+    let others = others.into_iter().filter(|it| it.0).map(|(_, gate, when)| (gate, when.to_owned()));
+    unsupported::sometimes(path).into_iter().map(|when| (Gate::Unsupported, when)).chain(others).collect()
 }
 
 pub(super) fn of_file(info: &NodeInfo, host: &HostState, active: &Configz, target: &Target) -> Vec<Finding> {

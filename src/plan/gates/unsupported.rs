@@ -55,12 +55,14 @@ struct Case {
     switched_off: bool,
 }
 
+/// Why no change of this is ever made.
+pub(super) fn always(path: &FieldPath) -> Option<&'static str> {
+    objection_in(Case::default(), path).map(|(why, _)| why)
+}
+
 /// When a change of this would be refused, and why.
-pub(super) fn possible(path: &FieldPath) -> Vec<String> {
+pub(super) fn sometimes(path: &FieldPath) -> Vec<String> {
     let plain = Case::default();
-    if let Some((why, _)) = objection_in(plain, path) {
-        return vec![format!("always: {why}")];
-    }
     let cases = [
         ("under the static CPU manager", Case { static_cpus: true, ..plain }),
         ("under the static memory manager", Case { static_memory: true, ..plain }),

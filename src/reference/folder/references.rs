@@ -68,6 +68,13 @@ pub struct Desired {
     pub exceptions: Vec<Arc<Exception>>,
 }
 
+impl Desired {
+    /// A file cannot be the reference byte for byte while some of its fields are left alone.
+    pub fn wants_bytes(&self) -> bool {
+        self.mode == Match::Bytes && self.fields.is_empty() && self.exceptions.is_empty()
+    }
+}
+
 pub enum Assignment {
     Desired(Desired),
     /// The node has no reference, for this reason.

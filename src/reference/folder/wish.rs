@@ -42,7 +42,8 @@ struct Wanted {
 }
 
 impl Wish {
-    pub fn of(Desired { reference, mode, fields, exceptions }: &Desired) -> Self {
+    pub fn of(desired: &Desired) -> Self {
+        let Desired { reference, mode, fields, exceptions } = desired;
         let (secret, plain): (Vec<_>, Vec<_>) =
             reference.fields().iter().partition(|named| is_secret(&named.path) && named.value.is_some());
         let wanted = |named: &Named| Wanted {
@@ -60,7 +61,7 @@ impl Wish {
             only: fields.to_vec(),
             left_alone: left_alone.chain(reference.unresolved().map(|(path, _)| path)).cloned().collect(),
             omits_secret: !secret.is_empty(),
-            omits_file: bytes.is_some() && file.is_none() && fields.is_empty() && exceptions.is_empty(),
+            omits_file: desired.wants_bytes() && bytes.is_some() && file.is_none(),
             file,
         }
     }

@@ -72,7 +72,7 @@ struct Plan<'a> {
     no_way_back: Option<&'a str>,
     /// The operation that a rollback takes back.
     undoes: Option<&'a str>,
-    preflight: Option<&'a str>,
+    preflight: Option<String>,
     #[serde(flatten)]
     assessment: &'a Assessment,
 }
@@ -152,7 +152,7 @@ impl<'a> Plan<'a> {
                 None
             },
             undoes: plan.route.as_ref().and_then(|route| route.undoes.as_deref()),
-            preflight: plan.preflight.as_deref(),
+            preflight: plan.preflight.as_ref().map(|it| it.verdict()),
             assessment: &plan.assessment,
         }
     }

@@ -198,9 +198,10 @@ fn action(plan: &NodePlan, view: View<'_>) -> String {
 
 /// What has checked the change, and what a failure goes back to. The usual answers are for `-o wide`.
 fn safety(plan: &NodePlan, view: View<'_>) -> String {
-    let preflight = plan.preflight.iter().filter(|result| view.is_wide || *result != "passed");
-    let text: String =
-        preflight.map(|it| format!("  Preflight by the node's kubelet: {}\n", escape(it))).collect();
+    let preflight = plan.preflight.iter().filter(|result| view.is_wide || !result.has_passed());
+    let text: String = preflight
+        .map(|it| format!("  Preflight by the node's kubelet: {}\n", escape(&it.verdict())))
+        .collect();
     let way_back = match &plan.restore_point {
         Some(RestorePoint::None { reason }) => format!(
             "{}. With the file as it is, {}\n  \

@@ -1,17 +1,17 @@
 //! The out-of-band procedure: what to do on a node that the cluster no longer reaches.
 
+mod shell;
+
 use std::fmt;
 
 use super::node::destination;
 use super::{outcome_words, when};
 use crate::plan::NodeReport;
-use crate::record::change::{FileStep, Kind, Outcome, STATE_DIR, Summary, Terms};
+use crate::record::change::{Kind, Outcome, STATE_DIR, Summary};
 use crate::record::node::NodeInfo;
 use crate::report::text::{escape, indented};
 use crate::suggest::{Next, quote};
-
-/// How many seconds the script watches a kubelet.
-const LASTING: u32 = 5;
+use shell::long_way;
 
 pub struct Runbook<'a> {
     pub name: &'a str,
@@ -38,66 +38,6 @@ impl<'a> Runbook<'a> {
             .map(|(change, _)| change)
             .filter(restarted)
             .filter(|it| it.outcome != Some(Outcome::NotStarted))
-    }
-
-    /// For `ssh NODE sudo sh`. It is one function, so that a transfer that is cut short runs nothing.
-    pub fn script(&self) -> String {
-        let say = |text: &str| format!("printf '%s\\n' {}", quote(text));
-        let start = "systemctl reset-failed \"$unit\" 2>/dev/null; systemctl start \"$unit\"";
-        let work = match self.suspect() {
-            None if self.node.is_none() && self.change.is_none() => {
-                format!("{}\n{start}", say("The node's last change is not known, so no file is touched."))
-            }
-            None => format!(
-                "{}\n{start}",
-                say("No change is on record that could be taken back, so no file is touched.")
-            ),
-            Some(change) => {
-                let confirmed = change.outcome.is_some_and(Outcome::is_verified_change);
-                let back = format!(
-                    "{}\n{}\nrefused=$?",
-                    say(&format!("Taking back {}.", change.title())),
-                    long_way(&change.terms, confirmed)
-                );
-                match confirmed {
-                    true => format!(
-                        "{start}\nif lasts; then\n  {}\n  conclude 0\nfi\n{back}",
-                        say("The last change was verified, and a kubelet lasts with it, so it stays.")
-                    ),
-                    false => back,
-                }
-            }
-        };
-        let next = say(&format!("To establish the node's state: {}", Next::Resume(self.name)));
-        format!(
-            r#"#!/bin/sh
-# The out-of-band procedure for node/{name} ({addresses}). It confirms nothing.
-unit={unit} refused=0
-lasts() {{
-  first=$(systemctl show "$unit" -p InvocationID) && sleep {LASTING} && systemctl is-active --quiet "$unit" &&
-    [ "$(systemctl show "$unit" -p InvocationID)" = "$first" ]
-}}
-conclude() {{
-  {next}
-  exit "$1"
-}}
-main() {{
-  [ "$(id -u)" = 0 ] || {{ echo 'Nothing was changed: this must run as root.'; exit 1; }}
-{work}  if lasts; then
-    echo 'A kubelet has run for {LASTING}s, which is not yet a verification.'
-    conclude "$refused"
-  fi
-  echo 'No kubelet lasts. Its last log lines:'
-  journalctl -u "$unit" -n 30 --no-pager
-  conclude 1
-}}
-main </dev/null
-"#,
-            name = escape(self.name),
-            addresses = self.addresses(),
-            unit = self.unit(),
-            work = indented("  ", &work),
-        )
     }
 
     fn unit(&self) -> String {
@@ -214,78 +154,4 @@ impl fmt::Display for Runbook<'_> {
         }
         write!(out, "Then, from here, establish the node's state:\n\n    {}\n", Next::Resume(self.name))
     }
-}
-
-/// A subshell, so that a refusal does not end the operator's login. All that can fail comes before the guard is stopped.
-fn long_way(terms: &Terms, confirmed: bool) -> String {
-    let (unit, guard) = (quote(&terms.unit), quote(&terms.guard_unit()));
-    let (operation, marks) = (quote(&terms.operation), quote(&format!("{}/marks", terms.folder())));
-    let step = |(number, FileStep { path, found, candidate, restore_point }): (u32, FileStep)| {
-        let spare = if number == 1 { "restore".to_owned() } else { format!("restore-{number}") };
-        format!(
-            "  with \"$1\" {} {spare} \\\n    {found} \\\n    {candidate} \\\n    {restore_point}",
-            quote(&path)
-        )
-    };
-    let files = (1..).zip(terms.files()).map(step).collect::<Vec<_>>().join(" &&\n");
-    let only = |wanted: bool, lines: String| if wanted { lines + "\n" } else { String::new() };
-    let not_confirmed =
-        r#"[ "$(readlink "$marks/verdict")" != confirmed ] || stop "the change was verified and confirmed""#;
-    let before_the_verdict = only(!confirmed, not_confirmed.to_owned());
-    let verdict = only(
-        !confirmed,
-        format!(
-            r#"ln -s manual "$marks/verdict" 2>/dev/null || {not_confirmed}
-sync "$marks"; systemctl stop {guard} 2>/dev/null || true"#
-        ),
-    );
-    // Frozen and not stopped, since systemd may start a stopped kubelet by itself.
-    let checkpoints: Vec<_> = terms.checkpoints.iter().map(|path| quote(path)).collect();
-    let signal = format!("systemctl kill --kill-who=main {unit} 2>/dev/null --signal");
-    let reset = only(
-        !checkpoints.is_empty(),
-        format!("{signal}=STOP || true\nrm -f {}; sync\n{signal}=KILL || true", checkpoints.join(" ")),
-    );
-    let script = format!(
-        r#"set -e
-marks={marks}
-# Each file, with its hashes as found, of the candidate and of the restore point.
-each() {{
-{files}
-}}
-with() {{
-  file=$2 found=$4 candidate=$5 restore_point=$6 target=$(readlink -f "$2") on_disk=$(hash_of "$2")
-  spare=$(dirname "$target")/.kubeletcfg-{operation}-$3 copy={STATE_DIR}/files/$6
-  "$1"
-}}
-stop() {{ echo "Nothing was changed: $1."; exit 1; }}
-hash_of() {{ if [ -e "$1" ]; then sha256sum <"$1" | cut -c1-64; else echo absent; fi; }}
-is_as_found() {{ [ "$on_disk" = "$found" ]; }}
-is_back() {{ [ "$on_disk" = "$restore_point" ]; }}
-is_ours() {{ is_back || [ "$on_disk" = "$candidate" ] || stop "somebody has edited $file"; }}
-prepare() {{
-  [ "$restore_point" != absent ] && ! is_back && [ "$(hash_of "$spare")" != "$restore_point" ] || return 0
-  [ "$(hash_of "$copy")" = "$restore_point" ] || stop "the restore point is missing or damaged"
-  {{ [ ! -e "$target" ] || cp -a "$target" "$spare"; }} && cat "$copy" >"$spare" || stop "cannot write beside $file"
-}}
-put_back() {{
-  if is_back; then :; elif [ "$restore_point" = absent ]; then rm "$target"; else sync "$spare" && mv -f "$spare" "$target"; fi &&
-    sync "$(dirname "$target")"
-}}
-untouched() {{ [ ! -L "$marks/started" ] || {{ [ ! -L "$marks/trial-replaced" ] && each is_as_found; }}; }}
-[ "$(cat {STATE_DIR}/current)" = {operation} ] || stop "there has been a newer change"
-if untouched; then
-  ln -s void "$marks/verdict" 2>/dev/null || true; systemctl stop {guard} 2>/dev/null || true
-  ! untouched || stop "the change never touched the file"
-fi
-each is_ours
-{before_the_verdict}[ ! -L "$marks/return-stopped" ] || ! each is_back || ! systemctl is-active --quiet {unit} ||
-  stop "the kubelet already runs on the restore point"
-each prepare
-{verdict}each put_back
-ln -s yes "$marks/return-replaced" 2>/dev/null || true
-{reset}systemctl reset-failed {unit} || true; systemctl restart {unit}
-ln -s yes "$marks/guard-done" 2>/dev/null || true"#
-    );
-    format!("(\n{})", indented("  ", &script))
 }
