@@ -5,10 +5,10 @@ PATIENT=(--pod-timeout 4m --request-timeout 1m)
 # shellcheck disable=SC2034 # for the cases
 TRIAL=(--yes --soak 5s --start-timeout 10m --confirm-timeout 5m)
 
+# A copy, under the name that kubectl looks for, which a later build leaves alone.
 build_plugin() {
-  [[ -z ${PLUGIN:-} ]] || return 0
-  cargo build --locked --manifest-path "$HERE/../../Cargo.toml"
-  PLUGIN=${CARGO_TARGET_DIR:-$HERE/../../target}/debug/kubectl-kubeletcfg
+  [[ -n ${PLUGIN:-} ]] || cargo build --locked --manifest-path "$HERE/../../Cargo.toml"
+  install -D "${PLUGIN:-${CARGO_TARGET_DIR:-$HERE/../../target}/debug/kubectl-kubeletcfg}" "$VM/plugin/kubectl-kubeletcfg"
 }
 
 # With nothing ambient. The report goes to $RUN/report.json, and the exit code beside it.
@@ -16,7 +16,7 @@ start_plugin() { # ARGUMENT...
   say "kubectl kubeletcfg $*"
   rm -f "$RUN"/{report.json,code}
   # shellcheck disable=SC2016 # expanded by the new shell
-  daemon plugin env -i HOME="$RUN" KUBECONFIG="$KUBECONFIG" PATH="$(dirname "$(realpath "$PLUGIN")"):$BIN:/usr/bin:/bin" \
+  daemon plugin env -i HOME="$RUN" KUBECONFIG="$KUBECONFIG" PATH="$VM/plugin:$BIN:/usr/bin:/bin" \
     sh -c 'cd; kubectl kubeletcfg "$@" >report.json; echo $? >code' sh "$@" "${PATIENT[@]}" -o json
 }
 
