@@ -29,7 +29,7 @@ fn the_invariants_hold_in_every_schedule() {
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     });
     // Schedules that never got far would prove nothing.
-    for outcome in ["applied", "restored", "not_started", "rolled_back", "failed", "unknown"] {
+    for outcome in ["applied", "restarted", "restored", "not_started", "rolled_back", "failed", "unknown"] {
         let reached: u32 = shares.iter().filter_map(|share| share.get(outcome)).sum();
         assert!(reached > 1000, "only {reached} runs ended as {outcome}");
     }

@@ -87,6 +87,7 @@ impl Schedule {
                 change.terms.other_files = change.terms.files();
                 change.terms.checkpoints = vec![String::new(); rng.usize(..2)];
             }
+            6 => (change.kind, change.terms.candidate) = (Kind::Restart, change.terms.found.clone()),
             _ => {}
         }
         let mut node = Node::staged(change.terms.clone(), 1_000_000 + rng.u64(..1000));
@@ -294,12 +295,12 @@ impl Schedule {
         };
         let stays = matches!(node.marks.verdict, Some(Verdict::Confirmed | Verdict::Kept));
         match ending.outcome {
-            Outcome::Applied | Outcome::Restored if self.change.kind != Kind::Drill => {
+            Outcome::Applied | Outcome::Restarted | Outcome::Restored if self.change.kind != Kind::Drill => {
                 ensure(
                     ending.apply.as_ref().is_some_and(|it| it.all_passed()),
                     "success without every check",
                 )?;
-                ensure(stays && runs_well_on(File::New), "success contradicts the node")
+                ensure(stays && runs_well_on(node.candidate()), "success contradicts the node")
             }
             Outcome::RolledBack | Outcome::Restored => {
                 ensure(
@@ -309,7 +310,7 @@ impl Schedule {
                 ensure(runs_well_on(File::Old), "rolled_back contradicts the node")
             }
             Outcome::Failed => {
-                let fine = runs_well_on(if stays { File::New } else { File::Old });
+                let fine = runs_well_on(if stays { node.candidate() } else { File::Old });
                 ensure(
                     !fine || self.meddled || node.boots > 0 || self.verify_passes == Some(false),
                     "failed, yet fine",
@@ -347,7 +348,7 @@ impl Schedule {
             node: if_up(api_up, || NodeInfo { conditions: vec![ready], ..NodeInfo::default() }),
             lease: if_up(api_up, || LeaseSign { renewed: at(node.lease), lasts: Duration::from_secs(40) }),
             active: if_up(api_up && node.answers(), || Active {
-                candidate: differences(File::New),
+                candidate: differences(node.candidate()),
                 restore_point: differences(File::Old),
             }),
             pods: if_up(api_up, || {
