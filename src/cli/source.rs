@@ -12,8 +12,6 @@ use crate::record::node::{Configz, NodeInfo};
 use crate::record::reading::Reading;
 use crate::reference::folder::Settings;
 
-const CONCURRENCY: usize = 64;
-
 pub enum Source<'a> {
     Cluster(Cluster, &'a Settings),
     Snapshot(SnapshotFile<'a>),
@@ -62,7 +60,7 @@ impl<'a> Source<'a> {
                     named(info, active)
                 };
                 let nodes = stream::iter(choice.select(cluster, settings).await?);
-                made = nodes.map(read).buffer_unordered(CONCURRENCY).collect().await;
+                made = nodes.map(read).buffer_unordered(settings.nodes_at_once()).collect().await;
             }
         }
         made.sort_by(|a, b| a.0.cmp(&b.0));

@@ -15,7 +15,6 @@ use crate::reference::folder::{Choices, Match, References, SETTINGS_FILE, Settin
 use crate::scan::{Scan, States};
 use crate::suggest::{self, Group, Next};
 
-const CONCURRENCY: usize = 64;
 /// Long enough for a few execs that each run into their deadline.
 const READING_SCRIPTS: u32 = 4;
 /// Beyond its trials, a Pod may have to outlast a drain. One that ends too soon is replaced.
@@ -260,6 +259,6 @@ impl PodArgs {
     }
 
     pub fn concurrency(&self, settings: &Settings) -> usize {
-        self.concurrency.or(settings.concurrency).map_or(CONCURRENCY, NonZeroUsize::get)
+        self.concurrency.map_or(settings.nodes_at_once(), NonZeroUsize::get)
     }
 }

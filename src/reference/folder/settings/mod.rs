@@ -218,6 +218,10 @@ fn misnamed(path: &Path) -> Error {
 }
 
 impl Settings {
+    pub fn nodes_at_once(&self) -> usize {
+        self.concurrency.map_or(64, NonZeroUsize::get)
+    }
+
     /// The current folder's, for commands that need no references.
     pub fn here() -> Result<Self> {
         Self::in_folder(Path::new(""))
