@@ -81,7 +81,7 @@ impl fmt::Display for Next<'_> {
 }
 
 impl Run {
-    fn spell(&self, next: Next<'_>) -> String {
+    pub fn spell(&self, next: Next<'_>) -> String {
         use Group::*;
         const RECORDS: &[Group] = &[Connection, Namespace];
         const ON_NODES: &[Group] = &[Connection, Namespace, ClassLabel, DebugPods];
@@ -190,6 +190,11 @@ pub fn split(line: &str) -> (&str, Option<&str>) {
         Some(colon) => (&line[..=colon], Some(&line[colon + 2..])),
         None => (line, None),
     }
+}
+
+/// A mend as it follows its cause. Nothing may come after a command.
+pub fn aside(mend: &str) -> String {
+    if split(mend).1.is_some() { format!("; {mend}") } else { format!(" ({mend})") }
 }
 
 /// One word for a shell, on one line, with no control character in its spelling.

@@ -44,3 +44,42 @@ fn group(arg: &Arg) -> Option<(Group, String)> {
     };
     Some((group, format!("--{long}")))
 }
+
+/// The fast and the cluster tests paste them into a shell, with fewer flags.
+#[test]
+fn every_suggestion_takes_every_flag_that_it_repeats() {
+    use crate::suggest::Next;
+
+    let line = "plugin apply -l a --class b --class-label c -f d --match all --snapshot e --dry-run -n f --context g \
+        --as h --insecure-skip-tls-verify --image i --image-pull-secret j --fallback-image k --pod-timeout 9s";
+    let mut plugin = super::command();
+    let matches = plugin.try_get_matches_from_mut(line.split(' ')).unwrap();
+    let run = of(&plugin, &matches);
+    assert_eq!(run.flags.len(), 12);
+    let suggestions = [
+        Next::Cleanup,
+        Next::Diff("refs"),
+        Next::Doctor,
+        Next::Export("talos"),
+        Next::Fields,
+        Next::History(None),
+        Next::History(Some("node")),
+        Next::Init(None),
+        Next::Init(Some(("label", "refs"))),
+        Next::InstallRoles,
+        Next::Lint("refs"),
+        Next::MigrateFlags,
+        Next::Release("id"),
+        Next::Resume("node"),
+        Next::Rollback { operation: "id", namespace: Some("ops"), resets_managers: true },
+        Next::Runbook("node"),
+        Next::Show("node"),
+        Next::Snapshot,
+        Next::Status(Some("node")),
+        Next::Values("maxPods"),
+    ];
+    for line in suggestions.map(|next| run.spell(next)) {
+        let words = line.split(' ').skip(1).take_while(|word| !["|", ">"].contains(word));
+        super::command().try_get_matches_from(words).unwrap_or_else(|refusal| panic!("{line}\n{refusal}"));
+    }
+}

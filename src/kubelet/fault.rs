@@ -106,6 +106,6 @@ impl fmt::Display for Fault {
             write!(out, "{}: ", self.source)?;
         }
         out.write_str(&self.message)?;
-        self.mend.iter().try_for_each(|mend| write!(out, " ({mend})"))
+        self.mend.iter().try_for_each(|mend| out.write_str(&crate::suggest::aside(mend)))
     }
 }

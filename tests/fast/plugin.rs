@@ -1,5 +1,6 @@
 //! Runs the plugin in a home of its own, where no ambient cluster can be found.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -60,6 +61,16 @@ impl Run {
             stdout: String::from_utf8(output.stdout).unwrap(),
             stderr: String::from_utf8(output.stderr).unwrap(),
         }
+    }
+
+    /// The commands that it has suggested.
+    pub fn suggested(&self) -> BTreeSet<&str> {
+        let lines = self.stdout.lines().chain(self.stderr.lines());
+        let commands = lines.filter_map(|line| match line.trim_start_matches([' ', '-']) {
+            line if line.starts_with("kubectl ") => Some(line),
+            line => line.find(": kubectl ").map(|colon| &line[colon + 2..]),
+        });
+        commands.collect()
     }
 
     #[track_caller]

@@ -96,10 +96,7 @@ impl fmt::Display for Hazard {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.source.iter().try_for_each(|source| write!(out, "{source}: "))?;
         out.write_str(&self.reason)?;
-        self.mend.iter().try_for_each(|mend| match crate::suggest::split(mend) {
-            (_, Some(_)) => write!(out, "; {mend}"),
-            (_, None) => write!(out, " ({mend})"),
-        })
+        self.mend.iter().try_for_each(|mend| out.write_str(&crate::suggest::aside(mend)))
     }
 }
 

@@ -59,4 +59,4 @@ else
 fi
 note guard-done
 retire_guard
-echo "That does not prove that the kubelet works. To find out, run the last command of the runbook, resume, where you have the plugin."
+echo "That does not prove that the kubelet works. The plugin's resume finds that out."

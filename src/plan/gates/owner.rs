@@ -10,15 +10,14 @@ use crate::suggest::Next;
 pub fn not_ours(info: &NodeInfo, host: Option<&HostState>) -> Option<Finding> {
     let runs = |build: &str| info.kubelet_version.contains(build);
     let labelled = |label: &str| info.labels.contains_key(label);
-    let export = |advice: &str, format| format!("{advice}: {}", Next::Export(format));
-    let talos = export("give talosctl patch machineconfig what this prints", "talos");
-    let k3s =
-        export("set kubelet-arg in /etc/rancher/k3s/config.yaml, and restart k3s; this prints it", "k3s");
-    let rke2 =
-        export("set kubelet-arg in /etc/rancher/rke2/config.yaml, and restart RKE2; this prints it", "rke2");
+    let exported =
+        |advice: &str, format| format!("{advice}; this writes it for each class: {}", Next::Export(format));
     let by_hand = "change it with whatever provisions this node";
     let (why, instead) = if info.os_image.starts_with("Talos") {
-        ("Talos writes the kubelet's file itself", talos.as_str())
+        (
+            "Talos writes the kubelet's file itself",
+            &*exported("give a patch to talosctl patch machineconfig", "talos"),
+        )
     } else if info.os_image.starts_with("Bottlerocket") {
         (
             "Bottlerocket writes the kubelet's file itself",
@@ -30,9 +29,15 @@ pub fn not_ours(info: &NodeInfo, host: Option<&HostState>) -> Option<Finding> {
             "create a KubeletConfig for the node's MachineConfigPool",
         )
     } else if runs("+k3s") {
-        ("k3s writes the kubelet's files at every start", k3s.as_str())
+        (
+            "k3s writes the kubelet's files at every start",
+            &*exported("set kubelet-arg in /etc/rancher/k3s/config.yaml, and restart k3s", "k3s"),
+        )
     } else if runs("+rke2") {
-        ("RKE2 writes the kubelet's files at every start", rke2.as_str())
+        (
+            "RKE2 writes the kubelet's files at every start",
+            &*exported("set kubelet-arg in /etc/rancher/rke2/config.yaml, and restart RKE2", "rke2"),
+        )
     } else if runs("+k0s") {
         ("k0s writes the kubelet's file at every start", "set a worker profile in k0s.yaml, and restart k0s")
     } else if labelled("microk8s.io/cluster") {

@@ -96,10 +96,18 @@ impl Lab {
 
     /// `kubectl ARGS` with the plugin's home and kubeconfig.
     pub fn users_kubectl(&self, args: impl Words) -> Command {
+        self.as_the_user(Command::new(lab_state("bin/kubectl")), self.expand(args))
+    }
+
+    /// A line as that user would paste it.
+    pub fn shell(&self, line: &str) -> Command {
+        self.as_the_user(Command::new("/bin/sh"), ["-c", line].words())
+    }
+
+    fn as_the_user(&self, mut command: Command, args: Vec<String>) -> Command {
         let plugins = Path::new(env!("CARGO_BIN_EXE_kubectl-kubeletcfg")).parent().unwrap();
         let home = self.home.path();
-        let mut command = Command::new(lab_state("bin/kubectl"));
-        command.args(self.expand(args)).current_dir(home).stdin(Stdio::null());
+        command.args(args).current_dir(home).stdin(Stdio::null());
         command.env_clear().env("HOME", home).env("XDG_STATE_HOME", home.join("state"));
         command.env("KUBECONFIG", home.join("kubeconfig")).env("GOGC", "off").env("COLUMNS", "10000");
         command.env("PATH", format!("{}:{}:/usr/bin:/bin", plugins.display(), lab_state("bin").display()));
@@ -159,9 +167,12 @@ impl Lab {
         args.words().into_iter().map(|word| if word == "$NODES" { selector.clone() } else { word }).collect()
     }
 
+    pub fn kubeconfig(&self) -> Value {
+        serde_yaml::from_slice(&std::fs::read(self.home.path().join("kubeconfig")).unwrap()).unwrap()
+    }
+
     pub fn amend_kubeconfig(&self, amend: impl FnOnce(&mut Value)) {
-        let mut config: Value =
-            serde_yaml::from_slice(&std::fs::read(self.home.path().join("kubeconfig")).unwrap()).unwrap();
+        let mut config = self.kubeconfig();
         amend(&mut config);
         self.write("kubeconfig", config.to_string());
     }

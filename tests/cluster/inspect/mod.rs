@@ -5,6 +5,7 @@ mod clients;
 mod cron_job;
 mod hazards;
 mod layouts;
+mod pasted;
 mod states;
 mod untidy;
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{apply, fingerprint};
-use crate::harness::{Lab, Node, eventually};
+use crate::harness::{Lab, Node, Run, eventually};
 
 #[test]
 fn a_refusal_gives_the_figures_or_the_procedure_and_touches_nothing() {
@@ -91,4 +91,7 @@ fn a_pending_certificate_request_is_named_with_its_approve_command() {
     let run = running.wait();
     assert_eq!(run.code, 0, "{run}");
     assert!(requests.split(' ').any(|name| run.stderr.contains(&format!("approve {name}"))), "{run}");
+    for line in run.suggested().into_iter().filter(|line| line.contains("certificate approve")) {
+        assert!(Run::of(&mut lab.shell(line)).stdout.contains("approved"), "{line}");
+    }
 }

@@ -7,15 +7,17 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::plugin::project;
-use crate::stand_in::{CLASS_LABEL, Lab, MARKER, Node, Run};
+use crate::stand_in::{Answer, CLASS_LABEL, Lab, MARKER, Node, Response, Run};
 
 /// Without these, a command reaches no cluster, or finds no records.
 const WHERE: &str = r"--kubeconfig 'my config' --context 'it'\''s $mine' -n ops";
 const REFERENCES: &str = "-f 'my refs'";
 
-/// It passes the plugin's commands on. Of its own it only checks that they would reach the cluster.
+/// It passes the plugin's commands on, and checks that its own would reach the cluster.
+/// The cluster suite gives those to the real one.
 const KUBECTL: &str = r#"#!/bin/sh
 [ "$1" != kubeletcfg ] || { shift; exec "$PLUGIN" "$@"; }
+[ "$1 $2" != "krew upgrade" ] || exec grep -qx "  name: $3" "$KREW_MANIFEST"
 case "$*" in *"--kubeconfig my config --context it's \$mine"*) cat >/dev/null ;; *) echo "error: $*" >&2; exit 2 ;; esac
 "#;
 
@@ -41,17 +43,15 @@ impl<'a> Shell<'a> {
         let (home, mut shell) = (self.lab.home.path(), Command::new("/bin/sh"));
         shell.args(["-c", line]).current_dir(home).env_clear().env("HOME", home).env("TMPDIR", home);
         shell.env("PATH", format!("{}/bin:/usr/bin:/bin", home.display()));
+        shell.env("KREW_MANIFEST", project("krew/template.yaml"));
         Run::of(shell.env("PLUGIN", env!("CARGO_BIN_EXE_kubectl-kubeletcfg")))
     }
 
-    /// Runs this, and then each command that it has suggested.
+    /// Runs this, and then each command that it has suggested. Any fault at the door has passed by then.
     fn follow(&mut self, args: &str) -> &mut Self {
-        let first = self.sh(&format!("kubectl kubeletcfg {args} {WHERE}")).to_string();
-        let suggested = first.lines().filter_map(|line| match line.trim_start_matches([' ', '-']) {
-            line if line.starts_with("kubectl ") => Some(line),
-            line => line.find(": kubectl ").map(|colon| &line[colon + 2..]),
-        });
-        let suggested: BTreeSet<_> = suggested.collect();
+        let first = self.sh(&format!("kubectl kubeletcfg {args} {WHERE}"));
+        self.lab.door.remove_all();
+        let suggested = first.suggested();
         assert!(!suggested.is_empty(), "{args} suggests nothing:\n{first}");
         for line in suggested {
             let changes = ["kubeletcfg rollback", "kubeletcfg apply", "kubeletcfg resume"]
@@ -103,12 +103,40 @@ fn after_a_question() {
     let k3s = json!({"status": {"nodeInfo": {"kubeletVersion": "v1.34.1+k3s1"}}});
     assert!(lab.objects.patch(&lab.nodes[1].url(), &k3s));
     shell.follow(&format!("apply {REFERENCES} node-2 --dry-run"));
+    lab.nodes[0].write(Node::FLAGS, "KUBELET_EXTRA_ARGS=--reserved-cpus=0\n").restart();
+    lab.write("my refs/worker.yaml", "kubeReserved: {cpu: 150m}");
+    shell.follow(&format!("apply {REFERENCES} node-1 --dry-run=client"));
     lab.write("my refs/worker.yaml", "maxPods: many");
     shell.follow(&format!("diff {REFERENCES}")).follow("diff");
     assert_eq!(
         Vec::from_iter(shell.pasted),
-        ["apply", "diff", "explain", "export", "get", "init", "lint", "snapshot"]
+        ["apply", "diff", "explain", "export", "get", "init", "lint", "show", "snapshot"]
     );
+}
+
+#[test]
+fn after_trouble() {
+    let lab = Lab::with_nodes(1);
+    let (mut shell, diff) = (Shell::new(&lab), format!("diff {REFERENCES}"));
+    let answer = |method: &'static str, path: &'static str, code, body: Value| {
+        lab.door.intercept(move |request| match request.method == method && request.path.contains(path) {
+            true => Answer::Instead(Response::text(code, &body.to_string())),
+            false => Answer::Pass,
+        });
+    };
+    lab.write("my refs/worker.yaml", "maxPods: 110");
+    answer("DELETE", "/pods/", 500, json!({}));
+    shell.follow(&diff);
+    assert_eq!(lab.our_pods(&lab.nodes[0]), [""; 0]);
+    answer("GET", "/nodes", 403, json!({}));
+    shell.follow(&diff);
+    answer("POST", "/selfsubjectaccessreviews", 201, json!({"status": {"allowed": false}}));
+    shell.follow(&format!("apply {REFERENCES} node-1 --yes"));
+    lab.nodes[0].sh("systemctl stop kubelet");
+    shell.follow(&diff);
+    lab.write("my refs/kubeletcfg.yaml", "apiVersion: kubeletcfg/v99");
+    shell.follow(&diff);
+    assert_eq!(Vec::from_iter(shell.pasted), ["cleanup", "doctor", "krew", "runbook"]);
 }
 
 #[test]
