@@ -6,7 +6,7 @@ use super::{POLL, Round};
 use crate::record::change::Timings;
 
 /// From the start of one round to the next. A round is at most five requests, and the Lease adds one.
-const PERIOD: Duration = Duration::from_secs(3);
+const PERIOD: Duration = Duration::from_secs(4);
 /// About as many as a kubelet needs to restart and start a Pod. Each later pause is twice the last.
 const QUICK_LOOKS: u32 = 10;
 
@@ -63,8 +63,8 @@ mod tests {
     #[test]
     fn nothing_is_hurried_while_a_soak_has_long_to_go() {
         let mut pace = Pace::new(Timings::default());
-        assert_eq!(pace.expecting(&round(), 30 * SECOND), 5 * SECOND / 2);
-        assert_eq!(pace.soaking(&round(), 30 * SECOND), 5 * SECOND / 2);
+        assert_eq!(pace.expecting(&round(), 30 * SECOND), 7 * SECOND / 2);
+        assert_eq!(pace.soaking(&round(), 30 * SECOND), 7 * SECOND / 2);
         assert_eq!(pace.soaking(&round(), SECOND), SECOND);
     }
 
@@ -72,8 +72,8 @@ mod tests {
     fn a_wait_that_lasts_slows_down_and_stays_slow() {
         let mut pace = Pace::new(Timings::default());
         let pauses: Vec<_> = (0..100).map(|_| pace.expecting(&round(), Duration::ZERO).as_millis()).collect();
-        assert_eq!(pauses[9..14], [100, 400, 1000, 2200, 2500]);
-        assert_eq!((pauses[0], pauses[99]), (100, 2500));
+        assert_eq!(pauses[9..14], [100, 400, 1000, 2200, 3500]);
+        assert_eq!((pauses[0], pauses[99]), (100, 3500));
     }
 
     #[test]
