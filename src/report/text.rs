@@ -70,7 +70,10 @@ pub fn code(text: &str) -> String {
 
 /// A row of a Markdown table.
 pub fn code_row(cells: impl IntoIterator<Item = String>) -> String {
-    let cells: Vec<_> = cells.into_iter().map(|cell| code(&cell).replace('|', "\\|")).collect();
+    let cells: Vec<_> = cells
+        .into_iter()
+        .map(|cell| if cell.is_empty() { cell } else { code(&cell).replace('|', "\\|") })
+        .collect();
     format!("| {} |\n", cells.join(" | "))
 }
 

@@ -1,11 +1,11 @@
 //! The diff for people: each drift once, for all the nodes that share it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use owo_colors::OwoColorize;
 
 use super::DiffReport;
+use super::shared_rows::rows_of;
 use crate::drift::{Cause, Cell, Excepted, NodeDiff, Row, Status};
 use crate::record::node::Trouble;
 use crate::report::fit::table;
@@ -77,14 +77,14 @@ impl DiffReport<'_> {
     fn table(&self, nodes: &[&NodeDiff]) -> String {
         let rows = rows_of(nodes);
         let Some((_, whose)) = rows.first() else { return String::new() };
-        let cells = |(row, whose): &(&Row, Option<String>)| {
+        let cells = |(row, whose): &(Row, Option<String>)| {
             let desired = escape(&row.desired.to_string()).green().to_string();
             let [disk, active] = [&row.disk, &row.active].map(|cell| escape(&observed(cell)));
             let cells = self.columns([escape(&row.path), desired, disk, active, escape(&cause(row))]);
             cells.into_iter().chain(whose.clone()).collect()
         };
         let mut header = self.columns(["FIELD", "DESIRED", "DISK", "ACTIVE", "CAUSE"]);
-        header.extend(whose.as_ref().map(|_| "NODES"));
+        header.extend(whose.as_ref().map(|_| "ONLY ON"));
         table("  ", &header, &rows.iter().map(cells).collect::<Vec<_>>())
     }
 
@@ -99,29 +99,6 @@ impl DiffReport<'_> {
     pub(super) fn by_remark(&self, of: impl Fn(&NodeDiff) -> Vec<String>) -> Vec<(String, Vec<&str>)> {
         grouped(self.nodes.iter().flat_map(|node| of(node).into_iter().map(|it| (it, node.name.as_str()))))
     }
-}
-
-/// Each row of these nodes once. Unless every row is every node's, each says whose it is.
-pub(super) fn rows_of<'a>(nodes: &[&'a NodeDiff]) -> Vec<(&'a Row, Option<String>)> {
-    // Most nodes share a comparison, and its rows are costly to compare.
-    let comparisons = grouped(nodes.iter().map(|node| (Arc::as_ptr(&node.comparison), *node)));
-    let rows =
-        comparisons.iter().flat_map(|(_, like)| like[0].comparison.fields.iter().map(move |row| (row, like)));
-    let names = |sets: Vec<&Vec<&'a NodeDiff>>| sets.into_iter().flatten().map(|node| &node.name).collect();
-    let mut rows: Vec<(&Row, Vec<_>)> =
-        grouped(rows).into_iter().map(|(row, sets)| (row, names(sets))).collect();
-    let varies = rows.iter().any(|(_, names)| names.len() < nodes.len());
-    if varies {
-        rows.sort_by_key(|(row, names)| (names.len() < nodes.len(), &row.path));
-    }
-    let whose = |mut names: Vec<&String>| {
-        if names.len() == nodes.len() {
-            return "all".to_owned();
-        }
-        names.sort();
-        some_names(&names)
-    };
-    rows.into_iter().map(|(row, names)| (row, varies.then(|| whose(names)))).collect()
 }
 
 /// What nodes must share to be shown together, which is all but what was computed for each. Fatal hazards are only

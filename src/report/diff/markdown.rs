@@ -1,7 +1,8 @@
 //! The diff for a pull request.
 
 use super::DiffReport;
-use super::fields::{cause, drift, exceptions, observed, rows_of};
+use super::fields::{cause, drift, exceptions, observed};
+use super::shared_rows::rows_of;
 use crate::drift::Row;
 use crate::report::text::{code, code_row, grouped, some_names};
 
@@ -16,7 +17,7 @@ impl DiffReport<'_> {
             text += &format!("\n**Drifted**{class}: {}\n", code(&some_names(&names)));
             if let Some((_, whose)) = rows.first() {
                 let mut header = self.columns(["Field", "Desired", "Disk", "Active", "Cause"]);
-                header.extend(whose.as_ref().map(|_| "Nodes"));
+                header.extend(whose.as_ref().map(|_| "Only on"));
                 text += &format!("\n| {} |\n|{}\n", header.join(" | "), "---|".repeat(header.len()));
                 text.extend(rows.iter().map(|(row, whose)| self.markdown_row(row, whose.clone())));
             }

@@ -7,6 +7,7 @@ mod markdown;
 mod node;
 mod patches;
 mod prometheus;
+mod shared_rows;
 mod unified;
 
 use jiff::Timestamp;

@@ -170,6 +170,22 @@ fn what_an_installer_adds_is_not_missed_by_lint() {
 }
 
 #[test]
+fn a_field_with_many_computed_values_is_one_row() {
+    let sandbox = fleet(&[1, 2, 3, 4, 16].map(|cpus| (cpus, "8Gi", json!({}))));
+    sandbox.write("kubeletcfg.yaml", "layers: [{compute: {maxPods: 'cpu * 50'}}]");
+    assert_snapshot!(run(&sandbox, DIFF), @"
+    Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from ., match named
+
+    4 of 5 nodes drifted (n0, n1, n3, n4)
+      FIELD     DESIRED   DISK   ACTIVE   CAUSE
+      maxPods   50..800   150    150      /var/lib/kubelet/config.yaml:51
+
+    5 nodes: 1 in sync, 4 drifted
+    --- exit 1
+    ");
+}
+
+#[test]
 fn layers_size_each_node_and_like_drift_is_shown_once() {
     let sandbox = three_sizes();
     let settings = "\
@@ -187,14 +203,14 @@ layers:
         .write("kubeletcfg.yaml", settings)
         .write("base.yaml", "eventBurst: 70\nkubeReserved: {pid: '100'}");
     sandbox.write("gpu.yaml", "kubeReserved: {cpu: '1', pid: null}");
-    assert_snapshot!(run(&sandbox, DIFF), @r#"
+    assert_snapshot!(run(&sandbox, DIFF), @"
     Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from ., match named
 
     2 of 3 nodes drifted (n0, n2)
-      FIELD                             DESIRED   DISK      ACTIVE    CAUSE                             NODES
-      eventBurst                        70        100       100       not set                           all
-      kubeReserved[ephemeral-storage]   41Gi      <unset>   <unset>   /var/lib/kubelet/config.yaml:52   all
-      kubeReserved[pid]                 100       <unset>   <unset>   /var/lib/kubelet/config.yaml:52   all
+      FIELD                             DESIRED   DISK      ACTIVE    CAUSE                             ONLY ON
+      eventBurst                        70        100       100       not set
+      kubeReserved[ephemeral-storage]   41Gi      <unset>   <unset>   /var/lib/kubelet/config.yaml:52
+      kubeReserved[pid]                 100       <unset>   <unset>   /var/lib/kubelet/config.yaml:52
       kubeReserved[cpu]                 70m       100m      100m      /var/lib/kubelet/config.yaml:53   n0
       kubeReserved[cpu]                 90m       100m      100m      /var/lib/kubelet/config.yaml:53   n2
       kubeReserved[memory]              1843Mi    512Mi     512Mi     /var/lib/kubelet/config.yaml:54   n0
@@ -214,7 +230,7 @@ layers:
 
     3 nodes: 3 drifted
     --- exit 1
-    "#);
+    ");
     let markdown = run(&sandbox, &format!("{DIFF} -o markdown")).stdout;
     assert!(markdown.matches("**Drifted**").count() == 2 && markdown.contains(":54` | `n2` |"), "{markdown}");
     assert_snapshot!(run(&sandbox, "lint"), @r#"

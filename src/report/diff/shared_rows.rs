@@ -1,0 +1,62 @@
+//! The rows of nodes whose drift differs only in computed values.
+
+use std::sync::Arc;
+
+use crate::drift::{Cell, NodeDiff, Row};
+use crate::kubelet::Quantity;
+use crate::report::text::{grouped, some_names};
+
+/// A field with more rows than this gets one, with ranges.
+const VARIANTS_SHOWN: usize = 3;
+
+/// Each row once. Unless every row is every node's, each has the names of its nodes, or none for all.
+pub(super) fn rows_of(nodes: &[&NodeDiff]) -> Vec<(Row, Option<String>)> {
+    // Most nodes share a comparison, and its rows are costly to compare.
+    let comparisons = grouped(nodes.iter().map(|node| (Arc::as_ptr(&node.comparison), *node)));
+    let rows =
+        comparisons.iter().flat_map(|(_, like)| like[0].comparison.fields.iter().map(move |row| (row, like)));
+    let fields = grouped(grouped(rows).into_iter().map(|(row, sets)| {
+        let names = Vec::from_iter(sets.into_iter().flatten().map(|node| &node.name));
+        ((&row.path, row.cause, &row.source, &row.source_file), (row.clone(), names))
+    }));
+    let mut rows = Vec::from_iter(fields.into_iter().flat_map(|(_, variants)| folded(variants)));
+    let varies = rows.iter().any(|(_, names)| names.len() < nodes.len());
+    if varies {
+        rows.sort_by_cached_key(|(row, names)| (names.len() < nodes.len(), row.path.clone()));
+    }
+    let whose = |mut names: Vec<&String>| {
+        names.sort();
+        if names.len() == nodes.len() { String::new() } else { some_names(&names) }
+    };
+    rows.into_iter().map(|(row, names)| (row, varies.then(|| whose(names)))).collect()
+}
+
+fn folded(variants: Vec<(Row, Vec<&String>)>) -> Vec<(Row, Vec<&String>)> {
+    let Some((one, _)) = variants.get(VARIANTS_SHOWN) else { return variants };
+    let of = |cell: fn(&Row) -> &Cell| range(variants.iter().map(|(row, _)| cell(row)));
+    let (desired, disk, active) = (of(|it| &it.desired), of(|it| &it.disk), of(|it| &it.active));
+    let row = Row { desired, disk, active, ..one.clone() };
+    vec![(row, variants.into_iter().flat_map(|(_, names)| names).collect())]
+}
+
+fn range<'a>(cells: impl Iterator<Item = &'a Cell>) -> Cell {
+    let cells = Vec::from_iter(grouped(cells.map(|cell| (cell, ()))).into_iter().map(|(cell, _)| cell));
+    let amount = |cell: &&'a Cell| Some((cell.to_string().parse::<Quantity>().ok()?, *cell));
+    let mut amounts = cells.iter().map(amount).collect::<Option<Vec<_>>>().unwrap_or_default();
+    amounts.sort_by_key(|(amount, _)| *amount);
+    match (&cells[..], &amounts[..]) {
+        ([only], _) => (*only).clone(),
+        (_, [(_, least), .., (_, most)]) => Cell::Value(format!("{least}..{most}").into()),
+        _ => Cell::Value(format!("<{} values>", cells.len()).into()),
+    }
+}
+
+#[test]
+fn a_range_goes_by_amount_and_hides_no_gap() {
+    let range = |cells: &[Cell]| range(cells.iter()).to_string();
+    let value = |text: &str| Cell::Value(text.into());
+    assert_eq!(range(&[value("2Gi"), value("986Mi"), value("17022Mi")]), "986Mi..17022Mi");
+    assert_eq!(range(&[value("1Gi"), value("1Gi")]), "1Gi");
+    assert_eq!(range(&[value("1Gi"), value("2Gi"), Cell::Unset]), "<3 values>");
+    assert_eq!(range(&[value("1Gi"), Cell::Unseen]), "<2 values>");
+}
