@@ -283,6 +283,7 @@ impl<'a, O: Operator> Rollout<'a, O> {
     async fn ask(&mut self, question: Question<'_>) -> Result<Answer, Leftover> {
         self.check_stop()?;
         self.release_lease().await;
+        self.operation.debug_pods.delete_on(|_| true).await;
         match self
             .operation
             .stop

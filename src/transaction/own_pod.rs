@@ -141,7 +141,7 @@ impl OwnPod {
         async move {
             // Until it has stopped, it may still make a Pod.
             OptionFuture::from(self.successor).await;
-            self.debug_pods.delete_on(&self.node.name).await;
+            self.debug_pods.delete_on(|node| node == self.node.name).await;
         }
     }
 }

@@ -139,14 +139,19 @@ impl DebugPods {
         leftovers
     }
 
-    /// Deletes every Pod on one node, also one whose start was interrupted.
-    pub async fn delete_on(&self, node: &str) {
+    /// Deletes every Pod on these nodes, also one whose start was interrupted or whose deletion has failed.
+    pub async fn delete_on(&self, is_meant: impl Fn(&str) -> bool) {
         drop(self.shared.creating.write().await);
-        let names: Vec<_> =
-            self.pods().iter().filter(|(_, it)| it.node == node).map(|(name, _)| name.clone()).collect();
-        for name in names {
-            DebugPod { debug_pods: self.clone(), name, node: node.to_owned() }.delete().await;
-        }
+        let pods: Vec<_> = (self.pods().iter().filter(|(_, it)| is_meant(&it.node)))
+            .map(|(name, it)| DebugPod {
+                debug_pods: self.clone(),
+                name: name.clone(),
+                node: it.node.clone(),
+            })
+            .collect();
+        stream::iter(pods)
+            .for_each_concurrent(CONCURRENT_DELETES, |pod| async move { pod.delete().await })
+            .await;
     }
 
     /// A new Pod, and its reply to a first request.

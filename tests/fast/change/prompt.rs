@@ -1,8 +1,10 @@
 //! The question, in a pseudo-terminal.
 
+use std::collections::HashSet;
 use std::fs::File;
+use std::sync::Mutex;
 
-use crate::stand_in::{Answer, Lab, Latch};
+use crate::stand_in::{Answer, Lab, Latch, Response};
 
 #[test]
 fn an_edit_between_the_plan_and_the_yes_refuses_the_change() {
@@ -17,6 +19,23 @@ fn an_edit_between_the_plan_and_the_yes_refuses_the_change() {
     let rest = terminal.exp_eof().unwrap();
     assert!(rest.contains("refused") && rest.contains("has been edited"), "{rest}");
     assert_eq!((node.config(), node.starts()), (edited, 1));
+}
+
+#[test]
+fn a_pod_whose_deletion_has_failed_is_not_held_during_the_question() {
+    let (lab, refused) = (Lab::with_nodes(1), Mutex::new(HashSet::new()));
+    lab.door.intercept(move |request| {
+        match request.method == "DELETE" && refused.lock().unwrap().insert(request.path.clone()) {
+            true => Answer::Instead(Response::status(500, "etcd is down")),
+            false => Answer::Pass,
+        }
+    });
+    let mut terminal =
+        lab.write("small.yaml", "maxPods: 50").terminal("apply -f small.yaml node-1 --soak 0s");
+    terminal.exp_string("Go ahead").unwrap();
+    assert_eq!(lab.our_pods(&lab.nodes[0]), [""; 0]);
+    terminal.send_line("n").unwrap();
+    terminal.exp_eof().unwrap();
 }
 
 #[test]
