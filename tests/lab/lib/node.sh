@@ -74,11 +74,19 @@ boot() { # NODE
     "$RUN/cgroups" "$HUB-$1" "$HERE/node-init" "$RUN/$1" "$RUN/shared:$DIR/rootfs" "${CONTROLLERS[@]}"
 }
 
+# With cgroup v1, a process that runc had frozen for a moment dies only once it is thawed.
+remove_cgroups() { # PARENT NODE
+  local freezer
+  freezer=$(grep -m 1 '^/sys/fs/cgroup/freezer' "$RUN/cgroups") && [[ -d $freezer/$HUB-$2 ]] &&
+    find "$freezer/$HUB-$2" -name freezer.state -exec sh -c 'echo THAWED >"$1"' sh {} \;
+  find "$1/$HUB-$2" -depth -type d -exec rmdir {} +
+}
+
 power_off() { # NODE
   local parent
   stop "$1"
   while read -r parent; do
-    [[ ! -d $parent/$HUB-$1 ]] || await "$1 to stop" find "$parent/$HUB-$1" -depth -type d -exec rmdir {} +
+    [[ ! -d $parent/$HUB-$1 ]] || await "$1 to stop" remove_cgroups "$parent" "$1"
   done <"$RUN/cgroups"
 }
 
