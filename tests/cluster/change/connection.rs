@@ -21,7 +21,7 @@ fn a_trial_goes_through_a_proxy_and_outlasts_its_credentials() {
         ));
         let status = json!({"token": token.trim()});
         let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status});
-        lab.write("credential", credential.to_string());
+        lab.write("credential", credential.to_string()).write("token", token);
     };
     log_in("first");
     lab.amend_kubeconfig(|config| {
@@ -42,6 +42,23 @@ fn a_trial_goes_through_a_proxy_and_outlasts_its_credentials() {
     lab.end_trial(0);
     assert_eq!(trial.wait().ended(0, "applied")["recordError"], json!(null));
     assert_eq!((read("runs").len(), lab.door.direct_connections()), (2, 0));
+    let kubectl_works = || Run::of(&mut lab.users_kubectl(format!("get node {node}"))).code == 0;
+    assert!(kubectl_works() && lab.door.direct_connections() == 0);
+
+    // The same with a token file that rotates.
+    lab.amend_kubeconfig(|config| config["users"][0]["user"] = json!({"tokenFile": "token"}));
+    let mut stale = lab.kubeconfig();
+    stale["users"][0]["user"]["tokenFile"] = json!("old-token");
+    lab.write("stale", stale.to_string()).write("old-token", read("token"));
+    let mut trial = lab.open_trial(node, "maxPods: 73", "--start-timeout 5m");
+    let old_token_works = || Run::of(&mut lab.users_kubectl("auth whoami --kubeconfig stale")).code == 0;
+    assert!(old_token_works());
+    log_in("third");
+    lab.kubectl("delete secret second");
+    eventually("the old token to be refused", || !old_token_works());
+    assert!(kubectl_works());
+    lab.end_trial(0);
+    assert_eq!(trial.wait().ended(0, "applied")["recordError"], json!(null));
 }
 
 /// Every process of the lab has the machine's clock, so it is the plugin's that is set off.

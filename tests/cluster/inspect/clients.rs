@@ -106,7 +106,7 @@ fn proxies(lab: &Lab) {
     // 0.0.0.0 leads to the door as well, and is not loopback by the rules for proxies.
     for (host, named, no_proxy, is_direct, flags) in [
         ("0.0.0.0", "", "other,", false, ""),
-        ("0.0.0.0", "", "other,0.0.0.0/8", true, "--active-only"),
+        ("0.0.0.0", "", "other,0.0.0.0/8", true, ""),
         ("0.0.0.0", "", &*with_port, true, "--active-only"),
         ("0.0.0.0", "", "0.0.0.0:443", false, "--active-only"),
         ("127.0.0.1", "", "", true, "--active-only"),
