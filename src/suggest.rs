@@ -51,12 +51,16 @@ pub enum Group {
     References,
     ClassLabel,
     DebugPods,
+    Drain,
+    Export,
     Snapshot,
+    /// Where a snapshot was taken, for the commands that cannot read it.
+    Origin,
 }
 
 #[derive(Default)]
 pub struct Run {
-    /// Each with its dashes, and its value.
+    /// Each with its dashes, and its value. That of a switch is empty.
     pub flags: Vec<(Group, String, String)>,
     /// The words that chose nodes.
     pub nodes: Vec<String>,
@@ -70,7 +74,12 @@ pub fn start(run: Run) {
 pub fn carry<'a>(group: Group, flag: &str, values: impl IntoIterator<Item = &'a String>) {
     let flags = &mut RUN.write().unwrap_or_else(PoisonError::into_inner).flags;
     if flags.iter().all(|(_, known, _)| known != flag) {
-        flags.extend(values.into_iter().map(|value| (group, flag.to_owned(), value.clone())));
+        flags.extend(
+            values
+                .into_iter()
+                .filter(|value| !value.is_empty())
+                .map(|value| (group, flag.to_owned(), value.clone())),
+        );
     }
 }
 
@@ -93,7 +102,9 @@ impl Run {
                 plugin(&with(&["diff"], "-f", elsewhere(folder)), &[Connection, Namespace, Snapshot])
             }
             Next::Doctor => plugin(&Vec::from_iter(["doctor"].into_iter().chain(chosen())), ON_NODES),
-            Next::Export(format) => plugin(&["export", "--format", format, "--dir", format], &[References]),
+            Next::Export(format) => {
+                plugin(&["export", "--format", format, "--dir", format], &[References, Export])
+            }
             Next::Fields => plugin(&["explain"], &[]),
             Next::History(None) => plugin(&["history"], RECORDS),
             Next::History(Some(node)) => plugin(&["history", node], &[Connection, Namespace, DebugPods]),
@@ -119,9 +130,10 @@ impl Run {
             Next::Rollback { operation, namespace, resets_managers } => {
                 let mut words = with(&["rollback", "--operation", operation], "-n", namespace);
                 words.extend(["--reset-managers", "--drain"].into_iter().filter(|_| resets_managers));
-                plugin(&words, &[Connection, Namespace, DebugPods])
+                let drain = if resets_managers { &[Drain][..] } else { &[] };
+                plugin(&words, &[&[Connection, Namespace, DebugPods], drain].concat())
             }
-            Next::Runbook(node) => plugin(&["runbook", node], &[Connection]),
+            Next::Runbook(node) => plugin(&["runbook", node], RECORDS),
             Next::Show(node) => plugin(&["show", node], &[ON_NODES, &[References]].concat()),
             // A fixed name could be that of the snapshot at hand.
             Next::Snapshot => plugin(&["snapshot"], ON_NODES) + " > snapshot-$(date +%s).json",
@@ -132,15 +144,17 @@ impl Run {
     }
 
     fn line(&self, program: &str, words: &[&str], groups: &[Group]) -> String {
+        let goes_to_the_cluster = groups.contains(&Group::Connection) && !groups.contains(&Group::Snapshot);
         let is_wanted = |(group, flag, _): &&(Group, String, String)| {
-            groups.contains(group) && !words.contains(&flag.as_str())
+            (groups.contains(group) || *group == Group::Origin && goes_to_the_cluster)
+                && !words.contains(&flag.as_str())
         };
-        let flags = self.flags.iter().filter(is_wanted).flat_map(|(_, flag, value)| {
-            // A switch takes its value only behind `=`, and so does any flag whose value looks like a flag.
-            match matches!(value.as_str(), "true" | "false") || value.starts_with('-') && value != "-" {
-                true => vec![format!("{flag}={value}")],
-                false => vec![flag.clone(), value.clone()],
-            }
+        let flags = self.flags.iter().filter(is_wanted).flat_map(|(_, flag, value)| match value.as_str() {
+            "" => vec![flag.clone()],
+            // A boolean, or what looks like a flag, is a value only behind `=`.
+            "true" | "false" => vec![format!("{flag}={value}")],
+            _ if value.starts_with('-') && value != "-" => vec![format!("{flag}={value}")],
+            _ => vec![flag.clone(), value.clone()],
         });
         spelled(program, words.iter().map(|word| (*word).to_owned()).chain(flags))
     }

@@ -28,7 +28,10 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("apply -f references/ --all --dry-run=server -o json > plan.json", "Make a plan to be reviewed"),
     ("apply --plan plan.json --yes", "Carry out that plan, and nothing else"),
     ("apply --migrate-flags --all", "Move deprecated flags into the file"),
-    ("apply -f static-cpus.yaml --class db --reset-managers --drain", "Change the CPU manager's policy"),
+    (
+        "apply -f static-cpus.yaml -l pool=db --reset-managers --drain --ignore-daemonsets",
+        "Change the CPU manager's policy",
+    ),
     ("rollback worker-7", "Take back a node's last apply"),
     ("rollback --operation 20260314-091500-1f2e", "Take back one operation on all its nodes"),
     ("restart -l pool=web", "Restart kubelets in waves, with every gate and check"),

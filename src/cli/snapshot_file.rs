@@ -8,11 +8,12 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use super::arguments::NodeArgs;
+use crate::cluster::is_a_context;
 use crate::error::{Error, Result};
 use crate::record::node::{Recorded, Snapshot};
 use crate::reference::folder::Settings;
 use crate::reference::selector::Selector;
-use crate::suggest::Next;
+use crate::suggest::{self, Group, Next};
 
 const MIB: u64 = 1 << 20;
 const LARGEST_JSON: u64 = 4096 * MIB;
@@ -39,6 +40,7 @@ impl<'a> SnapshotFile<'a> {
         let head =
             Snapshot::read_head(from_start(path, &mut json)?).map_err(|cause| unusable(path, cause))?;
         settings.check_cluster(&head.context, &head.cluster_names)?;
+        suggest::carry(Group::Origin, "--context", Some(&head.context).filter(|it| is_a_context(it)));
         Ok(Self { head, path, settings, json })
     }
 

@@ -21,6 +21,9 @@ pub fn of(plugin: &Command, matches: &ArgMatches) -> Run {
                 ("names" | "node", _) => run.nodes.extend(crate::cluster::node_name(&value)),
                 ("selector", _) => run.nodes.extend(["-l".to_owned(), value]),
                 ("classes", _) => run.nodes.extend(["--class".to_owned(), value]),
+                (_, Some((group, flag))) if !arg.get_action().takes_values() => {
+                    run.flags.push((group, flag, String::new()))
+                }
                 (_, Some((group, flag))) if !value.is_empty() => run.flags.push((group, flag, value)),
                 _ => {}
             }
@@ -35,7 +38,9 @@ fn group(arg: &Arg) -> Option<(Group, String)> {
         "namespace" => return Some((Group::Namespace, "-n".to_owned())),
         "filename" => return Some((Group::References, "-f".to_owned())),
         "match" => Group::References,
-        "class-label" => Group::ClassLabel,
+        "class-label" | "default-class" => Group::ClassLabel,
+        "ignore-daemonsets" | "delete-emptydir-data" | "force" => Group::Drain,
+        "pod-selector" | "grace-period" | "drain-timeout" => Group::Drain,
         "snapshot" => Group::Snapshot,
         // Not the priority class, which can cost a Pod.
         "image" | "image-pull-secret" | "fallback-image" | "pod-timeout" => Group::DebugPods,
@@ -51,11 +56,16 @@ fn every_suggestion_takes_every_flag_that_it_repeats() {
     use crate::suggest::Next;
 
     let line = "plugin apply -l a --class b --class-label c -f d --match all --snapshot e --dry-run -n f --context g \
-        --as h --insecure-skip-tls-verify --image i --image-pull-secret j --fallback-image k --pod-timeout 9s";
+        --as h --insecure-skip-tls-verify --image i --image-pull-secret j --fallback-image k --pod-timeout 9s \
+        --default-class l --drain --ignore-daemonsets --grace-period -1";
     let mut plugin = super::command();
     let matches = plugin.try_get_matches_from_mut(line.split(' ')).unwrap();
     let run = of(&plugin, &matches);
-    assert_eq!(run.flags.len(), 12);
+    assert_eq!(run.flags.len(), 15);
+    let back =
+        |resets_managers| run.spell(Next::Rollback { operation: "id", namespace: None, resets_managers });
+    assert!(back(true).contains(" --ignore-daemonsets --grace-period=-1 "), "{}", back(true));
+    assert!(!back(false).contains("daemonsets"));
     let suggestions = [
         Next::Cleanup,
         Next::Diff("refs"),

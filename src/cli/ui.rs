@@ -58,8 +58,13 @@ pub fn width() -> usize {
     stated.or_else(measured).unwrap_or(fit::WITHOUT_A_TERMINAL)
 }
 
-/// Prints progress or advice, as whole lines.
+/// Prints progress or advice, fitted to the terminal.
 pub fn note(text: &str) {
+    note_as_it_is(&fit::fitted(text));
+}
+
+/// For commands and excerpts of files. It ends the last line.
+pub fn note_as_it_is(text: &str) {
     let mut stderr = AutoStream::new(std::io::stderr().lock(), colour());
     let _ = writeln!(stderr, "{}", text.trim_end_matches('\n'));
 }

@@ -19,6 +19,7 @@ use super::transport::Route;
 use crate::error::{Error, Result};
 use crate::suggest::Next;
 
+const IN_CLUSTER: &str = "in-cluster";
 const PATHS: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
 
 /// What kubectl's connection flags say.
@@ -58,7 +59,7 @@ pub(super) fn resolve(overrides: &Overrides) -> Result<(Route, Identity)> {
     let mut aliases = Vec::new();
     let (mut config, proxy_url, context) = match read(overrides)? {
         None if overrides.server.is_none() && overrides.context.is_none() => {
-            (in_cluster(overrides)?, overrides.proxy_url.clone(), Some("in-cluster".to_owned()))
+            (in_cluster(overrides)?, overrides.proxy_url.clone(), Some(IN_CLUSTER.to_owned()))
         }
         kubeconfig => {
             let kubeconfig = kubeconfig.unwrap_or_default();
@@ -105,6 +106,11 @@ fn config(
     config.tls_server_name.clone_from(&cluster.tls_server_name);
     config.auth_info = user;
     Ok(config)
+}
+
+/// Whether [`Identity::context`] is one that `--context` could take.
+pub fn is_a_context(context: &str) -> bool {
+    context != IN_CLUSTER && !context.contains("://")
 }
 
 fn server_aliases(kubeconfig: &Kubeconfig, context: Option<&str>, overrides: &Overrides) -> Vec<String> {

@@ -30,7 +30,7 @@ pub use access::Access;
 pub use client::{Cluster, NODE_REPLY_LIMIT, url_encode};
 pub use drain::{DrainEvent, DrainOptions};
 pub use error::{ApiError, Failure};
-pub use kubeconfig::Overrides;
+pub use kubeconfig::{Overrides, is_a_context};
 pub use lease::{Claim, RolloutLease};
 pub use marks::{Closing, Marked, Marks};
 pub use nodes::{Selection, node_name};

@@ -15,6 +15,8 @@ use crate::reference::folder::{Choices, Match, References, SETTINGS_FILE, Settin
 use crate::scan::{Scan, States};
 use crate::suggest::{self, Group, Next};
 
+/// An export is for one size of node, which only the operator can choose.
+const ANY_SIZE: &str = "cpu=CPUS,memory=MEMORY,ephemeral-storage=DISK,pods=PODS";
 /// Long enough for a few execs that each run into their deadline.
 const READING_SCRIPTS: u32 = 4;
 /// Beyond its trials, a Pod may have to outlast a drain. One that ends too soon is replaced.
@@ -72,6 +74,7 @@ impl ReferenceArgs {
         let mut references = References::load(&Choices {
             path: self.path.as_deref(),
             class_label: class.class_label.as_deref(),
+            default_class: class.default_class.as_deref(),
             mode: self.mode,
             fields,
             warn: ui::warning,
@@ -82,6 +85,9 @@ impl ReferenceArgs {
         }
         if self.path.as_ref().is_some_and(|path| path != ".") {
             carry(&references.settings);
+        }
+        if references.classes().any(|class| references.computes(class)) {
+            suggest::carry(Group::Export, "--capacity", [&ANY_SIZE.to_owned()]);
         }
         for exception in references.expired_exceptions() {
             ui::warning(&format!("{exception} has expired"));
@@ -94,16 +100,21 @@ impl ReferenceArgs {
 fn carry(settings: &Settings) {
     suggest::carry(Group::Namespace, "-n", &settings.namespace);
     suggest::carry(Group::ClassLabel, "--class-label", &settings.class_label);
+    suggest::carry(Group::ClassLabel, "--default-class", &settings.default_class);
     suggest::carry(Group::DebugPods, "--image", &settings.image);
     suggest::carry(Group::DebugPods, "--image-pull-secret", &settings.image_pull_secrets);
     suggest::carry(Group::DebugPods, "--fallback-image", &settings.fallback_image);
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct ClassArgs {
     /// The node label whose value is a node's class
     #[arg(long, value_name = "LABEL")]
     class_label: Option<String>,
+
+    /// The class of a node without that label
+    #[arg(long, value_name = "CLASS")]
+    default_class: Option<String>,
 }
 
 impl ClassArgs {
@@ -111,6 +122,7 @@ impl ClassArgs {
     pub fn settings(&self) -> Result<Settings> {
         let mut settings = Settings::here()?;
         settings.class_label = self.class_label.clone().or(settings.class_label);
+        settings.default_class = self.default_class.clone().or(settings.default_class);
         Ok(settings)
     }
 
@@ -144,7 +156,7 @@ impl NodeArgs {
             names: vec![name.to_owned()],
             selector: None,
             classes: Vec::new(),
-            class: ClassArgs { class_label: None },
+            class: ClassArgs::default(),
         }
     }
 

@@ -71,7 +71,14 @@ enum Format {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let path = self.path.as_deref();
-        let choices = Choices { path, class_label: None, mode: self.mode, fields: &[], warn: ui::warning };
+        let choices = Choices {
+            path,
+            class_label: None,
+            default_class: None,
+            mode: self.mode,
+            fields: &[],
+            warn: ui::warning,
+        };
         let references = References::open(&choices)?;
         let mut classes: Vec<_> = match references.classes().eq([EVERY_NODE]) || self.classes.is_empty() {
             true => references.classes().collect(),

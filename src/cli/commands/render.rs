@@ -72,7 +72,7 @@ impl Args {
         }
         report.add_faults(None, faults, |effect| effect == Effect::Exits);
         if report.has_errors() {
-            ui::note(&format!("{}kubelet {version} would exit", report.text()));
+            ui::note_as_it_is(&format!("{}kubelet {version} would exit", report.text()));
             if let Some(format) = self.output {
                 ui::result(&format.document(Document::LintReport(&report))?);
             }
@@ -80,7 +80,7 @@ impl Args {
         }
         let warnings = report.text();
         if !warnings.is_empty() {
-            ui::note(&warnings);
+            ui::note_as_it_is(&warnings);
         }
         let mut configz = effective.configz().clone();
         kubelet::mask_config(&mut configz);

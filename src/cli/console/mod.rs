@@ -106,7 +106,7 @@ impl Console {
     fn print_as_it_is(&self, text: &str) {
         self.live.above(|| match self.output {
             None | Some(Output::Wide) => ui::result(text),
-            Some(_) => ui::note(text),
+            Some(_) => ui::note_as_it_is(text),
         });
     }
 

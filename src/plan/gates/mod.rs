@@ -102,13 +102,16 @@ fn unproven(info: &NodeInfo, host: &HostState, active: &Configz, target: &Target
 
 fn shadowed(difference: &Difference, host: &HostState, target: &Target) -> Option<Finding> {
     let expected = target.expected.clone().ok()?.in_effect();
-    let mut could_win = false;
+    let (mut could_win, mut only_live) = (false, "");
     let (layer, step) = match expected.source(&difference.path) {
         Source::Flag(flag) => {
             let file = host.flag_file(flag).unwrap_or("the kubelet's unit");
             let is_in_the_unit =
                 file.ends_with(".service") || file.contains("service.d/") || !file.starts_with('/');
             could_win = !is_in_the_unit;
+            if host.unit_files().is_none() {
+                only_live = ", which a snapshot cannot plan";
+            }
             (
                 format!("{flag} in {file}"),
                 format!("remove {flag} from {file}, restart the kubelet, and apply again"),
@@ -129,7 +132,9 @@ fn shadowed(difference: &Difference, host: &HostState, target: &Target) -> Optio
     };
     let finding = Gate::Shadowed.because(format!("{} would be overridden by {layer}", difference.path));
     Some(match could_win {
-        true => finding.then("to write each value where it wins: --write=auto").then(format!("or {step}")),
+        true => finding
+            .then(format!("to write each value where it wins: --write=auto{only_live}"))
+            .then(format!("or {step}")),
         false => finding.then(step),
     })
 }

@@ -23,6 +23,7 @@ pub struct Choices<'a> {
     /// A file, a folder or `-`; without one, the current folder if it has settings.
     pub path: Option<&'a Path>,
     pub class_label: Option<&'a str>,
+    pub default_class: Option<&'a str>,
     pub mode: Option<Match>,
     pub fields: &'a [FieldPath],
     /// Gets each warning once, when the first node is assigned that it bears on.
@@ -122,6 +123,7 @@ impl References {
         let is_folder = path != "-" && path.is_dir();
         let mut settings = if is_folder { Settings::in_folder(path)? } else { Settings::default() };
         settings.class_label = choices.class_label.map(str::to_owned).or(settings.class_label);
+        settings.default_class = choices.default_class.map(str::to_owned).or(settings.default_class);
         settings.mode = choices.mode.unwrap_or(settings.mode);
         if settings.mode == Match::Bytes && (settings.base.is_some() || !settings.layers.is_empty()) {
             let (what, key) = if settings.base.is_some() { ("a base", "base") } else { ("layers", "layers") };

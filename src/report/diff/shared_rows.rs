@@ -41,7 +41,10 @@ fn folded(variants: Vec<(Row, Vec<&String>)>) -> Vec<(Row, Vec<&String>)> {
 
 fn range<'a>(cells: impl Iterator<Item = &'a Cell>) -> Cell {
     let cells = Vec::from_iter(grouped(cells.map(|cell| (cell, ()))).into_iter().map(|(cell, _)| cell));
-    let amount = |cell: &&'a Cell| Some((cell.to_string().parse::<Quantity>().ok()?, *cell));
+    let amount = |cell: &&'a Cell| match cell {
+        Cell::Value(_) => Some((cell.to_string().parse::<Quantity>().ok()?, *cell)),
+        Cell::Unseen | Cell::Unset => None,
+    };
     let mut amounts = cells.iter().map(amount).collect::<Option<Vec<_>>>().unwrap_or_default();
     amounts.sort_by_key(|(amount, _)| *amount);
     match (&cells[..], &amounts[..]) {

@@ -39,7 +39,8 @@ fn mixed_operations(plans: &[&NodePlan]) -> String {
         count(undone.len(), "different operation")
     );
     let only = |(operation, plans): &(&String, Vec<&NodePlan>)| {
-        let next = Next::Rollback { operation, namespace: None, resets_managers: false };
+        let resets_managers = plans.iter().any(|plan| !plan.assessment.checkpoints.is_empty());
+        let next = Next::Rollback { operation, namespace: None, resets_managers };
         format!("  To take back only that of {}: {next}\n", names(plans))
     };
     format!("{}\n{}", warning.yellow().bold(), undone.iter().map(only).collect::<String>())

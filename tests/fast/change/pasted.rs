@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::plugin::project;
+use crate::plugin::{Sandbox, project};
 use crate::stand_in::{Answer, CLASS_LABEL, Lab, MARKER, Node, Response, Run};
 
 /// Without these, a command reaches no cluster, or finds no records.
@@ -137,6 +137,44 @@ fn after_trouble() {
     lab.write("my refs/kubeletcfg.yaml", "apiVersion: kubeletcfg/v99");
     shell.follow(&diff);
     assert_eq!(Vec::from_iter(shell.pasted), ["cleanup", "doctor", "krew", "runbook"]);
+}
+
+#[test]
+fn settings_from_elsewhere_are_carried_along() {
+    let lab = Lab::with_nodes(1);
+    let mut shell = Shell::new(&lab);
+    lab.nodes[0].write(Node::FLAGS, "KUBELET_EXTRA_ARGS=--max-pods=40\n").restart();
+    lab.write("my refs/kubeletcfg.yaml", "{classLabel: unset, defaultClass: rest}");
+    lab.write("my refs/rest.yaml", "maxPods: 50");
+    shell.follow(&format!("diff {REFERENCES} --class rest"));
+
+    assert_eq!(
+        shell
+            .sh(&format!("kubectl kubeletcfg apply {REFERENCES} --all --yes --soak 0s --write=auto {WHERE}"))
+            .code,
+        0
+    );
+    let runbook =
+        shell.sh(&format!("kubectl kubeletcfg runbook node-1 {}", WHERE.trim_end_matches("-n ops")));
+    assert!(
+        runbook.suggested().iter().any(|it| it.contains(" resume ") && it.ends_with(" -n ops")),
+        "{runbook}"
+    );
+}
+
+#[test]
+fn a_snapshot_names_its_cluster_and_no_size_is_guessed() {
+    let (sandbox, snapshot) = (Sandbox::new(), project("docs/examples/snapshot.json"));
+    sandbox.write("kubeletcfg.yaml", "layers: [{compute: {maxPods: 'cpu * 20'}}]");
+    let run = |args: &str| {
+        let mut command = sandbox.command(&Vec::from_iter(args.split(' ')));
+        Run::of(command.arg("--snapshot").arg(&snapshot)).to_string()
+    };
+    assert!(run("diff").contains("apply --migrate-flags --all --context admin@kubernetes\n"));
+    assert!(run("diff --context mine").contains("apply --migrate-flags --all --context mine\n"));
+    let plan = run("apply --dry-run=client --write=auto");
+    assert!(plan.contains("--dir kubeadm-patch --capacity cpu=CPUS,memory=MEMORY,"), "{plan}");
+    assert!(plan.contains("--write=auto, which a snapshot cannot plan"), "{plan}");
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn drift_is_shown_by_field_with_its_cause() {
 
     worker-small: 1 of 1 node in sync
 
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class --context admin@kubernetes
 
     3 nodes: 2 in sync, 1 drifted
     --- exit 1
@@ -70,7 +70,7 @@ fn the_unified_diff_is_what_apply_would_write() {
     +  memory: 512Mi
     --- stderr
     Snapshot of admin@kubernetes at 2026-12-26T11:01:53Z, references from references, match named
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class --context admin@kubernetes
     3 nodes: 2 in sync, 1 drifted
     --- exit 1
     ");
@@ -129,7 +129,7 @@ fn json_and_yaml_hold_the_same_report() {
               "fatal": false,
               "reason": "deprecated flags: --max-pods",
               "source": "/etc/default/kubelet",
-              "mend": "move them to maxPods with: kubectl kubeletcfg apply --migrate-flags node-3 --class-label example.com/class"
+              "mend": "move them to maxPods with: kubectl kubeletcfg apply --migrate-flags node-3 --class-label example.com/class --context admin@kubernetes"
             }
           ],
           "unjudgedHazards": [],
@@ -186,11 +186,11 @@ fn an_unknown_node_outranks_drift_unless_it_is_tolerated() {
       maxPods                150       30      30       --max-pods in /etc/default/kubelet
       podPidsLimit           4096      1024    4096     pending restart (/var/lib/kubelet/config.yaml:50)
 
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class --context admin@kubernetes
 
     unknown: node-1
       the kubelet does not answer: connection refused
-      To get at it without the kubelet: kubectl kubeletcfg runbook node-1
+      To get at it without the kubelet: kubectl kubeletcfg runbook node-1 --context admin@kubernetes
 
     skipped: node-2
       no class: the label example.com/class is not set
@@ -254,7 +254,7 @@ fn a_bad_choice_of_nodes_is_named() {
     --- exit 2
     --- stderr
     error: no node matches -l colour=red
-    hint: see the nodes and their labels with: kubectl get nodes --show-labels
+    hint: see the nodes and their labels with: kubectl get nodes --show-labels --context admin@kubernetes
     --- exit 2
     --- stderr
     error: the selector "a=(" is not valid
@@ -262,7 +262,7 @@ fn a_bad_choice_of_nodes_is_named() {
     --- exit 2
     --- stderr
     error: no node matches --class gpu
-    hint: see the nodes and their labels with: kubectl get nodes --show-labels
+    hint: see the nodes and their labels with: kubectl get nodes --show-labels --context admin@kubernetes
     --- exit 2
     "#);
 }

@@ -28,14 +28,14 @@ fn wide_has_a_row_for_every_node_and_name_only_the_drifted() {
     node-3   worker-large   True    v1.34.3   drift_detected   b2c9a58dfdf8   dbc75d3756be   kubeReserved[memory], maxPods, podPidsLimit
     --- exit 2
     ");
-    assert_snapshot!(run(&troubled(), &format!("{DIFF} -o name")), @r"
+    assert_snapshot!(run(&troubled(), &format!("{DIFF} -o name")), @r#"
     node/node-3
     --- stderr
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class --context 'a"b'
     unknown: node-1
       `x` | <img src=y>\n@all
     --- exit 2
-    ");
+    "#);
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn markdown_keeps_a_nodes_text_inside_code_spans() {
 
     **Other hazards**
 
-    - `node-3`: `/etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class`
+    - `node-3`: `/etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --all --class-label example.com/class --context 'a"b'`
     --- exit 2
     "#);
 }

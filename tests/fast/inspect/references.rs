@@ -42,7 +42,7 @@ fn an_exception_holds_until_it_expires() {
       FIELD                  DESIRED   DISK    ACTIVE   CAUSE
       kubeReserved[memory]   512Mi     256Mi   256Mi    /var/lib/kubelet/config.yaml:54
 
-    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --class worker-large --class-label example.com/class
+    hazard (upgrade): node-3: /etc/default/kubelet: deprecated flags: --max-pods; move them to maxPods with: kubectl kubeletcfg apply --migrate-flags --class worker-large --class-label example.com/class --context admin@kubernetes
     excepted: node-3: maxPods is 30, not 150 (small subnet, until 2999-01-01)
     note: node-3: pending restart: podPidsLimit is 1024 on disk and 4096 in the kubelet
 

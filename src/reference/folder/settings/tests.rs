@@ -42,7 +42,9 @@ fn the_schema_has_the_keys_that_are_read() {
 
 #[test]
 fn a_newer_format_is_refused_as_that() {
-    insta::assert_snapshot!(faults("apiVersion: kubeletcfg/v2\nnovel: 1"), @"k:1: its format is kubeletcfg/v2, and this release reads kubeletcfg/v1 (upgrade the plugin: kubectl krew upgrade kubeletcfg)");
+    insta::assert_snapshot!(faults("apiVersion: kubeletcfg/v2\nnovel: 1"), @"
+    k:1: its format is kubeletcfg/v2, and this release reads kubeletcfg/v1; upgrade the plugin: kubectl krew upgrade kubeletcfg
+    ");
 }
 
 #[test]
