@@ -29,6 +29,8 @@ pub enum Next<'a> {
     MigrateFlags,
     Release(&'a str),
     Resume(&'a str),
+    /// For a reader who may not know the namespace: a node, and that of its last change.
+    ResumeIn(&'a str, Option<&'a str>),
     Rollback {
         operation: &'a str,
         namespace: Option<&'a str>,
@@ -126,7 +128,10 @@ impl Run {
                 plugin(&Vec::from_iter(["apply", "--migrate-flags"].into_iter().chain(nodes)), ON_NODES)
             }
             Next::Release(operation) => plugin(&["release", "--operation", operation], RECORDS),
-            Next::Resume(node) => plugin(&["resume", node], &[Connection, Namespace, DebugPods]),
+            Next::Resume(node) => self.spell(Next::ResumeIn(node, None)),
+            Next::ResumeIn(node, namespace) => {
+                plugin(&with(&["resume", node], "-n", namespace), &[Connection, Namespace, DebugPods])
+            }
             Next::Rollback { operation, namespace, resets_managers } => {
                 let mut words = with(&["rollback", "--operation", operation], "-n", namespace);
                 words.extend(["--reset-managers", "--drain"].into_iter().filter(|_| resets_managers));

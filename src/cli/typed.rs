@@ -80,7 +80,7 @@ fn every_suggestion_takes_every_flag_that_it_repeats() {
         Next::Lint("refs"),
         Next::MigrateFlags,
         Next::Release("id"),
-        Next::Resume("node"),
+        Next::ResumeIn("node", Some("ops")),
         Next::Rollback { operation: "id", namespace: Some("ops"), resets_managers: true },
         Next::Runbook("node"),
         Next::Show("node"),

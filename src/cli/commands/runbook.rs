@@ -7,7 +7,6 @@ use crate::record::change::Summary;
 use crate::record::node::NodeInfo;
 use crate::report::document::{Document, Format};
 use crate::report::operation::Runbook;
-use crate::suggest::{self, Group};
 
 const CLUSTER: &str = "the cluster's record";
 
@@ -48,7 +47,6 @@ impl Args {
             (Some(recorded), _) => Some((recorded, CLUSTER)),
             (None, copy) => copy.as_ref().map(|copy| (copy, saved::SOURCE)),
         };
-        suggest::carry(Group::Namespace, "-n", change.map(|(it, _)| &it.author.namespace));
         let runbook = Runbook { name, node: node.as_ref(), change };
         let last_change = change.map(|(it, _)| it);
         let document = || Document::Runbook { node: name, last_change, text: runbook.to_string() };

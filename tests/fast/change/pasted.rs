@@ -156,10 +156,7 @@ fn settings_from_elsewhere_are_carried_along() {
     );
     let runbook =
         shell.sh(&format!("kubectl kubeletcfg runbook node-1 {}", WHERE.trim_end_matches("-n ops")));
-    assert!(
-        runbook.suggested().iter().any(|it| it.contains(" resume ") && it.ends_with(" -n ops")),
-        "{runbook}"
-    );
+    assert!(runbook.suggested().iter().any(|it| it.contains(" resume node-1 -n ops ")), "{runbook}");
 }
 
 #[test]

@@ -40,6 +40,11 @@ impl<'a> Runbook<'a> {
             .filter(|it| it.outcome != Some(Outcome::NotStarted))
     }
 
+    fn resume(&self) -> Next<'a> {
+        let namespace = self.change.map(|(change, _)| change.author.namespace.as_str());
+        Next::ResumeIn(self.name, namespace.filter(|it| !it.is_empty()))
+    }
+
     fn unit(&self) -> String {
         self.change.map_or("kubelet".to_owned(), |(change, _)| quote(&change.terms.unit))
     }
@@ -152,6 +157,6 @@ impl fmt::Display for Runbook<'_> {
                 )?;
             }
         }
-        write!(out, "Then, from here, establish the node's state:\n\n    {}\n", Next::Resume(self.name))
+        write!(out, "Then, from here, establish the node's state:\n\n    {}\n", self.resume())
     }
 }

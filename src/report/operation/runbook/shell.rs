@@ -3,7 +3,7 @@
 use super::Runbook;
 use crate::record::change::{FileStep, Outcome, STATE_DIR, Terms};
 use crate::report::text::{escape, indented};
-use crate::suggest::{Next, quote};
+use crate::suggest::quote;
 
 /// How many seconds the script watches a kubelet.
 const LASTING: u32 = 5;
@@ -37,7 +37,7 @@ impl Runbook<'_> {
                 }
             }
         };
-        let next = say(&format!("To establish the node's state: {}", Next::Resume(self.name)));
+        let next = say(&format!("To establish the node's state: {}", self.resume()));
         format!(
             r#"#!/bin/sh
 # The out-of-band procedure for node/{name} ({addresses}). It confirms nothing.
