@@ -183,7 +183,7 @@ impl Session {
         }
         if can_be_taken_back {
             let mut plans = account.reports.iter().filter_map(|report| report.plan.as_ref());
-            let resets_managers = plans.any(|plan| !plan.assessment.checkpoints.is_empty());
+            let resets_managers = plans.any(|plan| plan.resets_managers());
             let next = Next::Rollback { operation: id, namespace: Some(namespace), resets_managers };
             advice += &format!("To take it back: {next}\n");
         }

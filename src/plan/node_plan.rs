@@ -154,6 +154,10 @@ impl NodePlan {
         Some(format!("since the plan was made, {change}"))
     }
 
+    pub fn resets_managers(&self) -> bool {
+        !self.assessment.checkpoints.is_empty()
+    }
+
     /// The file as found, not yet numbered or verified.
     pub(super) fn revision(&self) -> Revision {
         Revision {

@@ -39,7 +39,7 @@ fn mixed_operations(plans: &[&NodePlan]) -> String {
         count(undone.len(), "different operation")
     );
     let only = |(operation, plans): &(&String, Vec<&NodePlan>)| {
-        let resets_managers = plans.iter().any(|plan| !plan.assessment.checkpoints.is_empty());
+        let resets_managers = plans.iter().any(|plan| plan.resets_managers());
         let next = Next::Rollback { operation, namespace: None, resets_managers };
         format!("  To take back only that of {}: {next}\n", names(plans))
     };

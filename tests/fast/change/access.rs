@@ -2,13 +2,10 @@
 
 use serde_json::json;
 
-use crate::stand_in::{Answer, Lab, Node, Response, says};
+use crate::stand_in::{Lab, Node, Response, says};
 
 fn forbid(lab: &Lab, method: &'static str, path: &'static str) {
-    lab.door.intercept(move |request| match request.method == method && request.path.contains(path) {
-        true => Answer::Instead(Response::status(403, "not for you")),
-        false => Answer::Pass,
-    });
+    lab.door.answer(method, path, || Response::status(403, "not for you"));
 }
 
 #[test]

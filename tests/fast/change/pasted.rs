@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::plugin::{Sandbox, project};
-use crate::stand_in::{Answer, CLASS_LABEL, Lab, MARKER, Node, Response, Run};
+use crate::stand_in::{CLASS_LABEL, Lab, MARKER, Node, Response, Run};
 
 /// Without these, a command reaches no cluster, or finds no records.
 const WHERE: &str = r"--kubeconfig 'my config' --context 'it'\''s $mine' -n ops";
@@ -118,19 +118,15 @@ fn after_a_question() {
 fn after_trouble() {
     let lab = Lab::with_nodes(1);
     let (mut shell, diff) = (Shell::new(&lab), format!("diff {REFERENCES}"));
-    let answer = |method: &'static str, path: &'static str, code, body: Value| {
-        lab.door.intercept(move |request| match request.method == method && request.path.contains(path) {
-            true => Answer::Instead(Response::text(code, &body.to_string())),
-            false => Answer::Pass,
-        });
-    };
     lab.write("my refs/worker.yaml", "maxPods: 110");
-    answer("DELETE", "/pods/", 500, json!({}));
+    lab.door.answer("DELETE", "/pods/", || Response::text(500, "{}"));
     shell.follow(&diff);
     assert_eq!(lab.our_pods(&lab.nodes[0]), [""; 0]);
-    answer("GET", "/nodes", 403, json!({}));
+    lab.door.answer("GET", "/nodes", || Response::text(403, "{}"));
     shell.follow(&diff);
-    answer("POST", "/selfsubjectaccessreviews", 201, json!({"status": {"allowed": false}}));
+    lab.door.answer("POST", "/selfsubjectaccessreviews", || {
+        Response::text(201, r#"{"status": {"allowed": false}}"#)
+    });
     shell.follow(&format!("apply {REFERENCES} node-1 --yes"));
     lab.nodes[0].sh("systemctl stop kubelet");
     shell.follow(&diff);

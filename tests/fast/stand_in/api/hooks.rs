@@ -36,6 +36,14 @@ impl Hooks {
         *self.request.lock().unwrap() = Some(Arc::new(hook));
     }
 
+    /// Answers the requests of this method whose path contains `path`, and passes the rest.
+    pub fn answer(&self, method: &'static str, path: &'static str, response: fn() -> Response) {
+        self.intercept(move |request| match request.method == method && request.path.contains(path) {
+            true => Answer::Instead(response()),
+            false => Answer::Pass,
+        });
+    }
+
     /// Sees every exec with its inputs, whether or not its kubelet and its Pod run.
     pub fn intercept_exec(&self, hook: impl Fn(&Exec) -> Answer + Send + Sync + 'static) {
         *self.exec.lock().unwrap() = Some(Arc::new(hook));
