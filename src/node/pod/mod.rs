@@ -3,6 +3,7 @@
 mod debug_pod;
 mod exec;
 mod manifest;
+mod pull;
 mod run_lock;
 mod startup;
 mod sweep;

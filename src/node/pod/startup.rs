@@ -3,11 +3,12 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::PodStatus;
+use k8s_openapi::api::core::v1::{ContainerState, PodSpec, PodStatus};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::debug_pod::DebugPod;
+use super::pull;
 use crate::cluster::{ApiError, Failure};
 use crate::node::error::ExecError;
 use crate::node::protocol::{Reply, Request};
@@ -31,6 +32,22 @@ const PULL_FAILURES: [&str; 7] = [
 const CREATE_FAILURES: [&str; 3] =
     ["CreateContainerError", "CreateContainerConfigError", "RunContainerError"];
 
+#[derive(Deserialize)]
+struct Pod {
+    /// Admission may have added the service account's pull secrets.
+    #[serde(default)]
+    spec: PodSpec,
+    #[serde(default)]
+    status: PodStatus,
+}
+
+impl Pod {
+    fn failed_a_pull_with_secrets(&self) -> bool {
+        let reason = state(&self.status).and_then(|state| state.waiting.as_ref()?.reason.as_deref());
+        reason.is_some_and(pull::was_tried) && self.spec.image_pull_secrets.iter().flatten().next().is_some()
+    }
+}
+
 impl DebugPod {
     /// Runs `request` as soon as the container is there, or says why it never will be.
     pub(super) async fn first_exec(
@@ -49,7 +66,8 @@ impl DebugPod {
                     end if created.elapsed() >= limit + 2 * STATUS_EVERY => return end,
                     Err(ExecError::NoContainer(_)) => kubelet_answered.store(true, Ordering::Relaxed),
                     // The API server can drop the stream before it has said that there is no container.
-                    Err(ExecError::StreamCut(_)) if self.status().await.is_ok_and(|it| !is_running(&it)) => {}
+                    Err(ExecError::StreamCut(_))
+                        if self.object().await.is_ok_and(|it| !is_running(&it.status)) => {}
                     end => return end,
                 }
                 // Each try costs the API server two TLS handshakes, so a slow start gets fewer.
@@ -62,19 +80,18 @@ impl DebugPod {
         }
     }
 
-    async fn status(&self) -> Result<PodStatus, ApiError> {
-        #[derive(Deserialize)]
-        struct Pod {
-            #[serde(default)]
-            status: PodStatus,
-        }
-        self.debug_pods.shared.cluster.get::<Pod>(&self.path()).await.map(|pod| pod.status)
+    async fn object(&self) -> Result<Pod, ApiError> {
+        self.debug_pods.shared.cluster.get(&self.path()).await
+    }
+
+    async fn warnings(&self) -> Option<Vec<Warning>> {
+        let (cluster, which) = (&self.debug_pods.shared.cluster, format!("name={}", self.name));
+        cluster.warnings(&self.node, Some((cluster.namespace(), &which))).await.ok()
     }
 
     /// Why a sandbox cannot be made is told only in an Event.
     async fn complaint(&self) -> Option<ExecError> {
-        let (cluster, which) = (&self.debug_pods.shared.cluster, format!("name={}", self.name));
-        let warnings = cluster.warnings(&self.node, Some((cluster.namespace(), &which))).await.ok()?;
+        let warnings = self.warnings().await?;
         let is_fatal = |it: &Warning| it.reason.starts_with("FailedCreate") || it.reason == "FailedMount";
         let Warning { message, .. } = warnings.into_iter().find(is_fatal)?;
         let kind =
@@ -89,20 +106,31 @@ impl DebugPod {
         limit: Duration,
         kubelet_answered: &AtomicBool,
     ) -> ExecError {
+        let mut first_failed_pull = None;
         loop {
             sleep(STATUS_EVERY).await;
-            match self.status().await {
-                Ok(status) if is_running(&status) => {
+            match self.object().await {
+                Ok(pod) if is_running(&pod.status) => {
                     return std::future::pending().await;
                 }
-                Ok(status) => {
+                Ok(pod) => {
                     let waited = created.elapsed();
                     // The kubelet would try again, so an ordinary Pod hears its complaint only at the end.
                     let listens = waited > limit || self.debug_pods.is_impatient && waited > 2 * STATUS_EVERY;
                     let complaint = if listens { self.complaint().await } else { None };
                     let answered = kubelet_answered.load(Ordering::Relaxed);
-                    if let Some(failure) = complaint.or_else(|| judge(&status, answered, waited, limit)) {
-                        return failure;
+                    match complaint.or_else(|| judge(&pod.status, answered, waited, limit)) {
+                        Some(ExecError::ImagePull(cause)) if pod.failed_a_pull_with_secrets() => {
+                            let failing_for = waited - *first_failed_pull.get_or_insert(waited);
+                            let warnings = self.warnings().await;
+                            let is_late =
+                                waited > limit || failing_for >= pull::patience(warnings.as_deref(), limit);
+                            if is_late || self.debug_pods.is_impatient {
+                                return ExecError::ImagePull(pull::explain(&cause, warnings.as_deref()));
+                            }
+                        }
+                        Some(failure) => return failure,
+                        None => {}
                     }
                 }
                 Err(error) if error.failure == Failure::NotFound => {
@@ -119,9 +147,13 @@ fn is_running(status: &PodStatus) -> bool {
     status.phase.as_deref() == Some("Running")
 }
 
+fn state(status: &PodStatus) -> Option<&ContainerState> {
+    status.container_statuses.iter().flatten().find_map(|container| container.state.as_ref())
+}
+
 fn judge(status: &PodStatus, kubelet_answered: bool, waited: Duration, limit: Duration) -> Option<ExecError> {
     let text = |text: &Option<String>| text.clone().unwrap_or_default();
-    let state = status.container_statuses.iter().flatten().find_map(|container| container.state.as_ref());
+    let state = state(status);
     if matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
         let (reason, message) = match state.and_then(|state| state.terminated.as_ref()) {
             Some(end) if status.reason.is_none() => (text(&end.reason), text(&end.message)),

@@ -75,16 +75,23 @@ fn an_image_that_cannot_be_pulled_falls_back_to_the_hosts_programs() {
 }
 
 #[test]
-fn a_private_image_is_pulled_with_its_secret() {
+fn a_private_image_is_pulled_with_its_secret_even_if_the_kubelet_gets_that_late() {
     let lab = lab_with(1, AS_LENT);
     let node = &lab.nodes[0];
     node.sh(include_str!("registry.sh"));
     let image = "--image 127.0.0.1:5000/busybox:1.json --fallback-image absent";
     assert_unknown(&diff(&lab, image, 2)[0], "--image-pull-secret");
+
+    // To the kubelet, a Secret that comes late is like one that it may not read yet.
+    let mut running =
+        lab.spawn(format!("diff -f r.yaml $NODES {image} --image-pull-secret key --pod-timeout 4m"));
+    eventually("a pull without the secret", || {
+        !lab.kubectl("get events -o name --field-selector reason=FailedToRetrieveImagePullSecret").is_empty()
+    });
     lab.kubectl(
         "create secret docker-registry key --docker-server 127.0.0.1:5000 --docker-username a --docker-password b",
     );
-    assert_eq!(diff(&lab, &format!("{image} --image-pull-secret key"), 0)[0]["status"], "in_sync");
+    assert_says(&running.wait(), 0, "1 in sync");
 }
 
 /// A diff and its Pod, on a node whose next binary does not answer `--version`.
