@@ -1,4 +1,4 @@
-//! Finds the smallest change of text that brings a document closer to the tree that is wanted.
+//! Finds the smallest changes of text that bring a document closer to the tree that is wanted.
 
 use serde_json::{Map, Value};
 
@@ -19,23 +19,38 @@ struct Splicer<'a> {
     is_json: bool,
 }
 
+/// Each step costs a parse, so it makes all splices that cannot bear on each other.
 pub(super) fn next_step(text: &Text, document: &Document, wanted: &Value) -> Option<String> {
     let splicer = Splicer { text, writer: Writer::like(text, document), is_json: document.is_json };
-    let splice = splicer.in_map(&document.root, wanted.as_object()?, true)?;
+    let mut splices = splicer.in_map(&document.root, wanted.as_object()?, true)?;
+    if !document.aliases.is_empty() {
+        splices.truncate(1);
+    }
+    let first = splices.first_mut()?;
     // An alias of what is about to change must first get a copy of its own.
-    let shares = |target: &Span| target.start <= splice.touches.end && splice.touches.start <= target.end;
-    let outside = |alias: &Span| alias.start >= splice.span.end || alias.end <= splice.span.start;
-    let (span, replacement) =
-        match document.aliases.iter().find(|alias| shares(&alias.target.span) && outside(&alias.span)) {
-            Some(alias) => (alias.span.clone(), splicer.writer.inline(&alias.target.to_value(), true)),
-            None => (splice.span, splice.text),
-        };
-    Some([text.as_str().get(..span.start)?, &replacement, text.as_str().get(span.end..)?].concat())
+    let outside = |alias: &Span| alias.start >= first.span.end || alias.end <= first.span.start;
+    let shared =
+        document.aliases.iter().find(|it| meet(&it.target.span, &first.touches) && outside(&it.span));
+    if let Some(alias) = shared {
+        (first.span, first.text) =
+            (alias.span.clone(), splicer.writer.inline(&alias.target.to_value(), true));
+    }
+    splices.sort_by_key(|splice| splice.span.start);
+    let (mut edited, mut done) = (String::new(), 0);
+    for splice in &splices {
+        edited.extend([text.as_str().get(done..splice.span.start)?, &splice.text]);
+        done = splice.span.end;
+    }
+    Some(edited + text.as_str().get(done..)?)
+}
+
+fn meet(one: &Span, other: &Span) -> bool {
+    one.start <= other.end && other.start <= one.end
 }
 
 impl Splicer<'_> {
     /// `None` where only writing the whole map again will do.
-    fn in_map(&self, map: &Node, wanted: &Map<String, Value>, is_root: bool) -> Option<Splice> {
+    fn in_map(&self, map: &Node, wanted: &Map<String, Value>, is_root: bool) -> Option<Vec<Splice>> {
         let entries = map.entries();
         let has_merges = entries.iter().any(|entry| entry.merged);
         if map.form == Form::Alias
@@ -47,25 +62,52 @@ impl Splicer<'_> {
         }
         let found = meaning(map, self.is_json);
         // Additions come first, so that no step leaves a block with nothing in it.
-        let mut keys = wanted.keys().chain(entries.iter().map(|entry| &entry.key));
-        let key = keys.find(|key| found.get(key) != wanted.get(*key))?;
-        let positions: Vec<_> =
-            (0..entries.len()).filter(|position| entries[*position].key == *key).collect();
+        let mut keys = (wanted.keys().chain(entries.iter().map(|entry| &entry.key)))
+            .filter(|key| found.get(key) != wanted.get(*key));
+        let mut splices = self.at_key(map, keys.next()?, wanted, is_root)?;
+        // Removals and a flow map's commas depend on their neighbours.
+        for key in keys.take_while(|key| map.form == Form::Block && wanted.contains_key(*key)) {
+            // A new key may follow directly on what is written before it.
+            let follows = |old: &Splice, new: &Splice| {
+                found.get(key).is_none() && !old.text.is_empty() && old.span.end <= new.span.start
+            };
+            let is_apart =
+                |new: &Splice| splices.iter().all(|it| !meet(&it.span, &new.span) || follows(it, new));
+            match self.at_key(map, key, wanted, is_root) {
+                Some(more) if more.iter().all(is_apart) => splices.extend(more),
+                _ => break,
+            }
+        }
+        Some(splices)
+    }
+
+    fn at_key(
+        &self,
+        map: &Node,
+        key: &str,
+        wanted: &Map<String, Value>,
+        is_root: bool,
+    ) -> Option<Vec<Splice>> {
+        let entries = map.entries();
+        let positions: Vec<_> = (0..entries.len()).filter(|position| entries[*position].key == key).collect();
         let own = positions.iter().copied().find(|position| !entries[*position].merged);
-        match (wanted.get(key), own, positions.last()) {
+        let splice = match (wanted.get(key), own, positions.last()) {
             (Some(value), _, None) => self.insert(map, key, value),
             (Some(value), _, Some(last)) if entries[*last].merged && own.is_none() && is_root => {
                 self.insert(map, key, value)
             }
-            (Some(value), Some(own), Some(last)) if own == *last => self.change(map, &entries[own], value),
+            (Some(value), Some(own), Some(last)) if own == *last => {
+                return self.change(map, &entries[own], value);
+            }
             (_, Some(own), _) => self.remove(map, own),
             (_, None, _) => None,
-        }
+        };
+        Some(vec![splice?])
     }
 
-    fn change(&self, map: &Node, entry: &Entry, wanted: &Value) -> Option<Splice> {
+    fn change(&self, map: &Node, entry: &Entry, wanted: &Value) -> Option<Vec<Splice>> {
         let within = wanted.as_object().and_then(|wanted| self.in_map(&entry.node, wanted, false));
-        within.or_else(|| self.replace(map, entry, wanted))
+        within.or_else(|| Some(vec![self.replace(map, entry, wanted)?]))
     }
 
     fn replace(&self, map: &Node, entry: &Entry, wanted: &Value) -> Option<Splice> {

@@ -27,6 +27,27 @@ fn comments_and_order_stay() {
 }
 
 #[test]
+fn one_step_makes_the_splices_that_meet_at_the_end_of_a_file() {
+    let file = File { path: "f", bytes: b"port: 1\nkubeReserved:\n  cpu: 1m\n" };
+    let (text, document) = file.open(Source::File).unwrap();
+    let wanted =
+        json!({"port": 2, "kubeReserved": {"cpu": "2m", "memory": "1Gi"}, "maxPods": 3, "eventBurst": 4});
+    assert_eq!(
+        splice::next_step(&text, &document, &wanted).unwrap(),
+        "port: 2\nkubeReserved:\n  cpu: 2m\n  memory: 1Gi\nmaxPods: 3\neventBurst: 4\n"
+    );
+}
+
+#[test]
+fn a_new_key_in_place_of_the_last_line_leaves_no_gap() {
+    check(
+        "kubeReserved:\n  cpu: 1m\n  pid: '9'",
+        json!({"kubeReserved[pid]": null, "maxPods": 3}),
+        "kubeReserved:\n  cpu: 1m\nmaxPods: 3\n",
+    );
+}
+
+#[test]
 fn lists_keep_their_layout() {
     let dns = || json!({"clusterDNS": ["10.0.0.1", "fd00::a"]});
     check(
