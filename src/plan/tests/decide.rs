@@ -50,6 +50,21 @@ fn decided(facts: &Facts, goal: &Goal, allowed: &[Gate]) -> String {
 }
 
 #[test]
+fn shelved_plans_share_a_file_only_where_it_is_the_same() {
+    let mut shelf = crate::plan::Shelf::default();
+    let [first, same, other] = ["maxPods: 50", "maxPods: 50", "maxPods: 50 # why"].map(|fields| {
+        let mut facts = facts();
+        edit(&mut facts, fields);
+        let made = plan(&facts, &reference("maxPods: 60"), &Case::new().policy).ok().unwrap();
+        let kept = shelf.keep(&made);
+        assert_eq!((kept.found(), &kept.target.content), (made.found(), &made.target.content));
+        kept
+    });
+    let [first, same, other] = [&first, &same, &other].map(|plan| plan.found().bytes().unwrap().as_ptr());
+    assert!(first == same && first != other);
+}
+
+#[test]
 fn an_apply_is_decided_by_its_facts() {
     type Row = (fn(&mut Facts), &'static str, &'static str);
     let table: [Row; 14] = [
