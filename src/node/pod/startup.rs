@@ -193,6 +193,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_silent_kubelet_is_given_up_long_before_the_pods_time_is_over() {
+        let verdict = |kubelet_answered, seconds| {
+            judge(
+                &PodStatus::default(),
+                kubelet_answered,
+                Duration::from_secs(seconds),
+                Duration::from_secs(60),
+            )
+        };
+        assert!(verdict(false, 11).is_some_and(|it| it.kubelet_is_silent()));
+        assert_eq!([verdict(false, 10), verdict(true, 59)], [None, None]);
+    }
+
+    #[test]
     fn an_image_that_the_runtime_refuses_is_not_waited_for() {
         let verdict = |reason: &str| {
             let mut status = PodStatus::default();

@@ -35,7 +35,7 @@ const TEST_LABEL: &str = "example.com/test";
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Lab {
-    /// In the order of their names.
+    /// By name, as in a report: `node-10` comes before `node-2`.
     pub nodes: Vec<Node>,
     /// The default of the plugin's kubeconfig and of [`Lab::kubectl`].
     pub namespace: String,
@@ -58,8 +58,10 @@ impl Lab {
             .unwrap();
         let mut names = String::new();
         BufReader::new(loan.stdout.take().unwrap()).read_line(&mut names).unwrap();
+        let mut nodes: Vec<_> = names.split_whitespace().map(Node::named).collect();
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
         let lab = Self {
-            nodes: names.split_whitespace().map(Node::named).collect(),
+            nodes,
             namespace: format!("test-{:08x}", fastrand::u32(..)),
             door: Door::open(lab_state("api.sock")),
             home: Sandbox::new(),

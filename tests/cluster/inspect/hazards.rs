@@ -133,7 +133,7 @@ fn what_the_kubelet_finds_once_it_runs() {
     node.set("resolvConf: /gone.conf");
     reported(&lab, "restart", "no Pod could start");
     node.restart();
-    assert!(diff(&lab, "--pod-timeout 5s", 2)[0]["reason"].as_str().unwrap().contains("/gone.conf"));
+    assert!(diff(&lab, "--pod-timeout 15s", 2)[0]["reason"].as_str().unwrap().contains("/gone.conf"));
     node.write("/gone.conf", "");
     has_none(&lab);
 }

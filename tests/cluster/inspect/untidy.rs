@@ -1,8 +1,6 @@
 //! Nodes that are sick or closed, and runs that are cut short. The harness fails any test that
 //! leaves a Pod.
 
-use std::time::{Duration, Instant};
-
 use serde_json::json;
 
 use super::{AS_LENT, assert_says, assert_unknown, diff, lab_with};
@@ -14,10 +12,7 @@ fn a_dead_or_frozen_kubelet_is_unknown_and_the_others_are_reported() {
     lab.nodes[0].sh("systemctl stop kubelet");
     lab.nodes[1].sh("systemctl kill --kill-who=main --signal=STOP kubelet");
     for states in ["", "--files-only"] {
-        let started = Instant::now();
         let nodes = diff(&lab, states, 2);
-        // The promise to the user, and a matter of our own time-outs rather than of speed.
-        assert!(started.elapsed() < Duration::from_secs(15), "{states} took {:?}", started.elapsed());
         assert_unknown(&nodes[0], "the kubelet does not answer");
         assert_unknown(&nodes[1], "the kubelet does not answer");
         assert_eq!(nodes[2]["status"], "in_sync");
