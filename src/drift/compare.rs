@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::disk::Kubelet;
 use super::drop_in::holds_managed_values;
+use super::hazards::Prospect;
 use super::row::{Cell, Row, Seen, in_use, pending_upgrade};
 use super::scope::{Scope, is_managed, is_named, is_per_node, scope, would_manage};
 use super::target::{NoTarget, wanted_file};
@@ -56,23 +57,42 @@ pub struct Excepted {
     pub expires: Option<Date>,
 }
 
+/// What a node's files mean whatever its reference, so that equal nodes can share it.
+pub(super) struct AsFound {
+    pub prospect: Prospect,
+    /// What the main file alone asks for, if it loads.
+    main_file: Option<Effective>,
+}
+
+impl AsFound {
+    pub fn new(info: &NodeInfo, host: &HostState, active: Option<&Value>, upgrade: Option<Version>) -> Self {
+        let alone = |file: &HostFile| Kubelet::next(info, host).load_alone(&file.content).ok();
+        Self {
+            prospect: Prospect::of_disk(info, host, active, upgrade),
+            main_file: host.config.as_ref().and_then(alone),
+        }
+    }
+}
+
 pub(super) fn compare(
     info: &NodeInfo,
-    host: Option<&HostState>,
+    host: Option<(&HostState, &AsFound)>,
     active: Option<&Value>,
     desired: &Desired,
     asked: Asked,
 ) -> Comparison {
+    let (host, as_found) = host.unzip();
     let mut found = Comparison { file: host.and_then(|host| host.config.clone()), ..Comparison::default() };
     let kubelet = host.map(|host| Kubelet::next(info, host));
     let version = kubelet.as_ref().map_or_else(|| info.version(), |kubelet| kubelet.version);
-    let disk = host.and_then(|host| super::disk(info, host).ok()).map(Effective::in_effect);
+    let disk = as_found.and_then(|it| it.prospect.loaded.clone().ok()).map(Effective::in_effect);
     found.notes.extend(disk.iter().flat_map(Effective::ignored).map(ToString::to_string));
     let active = active.map(|active| in_use(host, active));
     let seen = Seen::new(disk.as_ref().zip(host), active.as_deref());
 
     let alone = desired.reference.effective(version);
-    let edited = kubelet.as_ref().and_then(|kubelet| found.edit(kubelet, desired, disk.is_some()));
+    let edited =
+        kubelet.as_ref().zip(as_found).and_then(|(kubelet, as_found)| found.edit(kubelet, as_found, desired));
     if host.is_some_and(|host| holds_managed_values(info, host, desired)) && !desired.wants_bytes() {
         // An apply would update our drop-in, and leave this file alone.
         found.wanted_file = found.file.as_ref().map(|file| file.content.clone());
@@ -89,9 +109,11 @@ pub(super) fn compare(
 
 impl Comparison {
     /// What the node's file would ask for once it agreed with the reference.
-    fn edit(&mut self, kubelet: &Kubelet<'_>, desired: &Desired, loads: bool) -> Option<Effective> {
+    fn edit(&mut self, kubelet: &Kubelet<'_>, as_found: &AsFound, desired: &Desired) -> Option<Effective> {
         let file = self.file.as_ref().ok_or(NoTarget::NoConfigFlag);
-        match file.and_then(|file| Ok((file, wanted_file(kubelet, file, desired)?))) {
+        match file
+            .and_then(|file| Ok((file, wanted_file(kubelet, file, as_found.main_file.clone(), desired)?)))
+        {
             Ok((file, (content, loaded))) => {
                 let differs = content.sha256() != file.content.sha256();
                 if differs && desired.wants_bytes() {
@@ -104,7 +126,7 @@ impl Comparison {
             Err(reason) => {
                 if desired.wants_bytes() {
                     self.doubts.push(reason.to_string());
-                } else if loads {
+                } else if as_found.prospect.loaded.is_ok() {
                     self.notes.push(reason.to_string());
                 }
                 None

@@ -7,16 +7,16 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::compare::{Asked, Comparison, compare};
-use super::hazards::{Hazard, Outlook, Prospect};
+use super::compare::{AsFound, Asked, Comparison, compare};
+use super::hazards::{Hazard, Outlook};
 use super::row::Cell;
 use crate::kubelet::{FieldPath, Version, mask_args};
 use crate::record::node::{HostState, NodeInfo, NodeState, ServiceAddresses, Trouble};
 use crate::record::reading::Reading;
 use crate::reference::folder::Desired;
 
-/// A prospect holds a whole configuration, and a fleet may have a different one on every node.
-const KEPT_PROSPECTS: usize = 256;
+/// Each holds whole configurations, and a fleet may have different files on every node.
+const KEPT_FILES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -67,14 +67,14 @@ pub struct Fleet {
     /// By a keyed 64-bit hash of all that a comparison reads: among 5,000 different nodes, the
     /// odds of a collision are one in a trillion.
     comparisons: HashMap<u64, Arc<Comparison>>,
-    prospects: HashMap<u64, Prospect>,
+    files: HashMap<u64, Arc<AsFound>>,
     hasher: RandomState,
 }
 
 impl Fleet {
     pub fn new(asked: Asked) -> Self {
-        let (upgrade, services, nodes, comparisons, prospects, hasher) = Default::default();
-        Self { asked, upgrade, services, nodes, comparisons, prospects, hasher }
+        let (upgrade, services, nodes, comparisons, files, hasher) = Default::default();
+        Self { asked, upgrade, services, nodes, comparisons, files, hasher }
     }
 
     pub fn skip(&mut self, info: &NodeInfo, class: Option<&str>, reason: String) {
@@ -87,8 +87,10 @@ impl Fleet {
         let host = if_asked(self.asked.disk, &state.host, &mut reasons);
         let active = if_asked(self.asked.active, &state.active, &mut reasons).map(Arc::as_ref);
         let likeness = self.likeness(info, host, active);
-        let comparison = self.comparison(likeness, info, host, active, desired);
-        let outlook = host.map(|host| self.outlook(likeness, info, host, active));
+        let as_found = host.map(|host| self.as_found(likeness, info, host, active));
+        let on_disk = host.zip(as_found.as_deref());
+        let comparison = self.comparison(likeness, info, on_disk, active, desired);
+        let outlook = on_disk.map(|(host, it)| it.prospect.judge(info, host, self.services.as_ref()));
         let mut notes = comparison.notes.clone();
         reasons.extend(outlook.iter().flat_map(|it| &it.doubts).chain(&comparison.doubts).cloned());
 
@@ -133,14 +135,16 @@ impl Fleet {
         &mut self,
         likeness: u64,
         info: &NodeInfo,
-        host: Option<&HostState>,
+        host: Option<(&HostState, &AsFound)>,
         active: Option<&Value>,
         desired: Option<&Desired>,
     ) -> Arc<Comparison> {
         let wanted = desired.map(|it| (Arc::as_ptr(&it.reference), it.mode, &it.fields, &it.exceptions));
         let compare = || match desired {
             Some(desired) => compare(info, host, active, desired, self.asked),
-            None => Comparison { file: host.and_then(|host| host.config.clone()), ..Comparison::default() },
+            None => {
+                Comparison { file: host.and_then(|(host, _)| host.config.clone()), ..Comparison::default() }
+            }
         };
         self.comparisons
             .entry(self.hasher.hash_one((wanted, likeness)))
@@ -148,18 +152,20 @@ impl Fleet {
             .clone()
     }
 
-    fn outlook(
+    fn as_found(
         &mut self,
         likeness: u64,
         info: &NodeInfo,
         host: &HostState,
         active: Option<&Value>,
-    ) -> Outlook {
-        if self.prospects.len() > KEPT_PROSPECTS {
-            self.prospects.clear();
+    ) -> Arc<AsFound> {
+        if self.files.len() > KEPT_FILES {
+            self.files.clear();
         }
-        let prospect = || Prospect::of_disk(info, host, active, self.upgrade);
-        self.prospects.entry(likeness).or_insert_with(prospect).judge(info, host, self.services.as_ref())
+        self.files
+            .entry(likeness)
+            .or_insert_with(|| AsFound::new(info, host, active, self.upgrade).into())
+            .clone()
     }
 
     /// All nodes by name, with a note wherever one differs from most of its class.

@@ -94,14 +94,15 @@ pub(super) fn wanted_content(
     file: &HostFile,
     desired: &Desired,
 ) -> Result<Content, NoTarget> {
-    wanted_file(kubelet, file, desired).map(|(content, _)| content)
+    wanted_file(kubelet, file, kubelet.load_alone(&file.content).ok(), desired).map(|(content, _)| content)
 }
 
 /// As [`wanted_content`], with what that asks for if it loads. A diff does this for each size of node, so no
-/// text is made or loaded twice.
+/// text is made or loaded twice. `as_found` is what the file asks for now, if it loads.
 pub(super) fn wanted_file(
     kubelet: &Kubelet<'_>,
     file: &HostFile,
+    as_found: Option<Effective>,
     desired: &Desired,
 ) -> Result<(Content, Option<Effective>), NoTarget> {
     if desired.wants_bytes() {
@@ -122,35 +123,41 @@ pub(super) fn wanted_file(
     // A file that is absent or has a bad value may be mended by the fields that are managed.
     let mut changes: Vec<Change> = Vec::new();
     let mut content = file.content.clone();
-    let current = load(&content).or_else(|_| {
-        changes.extend(named.clone().filter(|change| is_managed(desired, &change.path)));
-        content = edit(&changes)?;
-        load(&content)
-    })?;
+    let current = match as_found {
+        Some(current) => current,
+        None => {
+            changes.extend(named.clone().filter(|change| is_managed(desired, &change.path)));
+            content = edit(&changes)?;
+            load(&content)?
+        }
+    };
     let wishes: Vec<Change> = unsets(desired, &current).chain(named).collect();
     let all_wishes = edit(&wishes)?;
     let goal = if all_wishes == content { current.clone() } else { load(&all_wishes)? };
 
     // One change can move another field's default, so go on until nothing more is needed.
-    let mut reached = current.clone();
+    let all_gaps = between(&current, &goal);
+    let (mut reached, mut gaps) = (None, all_gaps.clone());
     loop {
-        let mut gaps = between(&reached, &goal);
         gaps.retain(|gap| is_managed(desired, &gap.path));
         let is_needed = |wish: &&Change| {
             gaps.iter().any(|gap| wish.path.overlaps(&gap.path))
                 && !changes.iter().any(|it| it.path == wish.path)
         };
-        let needed: Vec<_> =
-            wishes.iter().filter(is_needed).map(|wish| in_scope(wish, desired, &current, &goal)).collect();
+        let needed: Vec<_> = wishes
+            .iter()
+            .filter(is_needed)
+            .map(|wish| in_scope(wish, desired, &current, &all_gaps))
+            .collect();
         if needed.is_empty() {
-            return Ok((content, Some(reached)));
+            return Ok((content, reached.or(Some(current))));
         }
         changes.extend(needed);
         if kubelet::edits_alike(found, &changes, &wishes) {
             return Ok((all_wishes, Some(goal)));
         }
         content = edit(&changes)?;
-        reached = load(&content)?;
+        gaps = between(reached.insert(load(&content)?), &goal);
     }
 }
 
@@ -168,17 +175,16 @@ fn unsets<'a>(desired: &'a Desired, current: &'a Effective) -> impl Iterator<Ite
 
 /// A map of which only some entries are managed keeps the others. It is written whole, defaults
 /// included, since one entry of `evictionHard` alone would switch off the rest.
-fn in_scope(wish: &Change, desired: &Desired, current: &Effective, goal: &Effective) -> Change {
-    let mut gaps = between(current, goal);
-    gaps.retain(|gap| gap.path.key().is_some() && wish.path.contains(&gap.path));
-    if gaps.iter().all(|gap| is_managed(desired, &gap.path)) {
+fn in_scope(wish: &Change, desired: &Desired, current: &Effective, gaps: &[Difference]) -> Change {
+    let gaps = gaps.iter().filter(|gap| gap.path.key().is_some() && wish.path.contains(&gap.path));
+    if gaps.clone().all(|gap| is_managed(desired, &gap.path)) {
         return wish.clone();
     }
     let mut entries =
         wish.path.get(current.configz()).and_then(Value::as_object).cloned().unwrap_or_default();
-    for gap in gaps.into_iter().filter(|gap| is_managed(desired, &gap.path)) {
+    for gap in gaps.filter(|gap| is_managed(desired, &gap.path)) {
         let key = gap.path.key().unwrap_or_default();
-        match gap.right {
+        match gap.right.clone() {
             Some(value) => entries.insert(key.to_owned(), value),
             None => entries.shift_remove(key),
         };

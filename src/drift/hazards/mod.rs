@@ -27,7 +27,7 @@ const NOT_RECORDED: &str = "files and cgroups that the kubelet needs, checkpoint
 /// A start of the kubelet that is yet to come. Nodes with the same files, flags and `/configz` can share one.
 #[derive(Debug)]
 pub struct Prospect {
-    loaded: Loaded,
+    pub(super) loaded: Loaded,
     version: Version,
     standing: Standing,
     zeros: Vec<Fault>,
