@@ -24,7 +24,7 @@ use crate::record::node::{Configz, Content, Files, HostState, NodeInfo};
 #[derive(Clone, Debug)]
 pub struct NodePlan {
     pub kind: Kind,
-    pub info: NodeInfo,
+    pub info: Arc<NodeInfo>,
     pub host: HostState,
     pub class: Option<Class>,
     pub route: Option<Route>,
@@ -87,7 +87,7 @@ impl NodePlan {
         }
         Self {
             kind: goal.kind(),
-            info: info.clone(),
+            info: info.clone().into(),
             host: host.clone(),
             class,
             route,

@@ -13,7 +13,8 @@ const WORST_FIRST: [u8; 6] = [4, 5, 3, NOT_RECORDED, COULD_NOT_RUN, 1];
 
 #[derive(Clone, Debug)]
 pub struct NodeReport {
-    pub node: NodeInfo,
+    /// Shared with the plan where it can be, since a fleet keeps one of each for every node.
+    pub node: Arc<NodeInfo>,
     pub ending: Ending,
     /// What stopped the node.
     pub findings: Vec<Finding>,
@@ -36,7 +37,7 @@ impl NodeReport {
 
     pub fn of(node: &NodeInfo, ending: Ending) -> Self {
         Self {
-            node: node.clone(),
+            node: node.clone().into(),
             ending,
             findings: Vec::new(),
             record_error: None,
@@ -64,7 +65,7 @@ impl NodeReport {
 
     /// The end of a node that got no further than its plan.
     pub fn of_plan(plan: &Arc<NodePlan>, outcome: Outcome, reason: impl Into<String>) -> Self {
-        Self { plan: Some(plan.clone()), ..Self::new(&plan.info, outcome, reason) }
+        Self { node: plan.info.clone(), plan: Some(plan.clone()), ..Self::new(&plan.info, outcome, reason) }
     }
 
     pub fn outcome(&self) -> Outcome {

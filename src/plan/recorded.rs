@@ -58,7 +58,11 @@ impl Drafts {
     fn draft(&mut self, facts: &Facts, goal: &Goal, policy: &Policy) -> Decision<NodePlan> {
         let likeness = self.likeness(facts, goal);
         if let Some(draft) = likeness.and_then(|likeness| self.by_likeness.get(&likeness)) {
-            return Ok(NodePlan { info: facts.info.clone(), host: facts.host.clone(), ..draft.clone() });
+            return Ok(NodePlan {
+                info: facts.info.clone().into(),
+                host: facts.host.clone(),
+                ..draft.clone()
+            });
         }
         let draft = draft(facts, goal, policy)?;
         self.by_likeness.extend(likeness.map(|likeness| (likeness, draft.clone())));

@@ -88,8 +88,11 @@ pub async fn roll_out(
             if let Err(leftover) = rollout.carry_out(schedule).await {
                 for mut planned in std::mem::take(&mut rollout.waiting).into_values() {
                     planned.let_go().await;
-                    let report = leftover.report(&planned.plan.info);
-                    rollout.account.reports.push(NodeReport { plan: Some(planned.plan), ..report });
+                    let report = NodeReport::of_plan(&planned.plan, leftover.outcome, &leftover.reason);
+                    rollout
+                        .account
+                        .reports
+                        .push(NodeReport { could_not_run: leftover.could_not_run, ..report });
                 }
             }
         }
