@@ -1,6 +1,6 @@
 # Runs diff every hour, with the viewer's roles and the references in a ConfigMap. It never repairs.
 # It may not create Pods, so it compares only the running values. cronjob-read-files.yaml adds the files.
-# docs/monitoring.md has the steps. Set the image and PUSHGATEWAY below.
+# docs/guides/watch-for-drift.md has the steps. Set the image and PUSHGATEWAY below.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,4 +1,4 @@
-//! Generates docs/commands.md from the commands' own help.
+//! Generates docs/reference/commands.md from the commands' own help.
 
 use std::collections::BTreeMap;
 
@@ -79,5 +79,5 @@ fn the_command_reference_is_current() {
     for (heading, rows) in shared {
         page += &format!("\n## {heading}\n\n{TABLE}{}", rows.concat());
     }
-    crate::generated::assert_current("commands.md", &page);
+    crate::generated::assert_current("reference/commands.md", &page);
 }

@@ -1,4 +1,4 @@
-//! Generates docs/findings.md from the table.
+//! Generates docs/reference/findings.md from the table.
 
 use super::{Code, Severity};
 
@@ -45,7 +45,7 @@ fn the_page_is_current() {
                 .map(|row| format!("| `{}` | {} | {} |\n", row.code, row.severity.name(), row.meaning)),
         );
     }
-    crate::generated::assert_current("findings.md", &page);
+    crate::generated::assert_current("reference/findings.md", &page);
 }
 
 #[test]

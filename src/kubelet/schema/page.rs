@@ -1,4 +1,4 @@
-//! Generates docs/fields.md from the table.
+//! Generates docs/reference/fields.md from the table.
 
 use super::Risk::*;
 use super::{Field, Risk, leaves};
@@ -58,5 +58,5 @@ fn the_page_is_current() {
     let risks = risks.map(Risk::words).map(|(name, effect)| format!("| {name} | {effect} |\n"));
     let page =
         INTRODUCTION.to_owned() + &risks.concat() + LEGEND + &fields.into_iter().map(row).collect::<String>();
-    crate::generated::assert_current("fields.md", &page);
+    crate::generated::assert_current("reference/fields.md", &page);
 }

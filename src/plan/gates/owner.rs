@@ -78,7 +78,7 @@ pub fn denied(Denial { said, selinux_context }: &Denial) -> Objection {
         Some(context) => Gate::Unsupported
             .because(format!("{why}; SELinux is enforcing, and the Pod runs as {context}"))
             .then("on the node, see what was denied: ausearch -m user_avc")
-            .then("allow that access with a policy module, as described in docs/supported-nodes.md#selinux"),
+            .then("allow that access with a policy module, as described in docs/reference/supported-nodes.md#selinux"),
         None => {
             Gate::Unsupported.because(why).then("on the node, check that systemd responds: systemctl status")
         }

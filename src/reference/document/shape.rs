@@ -10,7 +10,8 @@ use crate::kubelet::schema::{API_VERSION, KIND, squashed};
 use crate::kubelet::syntax::{self, Data, Node, Span, Text};
 use crate::kubelet::{self, Effect, Fault, File, Inputs, Source, Version};
 
-const FORMATS_HINT: &str = "use a KubeletConfiguration, or one of the formats listed in docs/installers.md";
+const FORMATS_HINT: &str =
+    "use a KubeletConfiguration, or one of the formats listed in docs/reference/installers.md";
 
 type OrFault<T> = Result<T, Box<Fault>>;
 type GroupPieces = Vec<(Option<String>, Vec<Piece>)>;

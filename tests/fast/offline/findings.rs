@@ -145,7 +145,7 @@ fn diff_reports_a_mistake_on_a_node_although_the_reference_leaves_the_field_free
 fn every_finding_in_values_has_a_case() {
     // These need a drop-in and a newer kubelet. The tests of lint have them.
     let elsewhere = ["merge-in-drop-in", "unknown-to-plugin"];
-    let page = std::fs::read_to_string(project("docs/findings.md")).unwrap();
+    let page = std::fs::read_to_string(project("docs/reference/findings.md")).unwrap();
     let section = page.split("\n## ").find(|section| section.starts_with("Found in the values")).unwrap();
     for code in section.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()) {
         assert!(CASES.iter().any(|case| case.0 == code) || elsewhere.contains(&code), "{code}");

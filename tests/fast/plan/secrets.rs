@@ -240,7 +240,7 @@ fn no_command_prints_or_stores_a_secret() {
     search.look_at_files(lab.home.path());
     assert!(search.faults.is_empty(), "{}", Vec::from_iter(search.faults.clone()).join("\n\n"));
 
-    let manual = std::fs::read_to_string(project("docs/commands.md")).unwrap();
+    let manual = std::fs::read_to_string(project("docs/reference/commands.md")).unwrap();
     let headings = manual.lines().filter_map(|line| line.strip_prefix("## "));
     let commands = headings.filter(|it| it.bytes().all(|byte| byte.is_ascii_lowercase())).map(str::to_owned);
     assert_eq!(search.commands, commands.collect(), "every command must be searched");

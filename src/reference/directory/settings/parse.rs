@@ -273,7 +273,7 @@ impl Parser {
         if code.is_none() {
             let names: Vec<_> = Code::all().map(|code| code.to_string()).collect();
             let fix = did_you_mean(&name, names.iter().map(String::as_str));
-            let fix = fix.unwrap_or("docs/findings.md lists the codes".to_owned());
+            let fix = fix.unwrap_or("docs/reference/findings.md lists the codes".to_owned());
             self.fault(&entry.node.span, format!("no finding has the code {name:?}"), fix);
         }
         code
@@ -403,7 +403,7 @@ fn fix_for_unknown_key(key: &str, keys: &[&str]) -> String {
     let field =
         schema::field(key).map(|_| "a kubelet field belongs in a reference, or under `compute`".to_owned());
     let all = || match keys.len() > EXCEPTION_KEYS.len() {
-        true => "docs/references.md lists the settings".to_owned(),
+        true => "docs/reference/references.md lists the settings".to_owned(),
         false => format!("use one of: {}", keys.join(", ")),
     };
     place.or(did_you_mean(key, keys.iter().copied())).or(field).unwrap_or_else(all)
