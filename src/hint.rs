@@ -10,6 +10,10 @@ pub struct Hint {
 /// A suggested command, without the flags that it takes over from the current run.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Next {
+    /// Repeats the current `apply` for these fields only.
+    AgainWithOnly {
+        fields: Vec<String>,
+    },
     /// Repeats the current command for this node only, with this priority class.
     AgainWithPriority {
         node: String,

@@ -30,6 +30,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("apply -f references/ --all --write=auto", "Also change the flags that override the file"),
     ("apply -f references/ --all --dry-run=server -o json > plan.json", "Save a plan for review"),
     ("apply --plan plan.json --yes", "Apply exactly that plan"),
+    ("apply worker-7 --set logging.verbosity=4", "Change one value on one node, without references"),
     ("apply --migrate-flags --all", "Move deprecated flags into the configuration file"),
     (
         "apply -f static-cpus.yaml -l pool=db --reset-managers --drain --ignore-daemonsets",

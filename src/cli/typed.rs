@@ -77,6 +77,7 @@ mod tests {
         assert!(run.spell(&rollback(true)).contains(" --ignore-daemonsets --grace-period=-1 "));
         assert!(!run.spell(&rollback(false)).contains("daemonsets"));
         let suggestions = [
+            Next::AgainWithOnly { fields: vec!["maxPods".to_owned()] },
             Next::AgainWithPriority { node: text(), class: "critical" },
             Next::Cleanup,
             Next::Diff { directory: text() },
@@ -106,6 +107,19 @@ mod tests {
                 .try_get_matches_from(words)
                 .unwrap_or_else(|refusal| panic!("{line}\n{refusal}"));
         }
+    }
+
+    #[test]
+    fn a_repeated_set_keeps_the_chosen_values_and_hides_secrets() {
+        let run = typed(
+            "plugin apply a --set maxPods=5 --set kubeReserved.cpu=1 --set staticPodURL=https://u:s3cr3t@h \
+             --set staticPodURLHeader[Key]=s3cr3t",
+        );
+        let fields =
+            ["kubeReserved[cpu]", "staticPodURL", "staticPodURLHeader[Key]"].map(str::to_owned).into();
+        let line = run.spell(&Next::AgainWithOnly { fields });
+        assert!(line.contains("kubeReserved.cpu=1") && !line.contains("maxPods"), "{line}");
+        assert!(line.matches("${SECRET_VALUE:?}").count() == 2 && !line.contains("s3cr3t"), "{line}");
     }
 
     #[test]

@@ -170,7 +170,9 @@ fn explicit_default(path: &FieldPath) -> Option<Value> {
 /// defaults, because setting one entry of `evictionHard` alone would disable the rest.
 fn in_scope(request: &Change, desired: &Desired, current: &Effective, gaps: &[Difference]) -> Change {
     let gaps = gaps.iter().filter(|gap| gap.path.key().is_some() && request.path.contains(&gap.path));
-    if gaps.clone().all(|gap| is_managed(desired, &gap.path)) {
+    if is_managed(desired, &request.path) && gaps.clone().all(|gap| is_managed(desired, &gap.path))
+        || request.path.field().is_none_or(|field| !field.is_map())
+    {
         return request.clone();
     }
     let mut entries =

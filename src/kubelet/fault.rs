@@ -109,6 +109,10 @@ impl Fault {
 
 impl fmt::Display for Place {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A value from one of the plugin's own flags has no line.
+        if self.file.starts_with("--") {
+            return out.write_str(&self.file);
+        }
         write!(out, "{}:{}", self.file, self.line)
     }
 }

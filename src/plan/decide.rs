@@ -15,6 +15,7 @@ use super::restore_point::{Choice, RestorePoint, last_known_good_target};
 use crate::drift::{self, FutureStart, Hazard, Target};
 use crate::finding::Code;
 use crate::hint::{Hint, Next};
+use crate::kubelet::FieldPath;
 use crate::node::Preflight;
 use crate::record::change::{Checks, Kind, StartConditions, Terms, Tolerated};
 use crate::record::node::{Configz, Files};
@@ -108,13 +109,14 @@ pub(super) fn assess(mut plan: NodePlan, facts: &Facts, goal: &Goal, policy: &Po
     {
         return Err(NoChange::refused(&facts.info, reason).into());
     }
-    let has_references = matches!(goal, Goal::Reference { .. }) && policy.review.is_none();
+    let has_references =
+        matches!(goal, Goal::Reference { .. }) && policy.review.is_none() && !policy.is_one_off;
     plan.assessment.notes.extend(installers::owners(&facts.host, &plan.target, has_references));
     plan.assessment
         .notes
         .extend(facts.pending_start().filter(|_| !plan.restarts).map(|it| Note::new(Code::PendingStart, it)));
     if is_live {
-        add_cluster_records(&mut plan, facts)?;
+        add_cluster_records(&mut plan, facts, goal, policy)?;
     }
     plan.assessment.notes.retain(|note| !is_accepted(note.code));
     Ok(plan)
@@ -158,7 +160,7 @@ fn gather_for_hazards(plan: &NodePlan, facts: &Facts) -> Decision<()> {
 }
 
 /// A quarantine never blocks a rollback, because a rollback restores values that this node has run with.
-fn add_cluster_records(plan: &mut NodePlan, facts: &Facts) -> Decision<()> {
+fn add_cluster_records(plan: &mut NodePlan, facts: &Facts, goal: &Goal, policy: &Policy) -> Decision<()> {
     let Facts { info, host, .. } = facts;
     if plan.kind == Kind::Apply && plan.writes && installers::is_kubeadms(host, &plan.target) {
         let lost = match facts.kubeadm_file.as_ref().ok_or(NoPlan::Gather(Need::KubeadmFile))? {
@@ -172,11 +174,32 @@ fn add_cluster_records(plan: &mut NodePlan, facts: &Facts) -> Decision<()> {
     if plan.kind == Kind::Apply && !plan.fields.is_empty() {
         let (failures, class) = (known(facts, &facts.failures, Need::Failures)?, plan.class.as_ref());
         let class = class.map(|class| class.name.as_str());
-        let objections =
-            gates::of_failures(&failures.quarantined, &failures.unresolved, info, class, &plan.fields);
+        let choices = separable_fields(plan, goal, policy);
+        let objections = gates::of_failures(
+            &failures.quarantined,
+            &failures.unresolved,
+            info,
+            class,
+            &plan.fields,
+            &choices,
+        );
         plan.assessment.objections.extend(objections);
     }
     Ok(())
+}
+
+/// The changes that the same command could also make one by one, with `--field` or with fewer `--set`.
+fn separable_fields(plan: &NodePlan, goal: &Goal, policy: &Policy) -> Vec<FieldPath> {
+    let changed = plan.fields.iter().filter_map(|field| field.path.parse::<FieldPath>().ok());
+    match goal {
+        _ if policy.review.is_some() => Vec::new(),
+        Goal::Reference { desired, .. } if policy.is_one_off => {
+            let changes = |path: &&FieldPath| changed.clone().any(|changed| path.overlaps(&changed));
+            desired.fields.iter().filter(changes).cloned().collect()
+        }
+        Goal::Reference { desired, .. } => changed.filter(|path| drift::is_managed(desired, path)).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// Adds the baseline, the restore point, and the harm that `--allow` permits.

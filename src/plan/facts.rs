@@ -80,6 +80,8 @@ pub struct Policy {
     pub reach: Reach,
     /// From `--plan`: a node may get only the reviewed change.
     pub review: Option<Review>,
+    /// Whether the values are from `--set`, so that no reference has them.
+    pub is_one_off: bool,
 }
 
 /// How far a run may go.
@@ -106,6 +108,7 @@ impl Default for Policy {
             drain: None,
             review: None,
             resets_managers: false,
+            is_one_off: false,
             reach: Reach::Change,
         }
     }

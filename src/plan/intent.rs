@@ -22,6 +22,9 @@ pub struct Intent {
     pub cluster_uid: Option<String>,
     pub namespace: String,
     pub change_cause: Option<String>,
+    /// Whether the values came from `--set`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_off: bool,
     pub goals: Vec<Shared>,
 }
 

@@ -34,6 +34,8 @@ pub struct NodePlan {
     pub restarts: bool,
     /// The active values that change.
     pub fields: Vec<FieldChange>,
+    /// The values that a rollback quarantines.
+    pub withdraws: Vec<FieldChange>,
     /// `None` if nothing is restarted, or the node's history was not read.
     pub restore_point: Option<RestorePoint>,
     /// The preflight results for the candidate and the restore point, if those were run.
@@ -93,6 +95,7 @@ impl NodePlan {
         if restarts {
             objections.extend(gates::of_pending_edits(&foreign, facts.pending_start()));
         }
+        let fields: Vec<_> = activated.iter().flatten().filter(|_| restarts).map(field_change).collect();
         Self {
             kind: goal.kind(),
             info: info.clone().into(),
@@ -101,7 +104,11 @@ impl NodePlan {
             route,
             writes,
             restarts,
-            fields: activated.iter().flatten().filter(|_| restarts).map(field_change).collect(),
+            withdraws: match goal {
+                Goal::Back(_) => withdrawn(&facts.history.journal, &fields),
+                _ => Vec::new(),
+            },
+            fields,
             target: Arc::new(target),
             restore_point: None,
             preflights: Preflights::new(),
@@ -220,7 +227,8 @@ impl StageablePlan {
             earlier_fields: self.earlier_fields(),
             found_revision: self.basis.found_revision,
             restore_revision: point.and_then(RestorePoint::verified_revision),
-            withdraws: self.withdrawn(),
+            withdraws: self.withdraws.clone(),
+            one_off: policy.is_one_off,
             has_verify_command: policy.verify_command.is_some() && self.kind != Kind::Drill,
             tolerated: self.basis.tolerated.clone(),
             terms: Terms {
@@ -266,16 +274,18 @@ impl StageablePlan {
             .cloned()
             .collect()
     }
+}
 
-    /// The values from earlier applies that a rollback removes.
-    fn withdrawn(&self) -> Vec<FieldChange> {
-        let applies = (self.basis.journal.changes())
-            .filter(|(_, change)| self.kind == Kind::Rollback && change.kind == Kind::Apply);
-        let applied: Vec<_> = applies.flat_map(|(_, change)| &change.fields).collect();
-        let applied_as =
-            |field: &FieldChange| applied.iter().find(|it| it.path == field.path && it.to == field.from);
-        self.fields.iter().filter_map(applied_as).map(|&field| field.clone()).collect()
-    }
+/// The values from earlier applies that a rollback of `fields` removes, except those from `--set`. A reference
+/// would bring a value back, but nothing repeats a `--set`.
+fn withdrawn(journal: &Journal, fields: &[FieldChange]) -> Vec<FieldChange> {
+    let applies = || journal.changes().map(|(_, change)| change).filter(|change| change.kind == Kind::Apply);
+    let applied_as = |field: &FieldChange| {
+        let is_same = |own: &&FieldChange| own.path == field.path && own.to == field.from;
+        let (apply, own) = applies().find_map(|apply| Some((apply, apply.fields.iter().find(is_same)?)))?;
+        (!apply.one_off).then(|| own.clone())
+    };
+    fields.iter().filter_map(applied_as).collect()
 }
 
 fn versions(files: &Files) -> Vec<FileVersion> {

@@ -43,9 +43,13 @@ impl RollbackTarget {
             let leaves = |rollback: &Change, path: &str, hash: &FileHash| {
                 rollback.terms.file(path).is_some_and(|file| file.candidate == *hash)
             };
+            let reverses_apply = |FieldChange { path, from, to }: &FieldChange| {
+                apply.fields.iter().any(|own| (&own.path, &own.from, &own.to) == (path, to, from))
+            };
             let undoes_apply = |rollback: &Change| {
                 changed().all(|file| leaves(rollback, &file.path, apply.held_before(file)))
                     || rollback.withdraws.iter().any(|field| apply.fields.contains(field))
+                    || apply.one_off && rollback.fields.iter().any(reverses_apply)
             };
             let restores_apply =
                 |rollback: &Change| changed().all(|file| leaves(rollback, &file.path, &file.candidate));

@@ -3,6 +3,8 @@
 use super::fit;
 use super::text::{escape, quote};
 use crate::hint::{Hint, Next};
+use crate::kubelet::{FieldPath, holds_secret};
+use crate::reference::directory::split_setting;
 
 const PLUGIN: &str = "kubectl kubeletcfg";
 
@@ -65,6 +67,15 @@ impl Invocation {
         let plugin = |words: &[&str], groups: &[Group]| self.with_flags(PLUGIN, words, groups);
         let chosen = || self.nodes.iter().map(String::as_str);
         match next {
+            Next::AgainWithOnly { fields } => {
+                let nodes = chosen().chain(self.nodes.is_empty().then_some("--all"));
+                let words = Vec::from_iter([self.command.as_str()].into_iter().chain(nodes));
+                self.narrowed(fields).with_flags(
+                    PLUGIN,
+                    &words,
+                    &[ON_NODES, &[References, Drain, Own]].concat(),
+                )
+            }
             Next::AgainWithPriority { node, class } => plugin(
                 &[&self.command, node, "--priority-class", class],
                 &[ON_NODES, &[References, Drain, Own]].concat(),
@@ -128,6 +139,19 @@ impl Invocation {
         }
     }
 
+    /// This command with only those `--set` flags that name `fields`, or else with a `--field` for each.
+    fn narrowed(&self, fields: &[String]) -> Self {
+        let mut narrowed = self.clone();
+        narrowed.flags.retain(|(_, flag, value)| match flag.as_str() {
+            "--set" => setting(value).is_some_and(|(path, _)| fields.contains(&path.to_string())),
+            flag => flag != "--field",
+        });
+        if self.flags.iter().all(|(_, flag, _)| flag != "--set") {
+            narrowed.carry(Group::Own, "--field", [&fields.join(",")]);
+        }
+        narrowed
+    }
+
     fn with_flags(&self, program: &str, words: &[&str], groups: &[Group]) -> String {
         let needs_cluster = groups.contains(&Group::Connection) && !groups.contains(&Group::Snapshot);
         let is_wanted = |(group, flag, _): &&(Group, String, String)| {
@@ -166,8 +190,18 @@ fn without_credentials(flag: &str, value: &str) -> String {
         "--proxy-url" | "--server" if value.contains('@') => "URL".to_owned(),
         // The shell stops if the variable is not set. A plain placeholder would be run, and fail the trial.
         "--verify-command" => "\"${VERIFY_COMMAND:?}\"".to_owned(),
+        "--set"
+            if let Some((path, text)) = setting(value)
+                && holds_secret(&path, Some(&text.into())) =>
+        {
+            format!("{}\"${{SECRET_VALUE:?}}\"", quote(&format!("{path}=")))
+        }
         _ => quote(value),
     }
+}
+
+fn setting(argument: &str) -> Option<(FieldPath, &str)> {
+    split_setting(argument).and_then(|(path, value)| Some((path.parse().ok()?, value)))
 }
 
 fn with_flag<'a>(words: &[&'a str], flag: &'a str, value: Option<&'a str>) -> Vec<&'a str> {

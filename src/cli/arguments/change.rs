@@ -106,6 +106,7 @@ impl ChangeArgs {
             drain: None,
             review: None,
             resets_managers: false,
+            is_one_off: false,
             reach: match self.dry_run {
                 Some(DryRun::Client) => Reach::Plan,
                 Some(DryRun::Server) => Reach::Preflight,

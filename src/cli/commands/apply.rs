@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::kubelet::mask_urls;
 use crate::plan::{Drafts, Goal, Intent, NoChange, Policy, Reach, class_of, exit_code};
 use crate::record::node::NodeInfo;
-use crate::reference::directory::{Assignment, Match, References, Settings, Write};
+use crate::reference::directory::{Assignment, Match, Origin, References, SetValues, Settings, Write};
 use crate::report::document::Document;
 use crate::report::invocation::{Group, Invocation};
 use crate::report::operation::{self as text, OperationReport, Output, View};
@@ -47,6 +47,12 @@ pub struct Args {
     /// Where to write the fields on the node [default: file]
     #[arg(long, value_name = "WHERE")]
     write: Option<Write>,
+
+    /// Set this field without references, such as maxPods=80 or 'evictionHard[memory.available]=500Mi'; may
+    /// be repeated. The other entries of a map stay as they are. The value null removes a field or an entry. A
+    /// rollback does not quarantine these values
+    #[arg(long, value_name = "PATH=VALUE", conflicts_with_all = ["path", "mode", "fields", "migrate_flags", "plan"])]
+    set: Vec<String>,
 
     /// Move kubelet flags into the configuration file where they have a matching field. No value changes, and
     /// no references are used
@@ -90,7 +96,8 @@ impl Args {
             );
         }
         let reviewed = self.plan.as_deref().map(PlanFile::open).transpose()?;
-        let takes_references = !self.migrate_flags && reviewed.is_none();
+        let values = (!self.set.is_empty()).then(|| SetValues::parse(&self.set)).transpose()?;
+        let takes_references = !self.migrate_flags && reviewed.is_none() && values.is_none();
         let mut references =
             takes_references.then(|| self.references.load(&self.nodes.class, invocation)).transpose()?;
         references.iter_mut().for_each(|references| references.are_planned = true);
@@ -104,16 +111,23 @@ impl Args {
             .hint("use --match all, or --write=file"));
         }
         let consent = self.change.consent(self.references.are_on_stdin());
-        let policy = self.pace.add_to(self.change.policy(&self.trial, settings, consent));
+        let is_one_off = values.is_some() || reviewed.as_ref().is_some_and(|plan| plan.intent.one_off);
+        let policy =
+            Policy { is_one_off, ..self.pace.add_to(self.change.policy(&self.trial, settings, consent)) };
+        let source = match (&references, values) {
+            (Some(references), _) => Source::References(references),
+            (_, Some(values)) => Source::Set(values),
+            _ => Source::MigrateFlags,
+        };
+        let request = Request { source, settings, write, named: &self.nodes.names };
         let pace = Pace {
             canary_only: self.canary_only,
             ..self.pace.pace(self.pods.concurrency(settings), settings)
         };
-        if let Some((path, references)) = self.snapshot.as_ref().zip(references.as_ref()) {
+        if let Some(path) = &self.snapshot {
             return self.plan_snapshot(
                 path,
-                references,
-                write,
+                &request,
                 &Policy { reach: Reach::Snapshot, ..policy },
                 pace,
                 invocation,
@@ -133,8 +147,8 @@ impl Args {
                 fleet
             }
             None => {
-                purpose.references = references.as_ref().map(|references| references.origin.clone());
-                fleet(self.nodes.select(&cluster, settings).await?, references.as_ref(), settings, write)?
+                purpose.references = request.origin().cloned();
+                request.fleet(self.nodes.select(&cluster, settings).await?)?
             }
         };
         let change_cause = purpose.change_cause.as_deref().map(crate::kubelet::mask_urls);
@@ -148,6 +162,7 @@ impl Args {
                 cluster_uid: cluster.uid().await,
                 namespace: cluster.namespace().to_owned(),
                 change_cause,
+                one_off: is_one_off,
                 goals: Intent::shared(&fleet.goals),
             });
         }
@@ -157,18 +172,17 @@ impl Args {
     fn plan_snapshot(
         &self,
         path: &Path,
-        references: &References,
-        write: Write,
+        request: &Request<'_>,
         policy: &Policy,
         pace: Pace,
         invocation: &mut Invocation,
     ) -> Result<u8> {
-        let mut file = SnapshotFile::open(path, &references.settings, invocation)?;
+        let mut file = SnapshotFile::open(path, request.settings, invocation)?;
         let mut drafts = Drafts::default();
         let mut plans = Vec::new();
         let mut settled = Vec::new();
         file.each_node(&self.nodes, |node| {
-            match goal(references, &node.info, write)?.and_then(|goal| drafts.plan(node, &goal, policy)) {
+            match request.goal(&node.info)?.and_then(|goal| drafts.plan(node, &goal, policy)) {
                 Ok(plan) => plans.push(plan),
                 Err(why) => settled.push(why.into()),
             }
@@ -176,10 +190,10 @@ impl Args {
         })?;
         let snapshot = file.head;
         let outline = Outline::recorded(plans, settled, pace);
-        let origin = Some(&references.origin);
+        let origin = request.origin();
         let output = self.change.output;
         let view = View::new(policy, output, invocation);
-        let images = self.pods.images(&references.settings);
+        let images = self.pods.images(request.settings);
         let heading = format!(
             "{}, snapshot of {:.0}",
             text::heading(&snapshot.context, origin, &images),
@@ -203,39 +217,56 @@ impl Args {
     }
 }
 
-/// Without references, the goal is that of `--migrate-flags`.
-fn fleet(
-    nodes: Vec<NodeInfo>,
-    references: Option<&References>,
-    settings: &Settings,
+/// What the command line asks for.
+struct Request<'a> {
+    source: Source<'a>,
+    settings: &'a Settings,
     write: Write,
-) -> Result<Fleet> {
-    let mut fleet = Fleet { goals: Vec::new(), skipped: Vec::new() };
-    for node in nodes {
-        let goal = match references {
-            Some(references) => goal(references, &node, write)?,
-            None => Ok(Goal::WithoutFlags(class_of(settings, &node))),
-        };
-        match goal {
-            Ok(goal) => fleet.goals.push((node, goal)),
-            Err(skipped) => fleet.skipped.push(skipped.into()),
-        }
-    }
-    Ok(fleet)
+    /// The nodes that were selected by name.
+    named: &'a [String],
 }
 
-/// The node's goal, unless the references skip the node.
-fn goal(references: &References, node: &NodeInfo, write: Write) -> Result<Result<Goal, NoChange>> {
-    Ok(match references.assign(node)? {
-        Assignment::Desired(desired) => {
-            match desired.reference.hides_everything().map(|it| it.source.clone()) {
-                Some(source) => {
-                    let reason = format!("none of the desired values is known; see {source}");
-                    Err(NoChange::not_started(node, reason))
-                }
-                None => Ok(Goal::Reference { desired, class: class_of(&references.settings, node), write }),
+enum Source<'a> {
+    References(&'a References),
+    Set(SetValues),
+    MigrateFlags,
+}
+
+impl Request<'_> {
+    fn origin(&self) -> Option<&Origin> {
+        if let Source::References(references) = self.source { Some(&references.origin) } else { None }
+    }
+
+    fn fleet(&self, nodes: Vec<NodeInfo>) -> Result<Fleet> {
+        let mut fleet = Fleet { goals: Vec::new(), skipped: Vec::new() };
+        for node in nodes {
+            match self.goal(&node)? {
+                Ok(goal) => fleet.goals.push((node, goal)),
+                Err(skipped) => fleet.skipped.push(skipped.into()),
             }
         }
-        Assignment::Skipped(reason) => Err(NoChange::not_started(node, reason)),
-    })
+        Ok(fleet)
+    }
+
+    /// The node's goal, unless the node is skipped.
+    fn goal(&self, node: &NodeInfo) -> Result<Result<Goal, NoChange>> {
+        let class = class_of(self.settings, node);
+        let desired = match &self.source {
+            Source::MigrateFlags => return Ok(Ok(Goal::WithoutFlags(class))),
+            Source::Set(values) => values.for_node(node, self.named.contains(&node.name), self.settings),
+            Source::References(references) => match references.assign(node)? {
+                Assignment::Desired(desired) => match desired.reference.hides_everything() {
+                    Some(setting) => {
+                        Err(format!("none of the desired values is known; see {}", setting.source))
+                    }
+                    None => Ok(desired),
+                },
+                Assignment::Skipped(reason) => Err(reason),
+            },
+        };
+        Ok(match desired {
+            Ok(desired) => Ok(Goal::Reference { desired, class, write: self.write }),
+            Err(reason) => Err(NoChange::not_started(node, reason)),
+        })
+    }
 }

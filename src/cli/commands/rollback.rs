@@ -16,7 +16,8 @@ use crate::rollout::Fleet;
 ///
 /// Restores the files from the node's own history, with the same guard and checks as apply. It needs no
 /// references. If a file was edited after the apply, only the fields that the apply changed are restored. The
-/// values that were rolled back are quarantined: apply refuses them until you run release.
+/// values that were rolled back are quarantined: apply refuses them until you run release. Values from apply
+/// --set are not quarantined.
 ///
 /// The exit codes are the same as for apply.
 #[derive(clap::Args)]

@@ -2,7 +2,7 @@
 
 use super::gate::{Gate, Objection};
 use crate::hint::{Hint, Next};
-use crate::kubelet::Difference;
+use crate::kubelet::{Difference, FieldPath};
 use crate::plan::values::{describe_mismatch, shown};
 use crate::record::change::{FieldChange, NodeSet, Quarantined, Summary};
 use crate::record::node::NodeInfo;
@@ -18,25 +18,34 @@ pub fn of_pending_edits(foreign: &[&Difference], pending_start: Option<String>) 
     edits.chain(pending_start).map(objection).collect()
 }
 
+/// `separable` are the changes that can be applied without the others.
 pub fn of_failures(
     quarantined: &[Quarantined],
     unresolved: &[Summary],
     node: &NodeInfo,
     class: Option<&str>,
     fields: &[FieldChange],
+    separable: &[FieldPath],
 ) -> Vec<Objection> {
     let covers = |scope: &NodeSet| scope.covers(node, class);
     let sets = |path: &str, value: &serde_json::Value| {
         fields.iter().any(|field| field.path == path && field.to == *value)
     };
     let failed = quarantined.iter().filter(|entry| covers(&entry.scope) && sets(&entry.path, &entry.value));
+    let is_free = |path: &&FieldPath| {
+        !failed.clone().any(|entry| entry.path.parse().is_ok_and(|blocked| path.overlaps(&blocked)))
+    };
+    let others: Vec<_> = separable.iter().filter(is_free).map(ToString::to_string).collect();
+    let apply_others = (!others.is_empty())
+        .then(|| Hint::run("or apply only the other values", Next::AgainWithOnly { fields: others }));
     let failed = failed.map(|Quarantined { path, value, scope, node, operation, reason, .. }| {
-        Gate::Quarantined
+        let objection = Gate::Quarantined
             .because(format!("{path}: {} is quarantined for {scope}. On {node}, {reason}", shown(value)))
             .then(Hint::run(
                 "after you fix the cause, run",
                 Next::Release { operation: operation.to_string() },
-            ))
+            ));
+        apply_others.iter().cloned().fold(objection, Objection::then)
     });
     let elsewhere = unresolved
         .iter()

@@ -83,8 +83,11 @@ pub struct Change {
     pub found_revision: u32,
     /// `None` if there was no verified revision to restore.
     pub restore_revision: Option<u32>,
-    /// The values that a rollback reverts.
+    /// The values that a rollback reverts and quarantines.
     pub withdraws: Vec<FieldChange>,
+    /// Whether the values came from `--set`. A rollback does not quarantine such values.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_off: bool,
     pub has_verify_command: bool,
     pub tolerated: Tolerated,
     #[serde(flatten, serialize_with = "Stored::serialize", deserialize_with = "Stored::deserialize")]

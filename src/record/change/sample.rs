@@ -44,6 +44,7 @@ pub fn change(operation: &str, old: &[u8], new: &[u8]) -> Change {
         found_revision: 1,
         restore_revision: Some(1),
         withdraws: Vec::new(),
+        one_off: false,
         has_verify_command: false,
         tolerated: Tolerated::default(),
         terms: Terms {

@@ -1,6 +1,7 @@
 //! Finds the references, the class of each node, and `kubeletcfg.yaml`.
 
 mod catalog;
+mod command_line;
 mod git;
 mod references;
 mod settings;
@@ -13,6 +14,7 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::kubelet::limits;
 pub use catalog::{Catalog, EVERY_NODE};
+pub use command_line::{SetValues, split_setting};
 pub use references::{Assignment, Choices, Desired, Origin, References, names_nothing, no_such_field};
 pub use settings::{Accepted, Exception, Match, SETTINGS_FILE, Settings, Write};
 pub use stored::StoredDesired;

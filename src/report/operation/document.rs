@@ -87,6 +87,9 @@ struct Plan<'a> {
     no_way_back: Option<&'a str>,
     /// The operation that a rollback reverts.
     undoes: Option<&'a str>,
+    /// The values that a rollback will quarantine.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    quarantines: Vec<Withdrawn<'a>>,
     preflight: Option<String>,
     forecast: Option<&'a Forecast>,
     /// The checkpoints that are deleted before the trial, and again before a restore.
@@ -99,6 +102,12 @@ struct Plan<'a> {
     notes: Vec<String>,
     /// The same notes, each with its code.
     advice: Vec<NoteEntry<'a>>,
+}
+
+#[derive(Serialize, schemars::JsonSchema)]
+struct Withdrawn<'a> {
+    path: &'a str,
+    value: &'a serde_json::Value,
 }
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -213,6 +222,11 @@ impl<'a> Plan<'a> {
                 None
             },
             undoes: plan.route.as_ref().and_then(|route| route.undoes.as_deref()),
+            quarantines: plan
+                .withdraws
+                .iter()
+                .map(|it| Withdrawn { path: &it.path, value: &it.to })
+                .collect(),
             preflight: plan.preflight().map(|it| it.verdict()),
             forecast: forecast.as_ref(),
             checkpoints,

@@ -6,7 +6,7 @@ use super::View;
 use crate::drift::{self, Hazard, When};
 use crate::hint::Hint;
 use crate::plan::{Forecast, NodePlan, Note, RestorePoint, field_change, shown};
-use crate::record::change::{FieldChange, Kind, Role};
+use crate::record::change::{FieldChange, Kind, NodeSet, Role};
 use crate::report::fit::{self, table};
 use crate::report::text::{count, escape, grouped, indented, some_names};
 use crate::report::{diff, forecast, hazards};
@@ -143,6 +143,7 @@ pub(super) fn effects(plans: &[&NodePlan], view: View<'_>) -> String {
     [
         variants(plans, limit, &destination),
         variants(plans, usize::MAX, &|plan| action(plan, view)),
+        variants(plans, usize::MAX, &quarantine),
         variants(plans, usize::MAX, &|plan| safety(plan, view)),
         costs(plans, view),
     ]
@@ -219,6 +220,20 @@ fn action(plan: &NodePlan, view: View<'_>) -> String {
         (true, _) => " If it fails, a guard on the node reverts the change, even without this plugin.",
     };
     deletes.chain([format!("  {action}{on_failure}\n")]).collect()
+}
+
+/// What a rollback will quarantine.
+fn quarantine(plan: &NodePlan) -> String {
+    let values: Vec<_> = plan.withdraws.iter().map(|it| format!("{}: {}", it.path, shown(&it.to))).collect();
+    match plan.kind {
+        Kind::Rollback if values.is_empty() => "  Quarantines nothing.\n".to_owned(),
+        Kind::Rollback => format!(
+            "  Quarantines {} for {}, or only for the node if other nodes still run the value.\n",
+            escape(&values.join(", ")),
+            escape(&NodeSet::of(plan.class.as_ref()).to_string())
+        ),
+        _ => String::new(),
+    }
 }
 
 /// The result of the preflight, and the restore point. The usual results are shown only with `-o wide`.

@@ -19,6 +19,7 @@ mod records;
 mod reviewed;
 mod rivals;
 mod scale;
+mod set_values;
 mod signals;
 mod startup;
 mod stopping;
@@ -59,6 +60,8 @@ fn bad_input_gets_its_cause_and_a_next_step() {
         ("apply -f small.yaml node-1 --allow quarantined", "cannot override a quarantine", "release"),
         ("apply -f small.yaml node-1 --confirm-timeout 0s", "more than zero", "--help"),
         ("rollback node-1 --to-revision 2 --operation x", "cannot be used with", "--help"),
+        ("apply node-1 --set maxpods=5", "has no field maxpods", "did you mean maxPods?"),
+        ("apply node-1 --set maxPods=5 -f small.yaml", "cannot be used with", "--help"),
         ("restart", "requires a selection of nodes", "--all"),
         ("apply --plan small.yaml", "is not a usable plan", "--dry-run=server -o json"),
         ("apply --plan plan.json -f small.yaml", "cannot be used with", "--help"),
