@@ -12,7 +12,9 @@ certificates_of() {
 
 # Prints a hash of the first 32 bytes of the public key that an RSA or ECDSA private key holds.
 public_key_hash() {
-  hex=$(sed -n '/BEGIN.*PRIVATE KEY/,/END/{/-----/!s/[^A-Za-z0-9+\/=]*$//p;}' | base64 -d | od -An -v -tx1 -N 256 | tr -d ' \n')
+  hex=$(sed -n '/BEGIN.*PRIVATE KEY/,/END/{/-----/!s/[^A-Za-z0-9+\/=]*$//p;}' | base64 -d | od -An -v -tx1 -N 256)
+  # shellcheck disable=SC2086 # joins the bytes
+  { set -- $hex; IFS=''; hex="$*"; unset IFS; }
   case $hex in
     *0201000282????00*) hex=${hex#*0201000282????00} ;;
     *a1?403?20004*) hex=${hex#*a1?403?20004} ;;

@@ -98,9 +98,9 @@ look_at_named_paths() {
   [ ! -e "$IN/wishes" ] || while read -r key value; do wish "$key" "$value"; done <"$IN/wishes"
   look_at_fixed_inputs
   send_times
-  if any_is_newer "${client_credentials:-}${rotated_client:-}"; then
+  if any_place "${client_credentials:-}${rotated_client:-}" is_newer; then
     send_proof_of_credentials
-  elif any_is_newer "${credentials:-}"; then
+  elif any_place "${credentials:-}" is_newer; then
     send_public_keys
   fi
   emit inputs-seen ''

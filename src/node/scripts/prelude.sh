@@ -13,10 +13,7 @@ _refuse() {
 
 # emit NAME [TEXT]: makes TEXT, or else stdin, a section of the reply.
 emit() {
-  {
-    printf '\n%s section %s\n' "$_mark" "$1" &&
-      if [ $# -gt 1 ]; then printf %s "$2"; else cat; fi
-  } >>"$_scratch/reply" || { rm -f "$_scratch/whole"; return 1; }
+  { printf '\n%s section %s\n%s' "$_mark" "$1" "${2-}" && case $# in 1) cat ;; esac; } >>"$_scratch/reply" || { rm -f "$_scratch/whole"; return 1; }
 }
 
 # A shell that was killed with its Pod has left its directory.

@@ -5,6 +5,7 @@
 proc=/proc
 newline='
 '
+load_stamp=/run/systemd/systemd-units-load
 
 fail() {
   emit failure "$1"
@@ -18,6 +19,8 @@ listed() { [ -e "$1" ] || [ -L "$1" ]; }
 # The kernel would take an absolute link from the Pod's root instead.
 resolve() {
   rest=$1 resolved='' links='' hops=0
+  # Most paths are beside or below the one before.
+  case $root$1 in "${plain:-.}"/*) resolved=${plain#"$root"} rest=${1#"$resolved"/} ;; esac
   while [ -n "$rest" ]; do
     part=${rest%%/*}
     case $rest in */*) rest=${rest#*/} ;; *) rest='' ;; esac
@@ -36,15 +39,19 @@ resolve() {
       resolved=$resolved/$part
     fi
   done
+  [ "$resolved" != "$1" ] || plain=$root${1%/*}
+}
+
+# Whether a listing worked and lacks $resolved. One that was denied is the pattern itself.
+is_unlisted() {
+  case ${resolved##*/}:${1##*/} in .* | *:'*') return 1 ;; esac
+  case " $* " in *" $root$resolved "*) return 1 ;; esac
 }
 
 # Being denied a look is not the same as absence.
 must_be_absent() {
-  # A listing that lacks the name saves a process. A denied one is the pattern itself.
-  for sibling in "$root${resolved%/*}"/*; do
-    case ${resolved##*/}:${sibling##*/} in .* | *:'*' | "${resolved##*/}:${resolved##*/}") sibling=''; break ;; esac
-  done
-  [ -z "$sibling" ] || return 0
+  # A listing saves a process.
+  ! is_unlisted "$root${resolved%/*}"/* || return 0
   case $(ls -d "$root$resolved" 2>&1) in
     *'No such file or directory' | *'Not a directory') ;;
     *) fail "cannot read $1" ;;
@@ -76,18 +83,38 @@ to_instant() {
   instant=$((${1%%|*} * 100 + 1${fraction%"${fraction#??}"} - 100))
 }
 
-# any_is_newer PLACES: after send_times, whether one of them may have changed since the kubelet started.
-# The plugin decides exactly. A directory in which only an entry was added or removed does not count.
-any_is_newer() {
-  while IFS='|' read -r second changed modified place; do
-    case $newline$1 in *"$newline${place#.}$newline"*) ;; *) continue ;; esac
-    case $changed:$place in :* | "$modified":*/) continue ;; esac
-    to_instant "$second|$changed"
-    [ "$instant" -lt "$started" ] || return 0
-  done <<TIMES
-$times
-TIMES
-  return 1
+# any_place PLACES TEST: after send_times, whether TEST SECOND CHANGED MODIFIED holds for one of them.
+any_place() {
+  among=$newline$1 check=$2
+  # `read` would take the text a byte at a time.
+  set -f
+  IFS=$newline
+  # shellcheck disable=SC2086 # one argument for each line
+  set -- $times
+  IFS='|'
+  for line; do
+    case $among in *"$newline${line#*|.}$newline"*) ;; *) continue ;; esac
+    # shellcheck disable=SC2086 # one argument for each field
+    ! "$check" $line || { check=''; break; }
+  done
+  unset IFS
+  set +f
+  [ -z "$check" ]
+}
+
+# Whether a place may have changed since the kubelet started. The plugin decides exactly.
+# A directory in which only an entry was added or removed does not count.
+is_newer() {
+  case $2:$line in :* | "$3":*/) return 1 ;; esac
+  to_instant "$1|$2"
+  [ "$instant" -ge "$started" ]
+}
+
+# Whether a place may have changed since systemd last loaded its units. The last line of $times dates that.
+is_unloaded() {
+  case $times in *"|.$load_stamp") loaded=${times%|*} ;; *) return 0 ;; esac
+  # shellcheck disable=SC3012 # dash, bash and busybox all compare text
+  ! [ "$2" \< "${loaded##*|}" ]
 }
 
 # send KIND PATH: the path, where it ends, and the content unless it is absent.
@@ -155,7 +182,7 @@ is_threaded_kubelet() {
 
 # Sets $process. Anything can call itself kubelet, so it must also be root's and the host's.
 find_kubelet() {
-  services='' others='' embedded=''
+  services='' others='' embedded='' kubelet_unit=''
   for candidate in "$proc"/[0-9]*; do
     { read -r name <"$candidate/comm"; } 2>/dev/null || continue
     case $name in
@@ -167,7 +194,7 @@ find_kubelet() {
     { [ -O "$candidate" ] && [ "$candidate/ns/pid" -ef "$proc/1/ns/pid" ]; } || continue
     unit_of "$candidate" || continue
     case $name:$unit in
-      kubelet:?*) services="$services ${candidate##*/}" ;;
+      kubelet:?*) services="$services ${candidate##*/}" kubelet_unit=$unit ;;
       kubelet:) others="$others ${candidate##*/}" ;;
       *) embedded=$name ;;
     esac
@@ -222,7 +249,7 @@ send_process() {
   variable INVOCATION_ID
   invocation=$value
   emit invocation "$invocation"
-  unit_of "$process"
+  unit=$kubelet_unit
   # kubeletCgroups can move the kubelet out of its unit's cgroup, and into that of another.
   invocations=$proc/1/root/run/systemd/units/invocation
   if [ -n "$invocation" ] && [ "$(readlink "$invocations:$unit")" != "$invocation" ]; then
@@ -301,6 +328,7 @@ send_unit_file() {
   send "$1" "$2"
   [ -f "$root$resolved" ] || return 0
   note_places "$2"
+  unit_places=$unit_places$noted$newline
   sed -En 's/\r$//; s/^[[:space:]]*((EnvironmentFile|Exec|Condition|Assert|Working|Requi|BindsTo|Wants)[A-Za-z]*)[[:space:]]*=/\1 /p' \
     "$root$resolved" >"$IN/.lines"
   while read -r key name; do
@@ -334,6 +362,7 @@ send_matching() {
 
 # In systemd's order of precedence.
 send_unit() {
+  directories='' unit_places=''
   for units in /etc/systemd/system.control /run/systemd/system.control /run/systemd/transient \
     /run/systemd/generator.early /etc/systemd/system /run/systemd/system /run/systemd/generator \
     /usr/local/lib/systemd/system /usr/lib/systemd/system /lib/systemd/system /run/systemd/generator.late; do
@@ -341,9 +370,14 @@ send_unit() {
     [ "$units" != /lib/systemd/system ] || ! [ "$root$units" -ef "$root/usr$units" ] || continue
     resolve "$units"
     place=$root$resolved
+    [ -d "$place" ] || continue
+    # A file that was removed may have hidden another. Only systemd writes the transient and generated units.
+    case $units in */transient | */generator*) ;; *) directories=$directories$resolved$newline ;; esac
     ! listed "$place/$unit" || send_unit_file unit-file "$units/$unit"
     for extras in "$unit.d" service.d; do
-      ! listed "$place/$extras" || each_conf "$units/$extras" send_unit_file unit-drop-in
+      listed "$place/$extras" || continue
+      directories=$directories${place#"$root"}/$extras/.$newline
+      each_conf "$units/$extras" send_unit_file unit-drop-in
     done
     # What `systemctl enable` makes of RequiredBy=.
     for link in "$place/$unit.requires"/*; do
@@ -354,8 +388,10 @@ send_unit() {
       printf 'Requires %s\n' "${link##*/}" >>"$IN/.unit-lines"
     done
   done
+  all_places=${places:-} places=${places:-}$directories$load_stamp
   send_times
-  ! any_is_newer "${places:-}" || : >"$IN/.unit-is-newer"
+  ! any_place "$all_places" is_newer || : >"$IN/.unit-is-newer"
+  [ -z "$times" ] || any_place "$unit_places$directories" is_unloaded || : >"$IN/.unit-is-loaded"
 }
 
 send_facts() {

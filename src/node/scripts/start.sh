@@ -37,8 +37,7 @@ ask_host() {
 look_at_unit_path() {
   look "$1"
   [ "$kind" = program ] || return 0
-  IFS= read -r value <"$root$resolved"
-  case $value in ?ELF*) emit compiled "$1" ;; esac
+  case $(head -c 4 "$root$resolved") in ?ELF) emit compiled "$1" ;; esac
 }
 
 # look_at_unit_line KEY WORD...: a guess at what the line names. The plugin judges only what it finds here.
@@ -68,10 +67,13 @@ look_at_unit() {
   set +f
   send_times
   ! ask_host systemctl show-environment || emit systemd-environment "$answer"
-  # shellcheck disable=SC2086 # a list of units
-  ! ask_host systemctl show --property=Names,LoadState,ActiveState,NeedDaemonReload -- "$unit" $required || emit required "$answer"
-  # A file that is older than the kubelet may still be one that systemd has never loaded.
-  case ${answer%%"$newline$newline"*} in *NeedDaemonReload=yes*) : >"$IN/.unit-is-newer" ;; esac
+  # Most nodes are spared this call, which is the slowest part of a reading.
+  if [ -n "$required" ] || [ ! -e "$IN/.unit-is-loaded" ]; then
+    # shellcheck disable=SC2086 # a list of units
+    ! ask_host systemctl show --property=Names,LoadState,ActiveState,NeedDaemonReload -- "$unit" $required || emit required "$answer"
+    # A file that is older than the kubelet may still be one that systemd has never loaded.
+    case ${answer%%"$newline$newline"*} in *NeedDaemonReload=yes*) : >"$IN/.unit-is-newer" ;; esac
+  fi
   if [ -e "$IN/.unit-is-newer" ]; then
     ! ask_host systemctl show -- "$unit" || emit loaded "$answer"
     emit own-cgroups <"$process/cgroup"

@@ -114,6 +114,8 @@ pub const CASES: &[Case] = &[
     damage("unit: requires a missing unit", "unit '[Unit]' Requires=absent.service"),
     damage("unit: a required unit masked", "systemctl mask helper").after(OWN_SERVICE).undone_by(NO_OWN_SERVICE),
     damage("unit: never loaded, though older than the kubelet", "unit ExecStartPre=/bin/false; systemctl restart kubelet; until ss -ltn | grep -q :10250; do sleep 0.2; done").says("ExecStartPre"),
+    damage("unit: never loaded, since a removed file hid it", "rm $DROP_INS/case.conf; systemctl restart kubelet; until ss -ltn | grep -q :10250; do sleep 0.2; done")
+        .after("unit ExecStartPre=/bin/false; mv $DROP_INS $UNIT.d; unit RestartSec=5").undone_by("rm -r $UNIT.d"),
     damage("unit: another unit is enabled as required by it", FAILING_SERVICE).undone_by("systemctl disable --runtime helper; rm /run/systemd/system/helper.service").says("helper.service"),
     damage("unit: waits for a new unit", "printf '[Service]\\nType=oneshot\\nExecStart=sleep 2\\n' >/run/systemd/system/helper.service; unit '[Unit]' Wants=helper.service After=helper.service").undone_by(NO_OWN_SERVICE).says("After, Wants"),
     damage("unit: an inline script's program removed", "rm /opt/case/prepare").after("program /opt/case/prepare true; unit 'ExecStartPre=/bin/sh -ec \"if true; then /opt/case/prepare; fi\"'").says("/opt/case/prepare"),
