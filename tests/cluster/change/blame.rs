@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::support::{MARKER, checks, hinted, says};
-use crate::harness::{Lab, Node, eventually};
+use crate::harness::{Lab, Node, eventually, minor};
 
 /// The verdict is read after the Pods are, so a whole round has to pass first.
 fn await_a_whole_round(node: &Node) {
@@ -88,6 +88,10 @@ fn values_that_run_again_after_a_failed_rollback_are_not_quarantined() {
 fn a_pod_that_stays_unready_keeps_its_reason_and_leaves_a_way_out() {
     let lab = Lab::borrow(1);
     let node = lab.nodes[0].await_lease();
+    if minor(&node.version()) >= 35 {
+        // Otherwise the Pod would still be Ready from before the restart, until its probe has run.
+        node.set("featureGates: {ChangeContainerStatusOnKubeletRestart: true}").restart();
+    }
     let is_cordoned = || node.object()["spec"]["unschedulable"] == true;
     // A drain leaves a static Pod alone.
     let probe = json!({"exec": {"command": ["test", "!", "-e", "/run/ill"]}, "periodSeconds": 2, "failureThreshold": 1, "timeoutSeconds": 20});

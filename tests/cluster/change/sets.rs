@@ -45,8 +45,7 @@ fn a_flag_and_a_field_change_together_and_go_back_together() {
 fn a_kubelet_with_no_file_has_its_flags_changed() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];
-    node.sh("sed -i 's|--config=[^ ]*|--cgroup-driver=systemd|' /usr/lib/systemd/system/kubelet.service; systemctl daemon-reload");
-    node.write(FLAGS, "KUBELET_EXTRA_ARGS=--max-pods=30\n").restart();
+    node.drop_config_file().write(FLAGS, "KUBELET_EXTRA_ARGS=--max-pods=30\n").restart();
     lab.apply_to(node, "maxPods: 40", "--write=auto").ended(0, "applied");
     assert_eq!(node.configz()["maxPods"], 40);
     lab.roll_back(node, "").ended(0, "restored");

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::support::{ALL_CHECKS, MANUAL_STEPS, QUICK, RECOVER_SCRIPT, checks, hinted, says};
-use crate::harness::{Lab, Node, eventually};
+use crate::harness::{Lab, Node, eventually, minor};
 
 fn is_taken_back(lab: &Lab, fields: &str, flags: &str, cause: &str) {
     let node = &lab.nodes[0];
@@ -87,7 +87,8 @@ fn a_rollout_never_has_both_replicas_unready() {
         });
         (apply.join().unwrap(), fewest)
     });
-    assert_eq!((run.code, fewest), (0, 1), "{run}");
+    let restart_keeps_readiness = minor(&lab.nodes[0].version()) >= 35;
+    assert_eq!((run.code, fewest), (0, if restart_keeps_readiness { 2 } else { 1 }), "{run}");
     eventually("both replicas", || ready() == 2);
 
     let hasty = lab.apply_to(&lab.nodes[0], "maxPods: 51", "--allow readiness").ended(0, "applied");

@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 pub use door::Door;
-pub use node::Node;
+pub use node::{Node, minor};
 pub use plugin::Run;
 use plugin::{Sandbox, project};
 pub use process::{Running, Words};

@@ -93,6 +93,30 @@ impl Node {
         self.object()["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap().to_owned()
     }
 
+    #[track_caller]
+    pub fn has_cgroup_v2(&self) -> bool {
+        self.sh("stat -fc %T /sys/fs/cgroup").trim() == "cgroup2fs"
+    }
+
+    /// Whether a kubelet of this version exits here unless `failCgroupV1` is false. The lab's own file has
+    /// that line, so only a test that replaces the file must ask.
+    #[track_caller]
+    pub fn needs_leave_for_cgroup_v1(&self, version: &str) -> bool {
+        minor(version) >= 35 && !self.has_cgroup_v2()
+    }
+
+    /// Takes `--config` out of the kubelet's unit, and gives it the flags that it then needs. Restarts nothing.
+    #[track_caller]
+    pub fn drop_config_file(&self) -> &Self {
+        let leave =
+            if self.needs_leave_for_cgroup_v1(&self.version()) { " --fail-cgroupv1=false" } else { "" };
+        let unit = "/usr/lib/systemd/system/kubelet.service";
+        self.sh(&format!(
+            "sed -i 's|--config=[^ ]*|--cgroup-driver=systemd{leave}|' {unit}; systemctl daemon-reload"
+        ));
+        self
+    }
+
     /// Kills every process at once and boots from the disk. Returns when systemd has started.
     #[track_caller]
     pub fn power_cycle(&self) -> &Self {
@@ -152,6 +176,12 @@ impl Node {
             .arg(lab_state("admin.sock"));
         Run::of(curl.arg(format!("http://localhost/api/v1/nodes/{self}{path}")))
     }
+}
+
+/// 34 for `v1.34.3` or `Kubernetes v1.34.3`.
+#[track_caller]
+pub fn minor(version: &str) -> u32 {
+    version.split('.').nth(1).unwrap().parse().unwrap()
 }
 
 impl fmt::Display for Node {

@@ -73,7 +73,8 @@ fn what_the_kubelet_needs_at_its_start() {
                 "{}",
                 "mv /etc/kubernetes/pki/ca.crt /",
                 "clientCAFile names",
-                "client CA",
+                // From 1.36 the kubelet gives only the file's error, and does not say what the file is for.
+                "ca.crt: no such file",
                 "mv /ca.crt /etc/kubernetes/pki",
             ),
             Fault(
@@ -98,7 +99,7 @@ fn what_the_kubelet_needs_at_its_start() {
     );
 
     let (node, swap) = (&lab.nodes[0], "memorySwap: {swapBehavior: LimitedSwap}");
-    if node.sh("stat -fc %T /sys/fs/cgroup").trim() == "cgroup2fs" {
+    if node.has_cgroup_v2() {
         node.set(swap).restart();
         has_none(&lab);
     } else {

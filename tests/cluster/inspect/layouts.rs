@@ -38,8 +38,7 @@ fn json_with_drop_ins_behind_a_symlink_under_another_unit_and_beside_a_decoy() {
 fn a_kubelet_with_only_flags_has_the_legacy_defaults() {
     let lab = lab_with(1, "readOnlyPort: 0\ncgroupDriver: systemd\n");
     let node = &lab.nodes[0];
-    node.sh(&format!("sed -i 's|--config=[^ ]*|--cgroup-driver=systemd|' {UNIT}; systemctl daemon-reload"));
-    node.restart();
+    node.drop_config_file().restart();
     let found = &diff(&lab, "", 1)[0];
     assert_eq!(found["fields"].as_array().unwrap().len(), 1, "{found:#}");
     assert_eq!([&found["fields"][0]["disk"], &found["fields"][0]["active"]], [10255, 10255]);

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{AS_LENT, assert_says, diff, lab_with};
-use crate::harness::Node;
+use crate::harness::{Node, minor};
 
 const FLAGS: &str = "/etc/default/kubelet";
 
@@ -38,13 +38,11 @@ fn an_edit_is_pending_until_a_restart_and_a_flag_beats_a_correct_file() {
 fn an_upgraded_binary_is_pending_until_a_restart() {
     let lab = lab_with(1, AS_LENT);
     let node = &lab.nodes[0];
-    node.write("/usr/bin/new", "#!/bin/sh\necho Kubernetes v1.34.99\n");
+    let patched = format!("v1.{}.99", minor(&node.version()));
+    node.write("/usr/bin/new", format!("#!/bin/sh\necho Kubernetes {patched}\n"));
     node.sh("chmod +x /usr/bin/new; mv /usr/bin/new /usr/bin/kubelet");
     let row = &diff(&lab, "", 1)[0]["fields"][0];
-    assert_eq!(
-        [&row["path"], &row["disk"], &row["cause"]],
-        ["kubeletVersion", "v1.34.99", "pending_restart"]
-    );
+    assert_eq!([&row["path"], &row["disk"], &row["cause"]], ["kubeletVersion", &patched, "pending_restart"]);
 
     node.sh("rm /usr/bin/kubelet");
     assert_eq!(diff(&lab, "", 1)[0]["hazards"][0]["reason"], "the kubelet's binary does not exist");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{CLASS_LABEL, Lab, Node, lab_state};
+use crate::harness::{CLASS_LABEL, Lab, Node, lab_state, minor};
 
 fn drifted(lab: &Lab, references: &str) -> Vec<String> {
     let run = lab.run(format!("diff -f {references} $NODES -o json"));
@@ -24,7 +24,7 @@ fn init_then_diff_reports_exactly_the_edited_node() {
     let run = lab.run(format!("init --class-label {CLASS_LABEL} $NODES --dir references"));
     assert!(run.code == 0 && run.stdout.contains(&format!("outlier {edited}: podPidsLimit")), "{run}");
     assert_eq!(drifted(&lab, "references"), [edited.name.as_str()]);
-    assert_eq!(lab.run("lint -f references --kubelet-version 1.34").code, 0);
+    assert_eq!(lab.run(format!("lint -f references --kubelet-version {}", edited.version())).code, 0);
 }
 
 #[test]
@@ -33,19 +33,21 @@ fn kubeadm_writes_a_file_that_is_in_sync_with_the_patch() {
     let node = &lab.nodes[0];
     node.write("/opt/kubeadm", std::fs::read(lab_state("bin/kubeadm")).unwrap()).sh("chmod +x /opt/kubeadm");
     let version = node.sh("/opt/kubeadm version -o short");
+    let api = if minor(&version) >= 31 { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" };
+    let leave = if node.needs_leave_for_cgroup_v1(&node.version()) { "failCgroupV1: false\n" } else { "" };
     node.write(
         "/opt/kubeadm.yaml",
         format!(
-            "apiVersion: kubeadm.k8s.io/v1beta3\nkind: InitConfiguration\nlocalAPIEndpoint: {{advertiseAddress: 192.0.2.1}}\n\
+            "apiVersion: {api}\nkind: InitConfiguration\nlocalAPIEndpoint: {{advertiseAddress: 192.0.2.1}}\n\
              patches: {{directory: /opt/patches}}\n---\n\
-             apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfiguration\ncertificatesDir: /opt/pki\nkubernetesVersion: {version}---\n\
+             apiVersion: {api}\nkind: ClusterConfiguration\ncertificatesDir: /opt/pki\nkubernetesVersion: {version}---\n\
              {}kubeReserved: {{cpu: 10m}}\npodPidsLimit: 500\neventBurst: 7\n",
             super::kubelet::HEADER
         ),
     );
     let shared = "cgroupDriver: systemd\nauthentication: {x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}\n\
         containerRuntimeEndpoint: unix:///var/run/containerd/containerd.sock\n";
-    lab.write("worker.yaml", format!("{shared}maxPods: 50\nkubeReserved: {{memory: 64Mi}}\npodPidsLimit: null\nrotateCertificates: false"));
+    lab.write("worker.yaml", format!("{shared}{leave}maxPods: 50\nkubeReserved: {{memory: 64Mi}}\npodPidsLimit: null\nrotateCertificates: false"));
     for mode in ["named", "all"] {
         let patch =
             lab.run(format!("export --format kubeadm-patch -f worker.yaml --match {mode} --dir {mode}"));

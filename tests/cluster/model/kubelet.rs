@@ -28,6 +28,7 @@ pub type Outcome = Result<Value, String>;
 pub struct Bench<'a> {
     node: &'a Node,
     pub version: String,
+    lab_flags: Vec<&'static str>,
 }
 
 impl<'a> Bench<'a> {
@@ -40,7 +41,9 @@ impl<'a> Bench<'a> {
             }
             None => node.sh("mkdir -p /opt; ln -s /usr/bin/kubelet /opt/kubelet"),
         };
-        Self { node, version: node.sh("/opt/kubelet --version").trim().to_owned() }
+        let version = node.sh("/opt/kubelet --version").trim().to_owned();
+        let leave = node.needs_leave_for_cgroup_v1(&version).then_some("--fail-cgroupv1=false");
+        Self { node, version, lab_flags: LAB_FLAGS.into_iter().chain(leave).collect() }
     }
 
     /// What the kubelet does, and what `render` says that it does.
@@ -53,12 +56,16 @@ impl<'a> Bench<'a> {
         (self.start(case, folder.path()), self.render(case, &folder))
     }
 
+    fn flags<'b>(&'b self, case: &'b Case) -> impl Iterator<Item = &'b str> {
+        self.lab_flags.iter().copied().chain(case.flags.iter().map(String::as_str))
+    }
+
     fn start(&self, case: &Case, folder: &Path) -> Outcome {
         let archive = Command::new("tar").arg("-C").arg(folder).args(["-c", "."]).output().unwrap().stdout;
         let mut argv =
             vec!["sh", "-c", include_str!("start-kubelet.sh"), "start-kubelet", "--config=/case/config.yaml"];
         argv.extend(case.has_drop_ins.then_some("--config-dir=/case/config.d"));
-        argv.extend(LAB_FLAGS.into_iter().chain(case.flags.iter().map(String::as_str)));
+        argv.extend(self.flags(case));
         let run = self.node.exec(&argv, &archive);
         assert!(run.code <= 1, "{case}{run}");
         let mut is_up = run.code == 0;
@@ -78,7 +85,7 @@ impl<'a> Bench<'a> {
     fn render(&self, case: &Case, folder: &Sandbox) -> Outcome {
         let mut args = vec!["render", "--kubelet-version", &self.version, "--config=config.yaml"];
         args.extend(case.has_drop_ins.then_some("--config-dir=config.d"));
-        args.extend(["--"].into_iter().chain(LAB_FLAGS).chain(case.flags.iter().map(String::as_str)));
+        args.extend(["--"].into_iter().chain(self.flags(case)));
         let run = folder.run(&args);
         assert!(run.code <= 1, "{case}{run}");
         let as_on_node = run.stdout.replace(folder.path().canonicalize().unwrap().to_str().unwrap(), "/case");

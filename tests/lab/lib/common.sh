@@ -14,6 +14,7 @@ die() { echo "lab: $*" >&2; exit 1; }
 hub() { ip netns exec "$HUB" "$@"; }
 kubectl() { "$BIN/kubectl" --cache-dir "$RUN/kubectl-cache" "$@"; }
 api() { curl --silent --fail --max-time 10 --unix-socket "$RUN/admin.sock" "${@:2}" "http://localhost$1"; } # PATH [FLAG...]
+minor() { "$BIN/$1" "${@:2}" | grep -oP 'v1\.\K[0-9]+' | head -n 1; } # PROGRAM ARGUMENT...: of the version that it prints
 put() { mkdir -p "$(dirname "$1")"; cat >"$1"; }
 
 born() { # PID: its start time, which tells a process from a later one with its id

@@ -6,13 +6,15 @@ credentials() { # USER GROUP: a kubeconfig on standard output
 }
 
 make_certificates() {
+  local api=kubeadm.k8s.io/v1beta4
+  (($(minor kubeadm version -o short) >= 31)) || api=kubeadm.k8s.io/v1beta3
   cat >"$RUN/kubeadm.yaml" <<YAML
-apiVersion: kubeadm.k8s.io/v1beta3
+apiVersion: $api
 kind: InitConfiguration
 localAPIEndpoint: {advertiseAddress: $NET.1}
 nodeRegistration: {name: control-plane, criSocket: "unix:///run/containerd/containerd.sock"}
 ---
-apiVersion: kubeadm.k8s.io/v1beta3
+apiVersion: $api
 kind: ClusterConfiguration
 kubernetesVersion: $("$BIN/kubeadm" version -o short | grep -o '^v[0-9.]*')
 certificatesDir: $RUN/pki

@@ -14,6 +14,7 @@ prepare_nodes() {
     hub "$BIN/kubeadm" config print init-defaults --component-configs KubeletConfiguration 2>/dev/null |
       sed -n '/^apiVersion: kubelet.config/,$p' | grep -v -e '^resolvConf:' -e '^rotateCertificates:'
     echo 'resolvConf: /etc/resolv.conf'
+    has_cgroup_v2 || (($(minor kubelet --version) < 35)) || echo 'failCgroupV1: false'
   } >"$RUN/kubelet-config.yaml"
 }
 
