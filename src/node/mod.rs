@@ -4,7 +4,7 @@ mod error;
 pub mod guard;
 mod limits;
 #[cfg(test)]
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod local;
 mod pod;
 mod preflight;

@@ -80,7 +80,7 @@ impl Request {
     }
 
     /// The same request for a scratch root.
-    #[cfg(test)]
+    #[cfg(all(test, target_os = "linux"))]
     pub fn with_script_text(&self, old: &str, new: &str) -> Self {
         let mut request =
             Self { mark: self.mark.clone(), parts: self.parts.clone(), stdin: self.stdin.clone(), ..*self };
@@ -157,6 +157,6 @@ impl Reply {
 }
 
 #[cfg(test)]
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 #[path = "protocol_tests.rs"]
 mod tests;

@@ -3,5 +3,6 @@
 mod answers;
 mod completion;
 mod krew;
+#[cfg(target_os = "linux")]
 mod secrets;
 mod snapshot;
