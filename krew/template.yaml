@@ -21,4 +21,4 @@ spec:
           arch: @ARCH@
       uri: "@URI@"
       sha256: "@SHA256@"
-      bin: kubectl-kubeletcfg
+      bin: "@PROGRAM@"

@@ -26,7 +26,7 @@ fn the_package_installs_as_krew_would_install_it() {
     let sandbox = Sandbox::new();
     sandbox.write("other", "a binary for another platform");
     let linux = format!("linux-amd64={}", env!("CARGO_BIN_EXE_kubectl-kubeletcfg"));
-    let run = package(&sandbox, &[URL, "out", "darwin-arm64=other", &linux]);
+    let run = package(&sandbox, &[URL, "out", "darwin-arm64=other", "windows-amd64=other", &linux]);
     assert_eq!(run.code, 0, "{run}");
 
     let out = sandbox.path().join("out");
@@ -43,22 +43,39 @@ fn the_package_installs_as_krew_would_install_it() {
     assert_eq!(keys, ["version", "shortDescription", "description", "caveats", "platforms"]);
 
     let platforms = spec["platforms"].as_array().unwrap();
-    assert_eq!(platforms.len(), 2);
-    for (platform, (os, arch)) in platforms.iter().zip([("darwin", "arm64"), ("linux", "amd64")]) {
+    let expected = [("darwin", "arm64", ""), ("windows", "amd64", ".exe"), ("linux", "amd64", "")];
+    assert_eq!(platforms.len(), expected.len());
+    let mut sums = String::new();
+    for (platform, (os, arch, suffix)) in platforms.iter().zip(expected) {
         assert_eq!(platform["selector"], json!({"matchLabels": {"os": os, "arch": arch}}));
         let archive = platform["uri"].as_str().unwrap().strip_prefix(&format!("{URL}/")).unwrap();
         let digest = Sha256::digest(std::fs::read(out.join(archive)).unwrap());
         assert_eq!(platform["sha256"], digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>());
-        assert_eq!(tar(&out, &["-xvzf", archive]), "kubectl-kubeletcfg\nLICENSE\n");
+        sums += &format!("{}  {archive}\n", platform["sha256"].as_str().unwrap());
+        assert_eq!(platform["bin"], format!("kubectl-kubeletcfg{suffix}"));
+        assert_eq!(tar(&out, &["-tzf", archive]), format!("kubectl-kubeletcfg{suffix}\nLICENSE\n"));
+        tar(&out, &["-xzf", archive]);
         for file in [platform["bin"].as_str().unwrap(), "LICENSE"] {
             assert!(out.join(file).symlink_metadata().unwrap().is_file(), "{file} is no regular file");
         }
     }
 
+    assert_eq!(std::fs::read_to_string(out.join("SHA256SUMS")).unwrap(), sums);
+
     let link = sandbox.path().join("kubectl-kubeletcfg");
     std::os::unix::fs::symlink(out.join("kubectl-kubeletcfg"), &link).unwrap();
     let help = Run::of(Command::new(link).arg("--help"));
     assert!(help.stdout.contains("Usage: kubectl kubeletcfg"), "{help}");
+}
+
+#[test]
+fn the_smoke_test_passes_this_binary_and_no_other_version_or_program() {
+    let smoke = |program, version| Run::of(Command::new(project("krew/smoke")).args([program, version]));
+    let (plugin, version) =
+        (env!("CARGO_BIN_EXE_kubectl-kubeletcfg"), concat!("v", env!("CARGO_PKG_VERSION")));
+    let run = smoke(plugin, version);
+    assert_eq!(run.code, 0, "{run}");
+    assert_eq!([smoke(plugin, "v0.0.0").code, smoke("/usr/bin/true", version).code], [1, 1]);
 }
 
 #[test]
