@@ -1,4 +1,4 @@
-# Runs diff every hour, with the viewer's roles and the references in a ConfigMap. It never repairs.
+# Runs diff and audit every hour, with the viewer's roles and the references in a ConfigMap. It never repairs.
 # It may not create Pods, so it compares only the running values. cronjob-read-files.yaml adds the files.
 # docs/guides/watch-for-drift.md has the steps. Set the image and PUSHGATEWAY below.
 apiVersion: v1
@@ -49,25 +49,44 @@ spec:
             - name: check
               image: registry.example.com/kubeletcfg:0.1.0
               env:
-                # Such as http://pushgateway.monitoring:9091. Without one, the Job fails unless all is in sync.
+                # Such as http://pushgateway.monitoring:9091. Without one, the Job fails if a check does.
                 - {name: PUSHGATEWAY, value: ""}
+                # "no" turns a check off. Without diff, the ConfigMap of references is not needed.
+                - {name: DIFF, value: "yes"}
+                - {name: AUDIT, value: "yes"}
+                # How long audit measures, such as 10m. With 0, it measures once.
+                - {name: SAMPLE, value: "0"}
               envFrom:
                 - configMapRef: {name: kubeletcfg-check, optional: true}
               command:
                 - sh
                 - -c
                 - |
-                  set -- --active-only
-                  [ "$READ_FILES" != yes ] || set --
-                  kubectl-kubeletcfg diff -f /references -o prometheus "$@" >/tmp/metrics &
+                  # audit takes `accept` and the class label from the kubeletcfg.yaml there.
+                  cd /references || exit 2
                   # So that the debug Pods go when this one is stopped.
                   trap 'kill $!; wait $!; exit 2' TERM
-                  wait $!
-                  status=$?
-                  cat /tmp/metrics
-                  # A check that could not start pushes nothing, and so the last result goes stale.
-                  [ -s /tmp/metrics ] && [ -n "$PUSHGATEWAY" ] || exit "$status"
-                  exec curl -fsS --max-time 60 -X PUT --data-binary @/tmp/metrics "$PUSHGATEWAY/metrics/job/kubeletcfg"
+                  worst=0
+                  # check JOB ARGUMENTS: JOB names the metrics in the Pushgateway.
+                  check() {
+                    job=$1
+                    shift
+                    kubectl-kubeletcfg "$@" -o prometheus >/tmp/metrics &
+                    wait $!
+                    status=$?
+                    cat /tmp/metrics
+                    # A check that could not start pushes nothing, and so the last result goes stale.
+                    if [ -s /tmp/metrics ] && [ -n "$PUSHGATEWAY" ]; then
+                      curl -fsS --max-time 60 -X PUT --data-binary @/tmp/metrics "$PUSHGATEWAY/metrics/job/$job"
+                      status=$?
+                    fi
+                    [ "$status" -le "$worst" ] || worst=$status
+                  }
+                  set -- --active-only
+                  [ "$READ_FILES" != yes ] || set --
+                  [ "$DIFF" = no ] || check kubeletcfg diff -f /references "$@"
+                  [ "$AUDIT" = no ] || check kubeletcfg-audit audit --sample "${SAMPLE:-0}"
+                  exit "$worst"
               resources:
                 requests: {cpu: 50m, memory: 64Mi}
                 limits: {memory: 512Mi}
@@ -79,5 +98,5 @@ spec:
                 - {name: references, mountPath: /references, readOnly: true}
                 - {name: tmp, mountPath: /tmp}
           volumes:
-            - {name: references, configMap: {name: kubeletcfg-references}}
+            - {name: references, configMap: {name: kubeletcfg-references, optional: true}}
             - {name: tmp, emptyDir: {}}

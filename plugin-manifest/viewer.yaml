@@ -1,4 +1,4 @@
-# For whatever makes no Pod: get, --active-only, status and the cluster's history. Its holder could do
+# For whatever makes no Pod: audit, get, --active-only, status and the cluster's history. Its holder could do
 # more than the plugin does, since nodes/proxy amounts to root on a node.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -13,7 +13,11 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get]
-  # /configz, and when a kubelet started. Not needed with --files-only.
+  # For audit: whether the Pods still fit a higher reservation. nodes/proxy shows the same Pods.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  # /configz, usage, and when a kubelet started. Not needed with --files-only.
   - apiGroups: [""]
     resources: [nodes/proxy]
     verbs: [get]

@@ -19,6 +19,7 @@ pub enum Next {
         node: String,
         class: &'static str,
     },
+    Audit,
     Cleanup,
     Diff {
         directory: String,

@@ -11,6 +11,8 @@ mod rollout;
 
 mod transaction;
 
+mod audit;
+
 mod scan;
 
 mod plan;

@@ -1,4 +1,4 @@
-# Prometheus rules for the metrics of `kubectl kubeletcfg diff -o prometheus`, run at least daily.
+# Prometheus rules for the metrics of `kubectl kubeletcfg diff -o prometheus` and `audit -o prometheus`, run at least daily.
 groups:
   - name: kubeletcfg
     rules:
@@ -43,3 +43,27 @@ groups:
         annotations:
           summary: "Kubelet configuration has not been checked for more than a day"
           description: "Look at the job that runs: kubectl kubeletcfg diff -o prometheus"
+  # Remove the group above if you do not run diff, and this one if you do not run audit.
+  - name: kubeletcfg-audit
+    rules:
+      - alert: KubeletAuditFinding
+        expr: count by (context, code) (kubeletcfg_audit_finding{severity=~"fatal|harmful"})
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} kubelets of {{ $labels.context }} have the finding {{ $labels.code }}"
+          description: "See the fix with: kubectl kubeletcfg audit"
+      - alert: KubeletAuditIncomplete
+        expr: sum by (context) (kubeletcfg_audit_node_unread) > 0
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} kubelets of {{ $labels.context }} could not be audited"
+          description: "See why with: kubectl kubeletcfg audit"
+      - alert: KubeletAuditStale
+        expr: time() - kubeletcfg_audit_timestamp_seconds > 26 * 3600
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The kubelets of {{ $labels.context }} have not been audited for more than a day"
+          description: "Look at the job that runs: kubectl kubeletcfg audit -o prometheus"

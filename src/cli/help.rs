@@ -3,7 +3,7 @@
 use clap::Command;
 
 const GROUPS: &[(&str, &[&str])] = &[
-    ("Start here", &["diff", "apply", "rollback"]),
+    ("Start here", &["audit", "diff", "apply", "rollback"]),
     ("Inspect nodes", &["status", "get", "show", "history", "snapshot"]),
     ("Write reference files", &["init", "explain", "lint", "render", "export"]),
     ("Restart kubelets", &["restart", "drill"]),

@@ -12,6 +12,7 @@ mod kubeadm;
 mod kubelet_starts;
 mod lease;
 mod marks;
+mod metrics;
 mod nodes;
 mod pods;
 mod probes;

@@ -1,21 +1,58 @@
 //! The kubelet's stats summary, read as its eviction manager reads it.
 
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::cluster::{ApiError, Cluster, Failure};
-use crate::record::workload::{Level, Usage};
+use crate::record::workload::{Level, SystemUse, Usage};
+
+#[derive(serde::Deserialize)]
+struct Summary {
+    node: Value,
+    pods: Option<Vec<PodStats>>,
+}
+
+#[derive(serde::Deserialize)]
+struct PodStats {
+    containers: Option<Vec<IgnoredAny>>,
+}
 
 impl Cluster {
-    pub(super) async fn usage(&self, node: &str) -> Result<Usage, ApiError> {
-        #[derive(serde::Deserialize)]
-        struct Summary {
-            node: Value,
-        }
+    pub async fn usage(&self, node: &str) -> Result<(Usage, SystemUse), ApiError> {
         let summary: Summary =
             serde_json::from_slice(&self.kubelet(node, "stats/summary").await?).map_err(|cause| {
                 ApiError::new(Failure::Other, format!("the stats summary cannot be parsed: {cause}"))
             })?;
-        Ok(levels(&summary.node))
+        Ok((levels(&summary.node), system_use(&summary)))
+    }
+}
+
+fn system_container<'a>(node: &'a Value, name: &str) -> &'a Value {
+    let mut containers = node["systemContainers"].as_array().into_iter().flatten();
+    containers.find(|container| container["name"] == name).unwrap_or(&Value::Null)
+}
+
+/// No entry covers all system daemons, and the entries can overlap. So the Pods are subtracted from the node.
+fn system_use(Summary { node, pods }: &Summary) -> SystemUse {
+    let outside_pods = |resource: &str, figure: &str| {
+        let [all, of_pods] = [node, system_container(node, "pods")].map(|it| it[resource][figure].as_i64());
+        all?.checked_sub(of_pods.filter(|it| *it >= 0)?).filter(|rest| *rest >= 0)
+    };
+    let time = |value: &Value| value.as_str()?.parse().ok();
+    let stall = &system_container(node, "kubelet")["cpu"]["psi"]["some"]["avg300"];
+    let pods = || pods.iter().flatten();
+    SystemUse {
+        time: time(&node["memory"]["time"]),
+        booted: time(&node["startTime"]),
+        // A running kubelet uses memory, so a zero means that the figure is not collected.
+        rss_bytes: outside_pods("memory", "rssBytes").filter(|bytes| *bytes > 0),
+        working_set_bytes: outside_pods("memory", "workingSetBytes"),
+        cpu_millis: outside_pods("cpu", "usageNanoCores").map(|nanos| nanos / 1_000_000),
+        cpu_nanoseconds: outside_pods("cpu", "usageCoreNanoSeconds"),
+        cpu_stall_percent: stall.as_f64().map(|percent| percent as i64),
+        image_bytes: node["runtime"]["imageFs"]["usedBytes"].as_i64(),
+        pods: pods().count() as i64,
+        containers: pods().flat_map(|pod| &pod.containers).flatten().count() as i64,
     }
 }
 
@@ -27,15 +64,13 @@ fn levels(node: &Value) -> Usage {
         let Level { available, capacity: used } = level(stats, "availableBytes", "workingSetBytes")?;
         Some(Level { available, capacity: available.saturating_add(used) })
     };
-    let containers = node["systemContainers"].as_array().map_or(&[][..], Vec::as_slice);
-    let pods = containers.iter().find(|container| container["name"] == "pods");
     let processes = level(&node["rlimit"], "curproc", "maxpid").map(|Level { available: used, capacity }| {
         Level { available: capacity.saturating_sub(used), capacity }
     });
     let (disk, images) = (&node["fs"], &node["runtime"]["imageFs"]);
     [
         ("memory.available", memory(&node["memory"])),
-        ("allocatableMemory.available", pods.and_then(|pods| memory(&pods["memory"]))),
+        ("allocatableMemory.available", memory(&system_container(node, "pods")["memory"])),
         ("nodefs.available", level(disk, "availableBytes", "capacityBytes")),
         ("nodefs.inodesFree", level(disk, "inodesFree", "inodes")),
         ("imagefs.available", level(images, "availableBytes", "capacityBytes")),

@@ -1,5 +1,6 @@
 //! A node's Pods, usage and images, as a forecast needs them.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 
 use futures::{StreamExt, stream};
@@ -9,7 +10,7 @@ use super::client::{Cluster, Page, url_encode};
 use super::error::{ApiError, Failure};
 use super::pods::{self, ListedPod};
 use crate::record::reading::Reading;
-use crate::record::workload::{Owner, Phase, Pod, Workloads};
+use crate::record::workload::{Owner, Phase, Pod, Requested, Workloads};
 
 /// For more nodes than this, one pass over all Pods costs the API server less than a query for each.
 const FEW_NODES: usize = 20;
@@ -46,6 +47,22 @@ impl Cluster {
         stream::iter(readings).buffered(CONCURRENT_NODES).collect().await
     }
 
+    /// The memory requests on these nodes, by name. No Pod is kept, so the size of the cluster does not matter.
+    pub async fn requested(&self, nodes: &[&str]) -> Result<BTreeMap<String, Requested>, ApiError> {
+        let sums = BTreeMap::from_iter(nodes.iter().map(|node| ((*node).to_owned(), Requested::default())));
+        let sums = RefCell::new(sums);
+        let add = |pod| {
+            let ListedPod { pod, node, .. } = pods::trim(pod);
+            sums.borrow_mut().entry(node).and_modify(|sum| sum.add(&pod));
+        };
+        let paths = match nodes.len() {
+            ..=FEW_NODES => nodes.iter().map(|node| pods::path(node)).collect(),
+            _ => vec!["/api/v1/pods".to_owned()],
+        };
+        futures::future::try_join_all(paths.iter().map(|path| self.list(path, add))).await?;
+        Ok(sums.take())
+    }
+
     async fn workloads_with(
         &self,
         node: &str,
@@ -61,7 +78,8 @@ impl Cluster {
         let pods = pods.map(|pods| pods.into_iter().map(|listed| listed.pod).collect());
         Workloads {
             pods: Reading::from(pods),
-            usage: usage.into(),
+            system: usage.as_ref().ok().map(|(_, system)| *system),
+            usage: usage.map(|(levels, _)| levels).into(),
             unused_images: unused_images.into(),
             waiting_static_pods: waiting.into(),
         }

@@ -23,7 +23,7 @@ pub use drop_in::{holds_managed_values, is_own_drop_in};
 pub use exceptions::idle_exceptions;
 pub use files::{found, own_drop_in, with_files};
 pub use fleet::{FleetDiff, NodeDiff, Status};
-pub use hazards::{Evidence, Findings, FutureStart, Hazard, When, checkpoint_path};
+pub use hazards::{Evidence, Findings, FutureStart, Hazard, When, checkpoint_path, is_containerd_1};
 pub use row::{Cause, Cell, Row};
 pub use scope::is_managed;
 pub use states::{KnownGood, States, disk_notes};

@@ -1,4 +1,4 @@
-//! The one table of everything that `lint`, `diff` and plans can find. Rules report a row by its [`Code`].
+//! The one table of everything that `lint`, `diff`, `audit` and plans can find. Rules report a row by its [`Code`].
 
 #[cfg(test)]
 mod page;
@@ -18,6 +18,9 @@ pub struct Description {
     pub severity: Severity,
     pub needs: Needs,
     pub meaning: &'static str,
+    /// The number of the related check in the CIS Kubernetes Benchmark.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cis: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, schemars::JsonSchema)]
@@ -36,6 +39,9 @@ pub enum Needs {
     Values,
     Node,
     Host,
+    Running,
+    Usage,
+    Modes,
     Change,
 }
 
@@ -85,9 +91,14 @@ impl Needs {
     pub fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::Files => ("the text of a file", "lint, diff, show and plans"),
-            Self::Values => ("the values of a configuration", "lint, diff, show and plans"),
-            Self::Node => ("the Node and the API server", "diff and show"),
-            Self::Host => ("the node's files and processes", "diff, show and plans, through a debug Pod"),
+            Self::Values => ("the values of a configuration", "lint, diff, show, audit and plans"),
+            Self::Node => ("the Node and the API server", "diff, show and audit"),
+            Self::Host => {
+                ("the node's files and processes", "diff, show, audit --files and plans, through a debug Pod")
+            }
+            Self::Running => ("the running kubelets of a class", "audit"),
+            Self::Usage => ("what a node uses", "audit"),
+            Self::Modes => ("the owners and modes of files", "audit --files"),
             Self::Change => ("a planned change", "plans"),
         }
     }

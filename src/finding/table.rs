@@ -5,7 +5,7 @@
 use super::{Description, Needs, Severity};
 
 macro_rules! findings {
-    ($($name:ident, $severity:ident, $needs:ident, $meaning:literal;)*) => {
+    ($($name:ident, $severity:ident, $needs:ident, $meaning:literal $(, cis $cis:literal)?;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, schemars::JsonSchema, clap::ValueEnum)]
         #[serde(rename_all = "kebab-case")]
@@ -16,7 +16,13 @@ macro_rules! findings {
         impl Code {
             pub fn row(self) -> Description {
                 match self {
-                    $(Self::$name => Description { code: self, severity: Severity::$severity, needs: Needs::$needs, meaning: $meaning }),*
+                    $(Self::$name => Description {
+                        code: self,
+                        severity: Severity::$severity,
+                        needs: Needs::$needs,
+                        meaning: concat!($meaning $(, " See CIS ", $cis, ".")?),
+                        cis: None $(.or(Some($cis)))?,
+                    }),*
                 }
             }
         }
@@ -47,9 +53,9 @@ findings! {
     PodPidsLimitLow, Harmful, Values, "`podPidsLimit` is below 100. It counts threads too, so ordinary Pods and the plugin's debug Pod can fail.";
     SlowHeartbeats, Harmful, Values, "The kubelet's heartbeats are further apart than the node controller allows by default, so the Node turns NotReady. The safety gate for this finding is `channel-risk`.";
     UnknownCgroupDriver, Advice, Values, "`cgroupDriver` is neither `systemd` nor `cgroupfs`, and the kubelet treats it as `cgroupfs`.";
-    AnonymousAccess, Harmful, Values, "The kubelet's API accepts requests without credentials (CIS 4.2.1).";
-    AlwaysAllow, Harmful, Values, "The kubelet's API allows every request that it has authenticated, including running commands in Pods (CIS 4.2.2).";
-    ReadOnlyPort, Harmful, Values, "The kubelet serves Pod specs and metrics on a port that has no authentication (CIS 4.2.4).";
+    AnonymousAccess, Harmful, Values, "The kubelet's API accepts requests without credentials.", cis "4.2.1";
+    AlwaysAllow, Harmful, Values, "The kubelet's API allows every request that it has authenticated, including running commands in Pods.", cis "4.2.2";
+    ReadOnlyPort, Harmful, Values, "The kubelet serves Pod specs and metrics on a port that has no authentication.", cis "4.2.4";
 
     // References and settings.
     EmptyReference, Advice, Files, "A reference names no field, so nothing would be compared.";
@@ -98,6 +104,47 @@ findings! {
     VersionSkew, Harmful, Node, "The kubelet's version is not supported with the version of the API server.";
     DeprecatedFlags, Advice, Host, "The kubelet is started with flags that a later version may remove.";
     UpgradeChangesValue, Advice, Host, "In the target version, a field gets another value, or its value gets another meaning.";
+
+    // What `audit` finds in the running values. Some of it is true of every default cluster.
+    NoClientCa, Advice, Running, "The kubelet has no client CA, so it cannot verify the API server's certificate.", cis "4.2.3";
+    NoStreamingTimeout, Advice, Running, "`streamingConnectionIdleTimeout` is 0, so idle connections are never closed.", cis "4.2.5";
+    NoIptablesChains, Advice, Running, "`makeIPTablesUtilChains` is off, so the kubelet does not create its firewall chains.", cis "4.2.6";
+    NoClientRotation, Advice, Running, "The kubelet does not rotate its client certificate.", cis "4.2.10";
+    NoServingRotation, Advice, Running, "The feature gate `RotateKubeletServerCertificate` is off.", cis "4.2.11";
+    WeakTlsCiphers, Advice, Running, "`tlsCipherSuites` lists a cipher suite that uses RC4, 3DES or CBC.", cis "4.2.12";
+    NoPidLimit, Advice, Running, "Neither `podPidsLimit` nor a `pid.available` threshold is set, so one Pod can use up the node's process IDs.", cis "4.2.13";
+    NoMemoryReservation, Advice, Running, "No memory is reserved for the system, so Pods may request almost all of the machine's memory.";
+    ImageGcLate, Advice, Running, "Image garbage collection starts less than 5 percentage points before disk pressure does, so the kubelet may evict Pods first.";
+    ImageGcOff, Advice, Running, "`imageGCHighThresholdPercent` is 100 and there is no `imageMaximumGCAge`, so only disk pressure removes unused images.";
+    ImageAgeTooLong, Advice, Running, "`imageMaximumGCAge` is over 30 days. The age starts again at each restart of the kubelet, so images may never reach it.";
+    SoftEvictionWithoutGrace, Advice, Running, "`evictionMaxPodGracePeriod` is 0, so a soft eviction gives a Pod no time to stop.";
+    LargeMinimumReclaim, Advice, Running, "`evictionMinimumReclaim` is 10% of a resource or more, so pressure and evictions last until that much more is free.";
+    ReservedMemoryEnforced, Advice, Running, "A memory reservation is enforced as a limit, so the kernel kills system daemons or the runtime when they reach it.";
+    PodsNotEnforced, Advice, Running, "`enforceNodeAllocatable` does not have `pods`, so reservations affect only scheduling.";
+    HugePagesHideMemory, Advice, Running, "Before 1.37 the kubelet counts huge pages as available memory, so the node can run out before it crosses its threshold.";
+    MemcgNotificationUnused, Advice, Running, "`kernelMemcgNotification` is on, but it has no effect with cgroup v2.";
+    CgroupVersionsMixed, Advice, Running, "A class has nodes with cgroup v1 and with v2. With v2, the OOM kill of one process kills its whole container.";
+    Outlier, Advice, Running, "A node runs with another value than the other nodes of its class.";
+    NextVersionBlocked, Advice, Running, "Something would stop the upgrade to the next minor version, such as a removed feature gate or flag.";
+    NodeUnderPressure, Harmful, Running, "The Node reports memory, disk or PID pressure now.";
+
+    // What `audit` measures.
+    MemoryReservationShort, Harmful, Usage, "The system uses more memory than the reservation and the eviction threshold together, so the node can run out before its Pods reach the allocatable amount.";
+    MemoryReservationTight, Advice, Usage, "The system uses more memory than is reserved, or would on a full node, so evictions can start before Pods reach the allocatable amount.";
+    MemoryReservationGenerous, Advice, Usage, "In a sample of 24 hours or more, the reservation was over twice what a full node needs, and over 1Gi more.";
+    SystemCacheLarge, Advice, Usage, "The system's working set is larger than its reservation, but its anonymous memory is not. Active page cache or a tmpfs is the likely cause.";
+    SoftMemoryThresholdLate, Advice, Usage, "The Pods' cgroup crosses the hard memory threshold before the node crosses the soft one, so the soft threshold has no effect.";
+    CpuReservationShort, Advice, Usage, "The system uses more CPU than is reserved, and is confined to `reservedSystemCPUs` or waits for CPU.";
+    ImageGcCannotFree, Advice, Usage, "Other data than images seems to fill the disk beyond `imageGCLowThresholdPercent`, so garbage collection cannot reach its goal.";
+    InodesFillFirst, Advice, Usage, "A disk runs out of inodes before it runs out of space. Garbage collection ignores inodes, so only eviction reacts.";
+    LogsCanFillDisk, Advice, Usage, "If the running containers fill their log files, the disk crosses its eviction threshold.";
+    PodNearPidLimit, Harmful, Usage, "A Pod uses over 80% of `podPidsLimit`. At the limit it cannot start a thread or a process.";
+    CertificateRotationFailing, Harmful, Usage, "A certificate that the kubelet rotates expires within 30 days, and attempts to renew it have failed.";
+    CertificateNearExpiry, Advice, Usage, "A certificate that the kubelet rotates expires within 7 days. That is normal only if certificates are issued for a short time.";
+
+    // What `audit --files` adds to the hazards.
+    FileExposed, Harmful, Modes, "A user other than root can change a file of the kubelet, or read its credentials.", cis "4.1";
+    FileReadable, Advice, Modes, "Every user on the node can read the kubelet's configuration or its unit.", cis "4.1";
 
     // What a change does.
     RestartEffects, Advice, Change, "A restart leaves containers running, cancels image pulls and pauses eviction.";

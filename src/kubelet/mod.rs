@@ -34,6 +34,7 @@ pub use edit::{Change, edit, edits_alike, to_yaml};
 pub use fault::{Effect, Fault, Place, Source};
 pub use file::File;
 pub use flags::{Flags, Rewrite};
+pub use gates::is_gate_on_by_default;
 pub use heartbeat::{HEARTBEAT_FIELDS, Heartbeats};
 pub use lint::{lint_layers, lint_start, spelling};
 pub use load::{Effective, Inputs, Layer, load, load_file_alone, load_layers};
@@ -42,7 +43,7 @@ pub use mask::{
     mask_in_place, mask_kubelet_file, mask_log_line, mask_urls, mask_value,
 };
 pub use path::FieldPath;
-pub use rules::{NodeFacts, can_be_harmful, refuses_node_labels};
+pub use rules::{NodeFacts, can_be_harmful, meant_amount, refuses_node_labels};
 pub use scalar::{CpuSet, Duration, Quantity, Threshold};
 pub use schema::{RESERVABLE, Risk, SIGNALS};
 pub use sysctls::{PROTECTED_SYSCTLS, Sysctl};

@@ -6,6 +6,7 @@ mod limits;
 #[cfg(test)]
 #[cfg(target_os = "linux")]
 mod local;
+mod modes;
 mod pod;
 mod preflight;
 mod protocol;
@@ -15,6 +16,7 @@ mod shell;
 
 pub use error::ExecError;
 pub use limits::Limits;
+pub use modes::{FileMode, file_modes};
 pub use pod::{
     CRITICAL_CLASS, CleanedPod, CleanupResult, DEFAULT_IMAGE, DebugPod, DebugPods, PodOptions, RemainingPod,
     Scope, is_debug_pod, sweep,

@@ -38,7 +38,7 @@ pub use ending::{
 pub use facts::{Facts, Failures, Need, Policy, Preflights, Reach};
 pub use forecast::{Forecast, readable};
 pub use from_snapshot::Drafts;
-pub use gates::{Gate, Objection, denied, managed_elsewhere, possible_gates};
+pub use gates::{Gate, Objection, certain_gate, denied, managed_elsewhere, possible_gates, why_unsupported};
 pub use goal::{Goal, RollbackTarget, class_of};
 pub use intent::Intent;
 pub use node_plan::{NodePlan, StageablePlan};

@@ -6,6 +6,9 @@ use std::str::FromStr;
 
 pub type Labels = BTreeMap<String, String>;
 
+/// Stands for the node's name. It is not a valid label, so no node and no written selector has it.
+const NAME: &str = "(name)";
+
 /// The default selector selects every node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector {
@@ -22,6 +25,31 @@ struct Requirement {
 }
 
 impl Selector {
+    /// Selects nodes by name. It needs the labels that [`Self::with_name`] gives.
+    pub fn of_names(names: Vec<String>) -> Self {
+        let written = names.join(", ");
+        Self {
+            written,
+            requirements: vec![Requirement { key: NAME.to_owned(), values: Some(names), negated: false }],
+        }
+    }
+
+    pub fn needs_name(&self) -> bool {
+        self.requirements.iter().any(|requirement| requirement.key == NAME)
+    }
+
+    pub fn with_name(labels: &Labels, name: &str) -> Labels {
+        labels.clone().into_iter().chain([(NAME.to_owned(), name.to_owned())]).collect()
+    }
+
+    /// Selects the nodes that both select.
+    #[must_use]
+    pub fn and(mut self, other: Self) -> Self {
+        self.written = format!("{},{}", self.written, other.written);
+        self.requirements.extend(other.requirements);
+        self
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         self.requirements.iter().all(|Requirement { key, values, negated }| {
             let fits = |value: &String| values.as_ref().is_none_or(|values| values.contains(value));

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::audit::AuditReport;
 use super::diff::{DiffReport, DoctorReport, NodeStates};
 use super::explain::Explained;
 use super::init::InitReport;
@@ -24,6 +25,7 @@ pub enum Format {
 #[derive(Serialize, schemars::JsonSchema)]
 #[serde(tag = "kind", rename_all_fields = "camelCase")]
 pub enum Document<'a> {
+    AuditReport(&'a AuditReport<'a>),
     DiffReport(&'a DiffReport<'a>),
     OperationReport(OperationReport<'a>),
     NodeReport(&'a NodeStates<'a>),

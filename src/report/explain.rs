@@ -102,7 +102,7 @@ impl Explained {
     }
 }
 
-pub fn finding(Description { code, severity, needs, meaning }: Description) -> String {
+pub fn finding(Description { code, severity, needs, meaning, .. }: Description) -> String {
     let (facts, commands) = needs.words();
     let rows = [
         ("Finding:", code.to_string()),

@@ -80,6 +80,10 @@ impl Invocation {
                 &[&self.command, node, "--priority-class", class],
                 &[ON_NODES, &[References, Drain, Own]].concat(),
             ),
+            Next::Audit => plugin(
+                &Vec::from_iter(["audit"].into_iter().chain(chosen())),
+                &[Connection, ClassLabel, Snapshot],
+            ),
             Next::Cleanup => plugin(&["cleanup"], RECORDS),
             Next::Diff { directory } => plugin(
                 &with_flag(&["diff"], "-f", unless_current(directory)),

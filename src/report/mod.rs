@@ -1,5 +1,6 @@
 //! Turns results into text, JSON and YAML. Nothing here prints.
 
+pub mod audit;
 pub mod diff;
 pub mod document;
 pub mod explain;
@@ -11,5 +12,6 @@ pub mod init;
 pub mod invocation;
 pub mod lint;
 pub mod operation;
+mod prometheus;
 pub mod text;
 pub mod values;

@@ -4,6 +4,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod audit;
 #[cfg(target_os = "linux")]
 mod change;
 mod inspect;

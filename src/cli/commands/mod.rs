@@ -1,6 +1,7 @@
 //! One file per command, named after the command.
 
 mod apply;
+mod audit;
 mod cleanup;
 mod completion;
 mod diff;
@@ -33,6 +34,7 @@ const INCOMPLETE: u8 = 2;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Audit(audit::Args),
     Diff(diff::Args),
     Get(get::Args),
     Show(show::Args),
@@ -59,6 +61,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, connection: &ConnectionArgs, invocation: &mut Invocation) -> Result<u8> {
         match self {
+            Self::Audit(args) => block_on(args.run(connection, invocation)),
             Self::Diff(args) => block_on(args.run(connection, invocation)),
             Self::Get(args) => block_on(args.run(connection, invocation)),
             Self::Show(args) => block_on(args.run(connection, invocation)),

@@ -1,3 +1,4 @@
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use super::INCOMPLETE;
@@ -14,7 +15,7 @@ use crate::scan::States;
 
 /// Print the state of the nodes, for later use without a cluster
 ///
-/// Save the output to a file, and pass it to diff, get, init or apply with --snapshot. Secrets in
+/// Save the output to a file, and pass it to audit, diff, get, init or apply with --snapshot. Secrets in
 /// headers and URLs are masked. For each Pod, the snapshot has only the data needed to forecast whether a
 /// restart would stop it.
 ///
@@ -26,7 +27,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "json")]
     output: Format,
 
-    /// Omit Pods and resource usage. They are only needed to forecast the effect of a restart
+    /// Omit Pods and resource usage. Only audit and the forecast of a restart need them
     #[arg(long)]
     no_workloads: bool,
 
@@ -60,15 +61,20 @@ impl Args {
         let is_complete = unread.is_empty();
         if !self.no_workloads {
             unread.extend(
-                with_pod_cleanup(&scan.debug_pods, invocation, add_workloads(&cluster, &mut nodes)).await?,
+                with_pod_cleanup(
+                    &scan.debug_pods,
+                    invocation,
+                    add_workloads(&cluster, &mut nodes, scan.concurrency),
+                )
+                .await?,
             );
         }
         unread.sort();
 
         let mut snapshot = Snapshot::new(cluster.context(), cluster.names().await, taken_at, nodes);
+        snapshot.server_version = cluster.server_version().await;
         if !self.states.active_only {
-            (snapshot.service_addresses, snapshot.server_version) =
-                tokio::join!(cluster.service_addresses(), cluster.server_version());
+            snapshot.service_addresses = cluster.service_addresses().await;
         }
         ui::result(&self.output.value(&snapshot)?);
         for (reason, names) in grouped(unread.iter().map(|(name, reason)| (reason, name.as_str()))) {
@@ -79,9 +85,18 @@ impl Args {
 }
 
 /// Returns each node whose Pods could not be listed, with the reason.
-async fn add_workloads(cluster: &Cluster, nodes: &mut [Recorded]) -> Vec<(String, String)> {
+async fn add_workloads(
+    cluster: &Cluster,
+    nodes: &mut [Recorded],
+    concurrency: usize,
+) -> Vec<(String, String)> {
     let names: Vec<&str> = nodes.iter().map(|node| node.info.name.as_str()).collect();
     let all = cluster.workloads_of(&names).await;
+    // `audit` says so if they are missing, and nothing else uses them.
+    let measured = nodes.iter_mut().zip(&all).filter(|(_, workloads)| workloads.usage.seen().is_some());
+    let add_metrics =
+        async |node: &mut Recorded| node.metrics = cluster.kubelet_metrics(&node.info.name).await.ok();
+    stream::iter(measured).for_each_concurrent(concurrency, |(node, _)| add_metrics(node)).await;
     let mut unlisted = Vec::new();
     for (node, workloads) in nodes.iter_mut().zip(all) {
         if let Err(reason) = workloads.pods.as_result() {

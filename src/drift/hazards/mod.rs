@@ -30,6 +30,7 @@ use crate::kubelet::{Effect, Effective, Fault, FieldPath, Flags, Source, Version
 use crate::record::node::{HostState, Inputs, Machine, NodeInfo, Preparation, ServiceAddresses};
 pub use checkpoints::checkpoint_path;
 pub use hazard::{Evidence, Findings, Hazard, When};
+pub use runtime::is_containerd_1;
 
 const NOT_RECORDED: &str = "files and cgroups that the kubelet needs, checkpoints, live sysctls, swap at boot, \
     whether its unit is enabled, logind, podCIDR and skipped drop-ins: the snapshot is from an earlier release";

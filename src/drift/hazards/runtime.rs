@@ -81,7 +81,7 @@ fn asks_the_runtime_for_its_driver(checker: &Checker<'_>) -> bool {
 }
 
 /// It cannot tell the kubelet its cgroup driver.
-pub(super) fn is_containerd_1(info: &NodeInfo) -> bool {
+pub fn is_containerd_1(info: &NodeInfo) -> bool {
     let version = info.container_runtime.strip_prefix("containerd://");
     version.is_some_and(|version| version.trim_start_matches('v').starts_with("1."))
 }

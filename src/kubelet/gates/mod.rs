@@ -59,6 +59,10 @@ fn state(name: &str, version: Version) -> Option<State> {
     })
 }
 
+pub fn is_gate_on_by_default(name: &str, version: Version) -> bool {
+    Gates::new(version).is_on(name)
+}
+
 impl Gates {
     pub fn new(version: Version) -> Self {
         Self { version, explicit: BTreeMap::new() }

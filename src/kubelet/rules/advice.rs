@@ -159,42 +159,50 @@ fn units(check: &mut Check) {
         check.suspect(Code::WrongUnit, path("containerLogMaxSize"), message, "write a size such as `10Mi`");
     }
     let log_size = (path("containerLogMaxSize"), "", check.config.text("containerLogMaxSize"));
-    for (path, key, text) in AMOUNTS.map(|name| check.pairs(name)).into_iter().flatten().chain([log_size]) {
-        let Some(amount) =
-            text.parse::<Quantity>().ok().filter(|amount| key != "cpu" && *amount > Quantity::ZERO)
-        else {
-            continue;
-        };
-        let is_count = key.ends_with("inodesFree") || key.starts_with("pid");
-        let is_bare = text.ends_with(|last: char| last.is_ascii_digit());
-        let unit = if is_count { "" } else { " bytes" };
-        let (meaning, fix) = match text.strip_suffix('m') {
-            Some(number) => (
-                format!("{number} thousandths{}", if is_count { "" } else { " of a byte" }),
-                format!("write `{number}{}`", if is_count { "M" } else { "Mi" }),
-            ),
-            None if is_bare && path.name().starts_with("eviction") && amount.units() <= 100 => {
-                (format!("{text}{unit}, not a percentage"), format!("write `{text}%`"))
-            }
-            None if is_bare && !is_count && amount.units() < 1 << 16 => {
-                (format!("{text} bytes"), format!("write `{text}Mi`"))
-            }
-            // Small log files can be intended.
-            None if !is_count
-                && !key.is_empty()
-                && text.trim_end_matches('i').ends_with(['k', 'K'])
-                && amount.units() < 1 << 20 =>
-            {
-                ("less than 1Mi".to_owned(), "use the unit Mi or Gi".to_owned())
-            }
-            None if is_count && text.ends_with('i') => (
-                format!("a count of {}, not a size", amount.units()),
-                "write a plain count or a percentage".to_owned(),
-            ),
-            None => continue,
-        };
-        check.suspect(Code::WrongUnit, path.clone(), format!("{path}: {text:?} means {meaning}"), fix);
+    for (path, _, text) in AMOUNTS.map(|name| check.pairs(name)).into_iter().flatten().chain([log_size]) {
+        if let Some((meaning, meant)) = misread(&path, text) {
+            let fix = meant.map_or_else(str::to_owned, |meant| format!("write `{meant}`"));
+            check.suspect(Code::WrongUnit, path.clone(), format!("{path}: {text:?} means {meaning}"), fix);
+        }
     }
+}
+
+/// The amount that was probably meant, if this one has the wrong unit.
+pub fn meant_amount(path: &FieldPath, text: &str) -> Option<String> {
+    misread(path, text)?.1.ok()
+}
+
+/// What an amount with a wrong unit means, and either the right amount or advice.
+fn misread(path: &FieldPath, text: &str) -> Option<(String, Result<String, &'static str>)> {
+    let key = path.key().unwrap_or_default();
+    let amount = text.parse::<Quantity>().ok().filter(|amount| key != "cpu" && *amount > Quantity::ZERO)?;
+    let is_count = key.ends_with("inodesFree") || key.starts_with("pid");
+    let is_bare = text.ends_with(|last: char| last.is_ascii_digit());
+    let unit = if is_count { "" } else { " bytes" };
+    Some(match text.strip_suffix('m') {
+        Some(number) => (
+            format!("{number} thousandths{}", if is_count { "" } else { " of a byte" }),
+            Ok(format!("{number}{}", if is_count { "M" } else { "Mi" })),
+        ),
+        None if is_bare && path.name().starts_with("eviction") && amount.units() <= 100 => {
+            (format!("{text}{unit}, not a percentage"), Ok(format!("{text}%")))
+        }
+        None if is_bare && !is_count && amount.units() < 1 << 16 => {
+            (format!("{text} bytes"), Ok(format!("{text}Mi")))
+        }
+        // Small log files can be intended.
+        None if !is_count
+            && !key.is_empty()
+            && text.trim_end_matches('i').ends_with(['k', 'K'])
+            && amount.units() < 1 << 20 =>
+        {
+            ("less than 1Mi".to_owned(), Err("use the unit Mi or Gi"))
+        }
+        None if is_count && text.ends_with('i') => {
+            (format!("a count of {}, not a size", amount.units()), Err("write a plain count or a percentage"))
+        }
+        None => return None,
+    })
 }
 
 fn soft_not_above_hard(check: &mut Check) {

@@ -15,7 +15,7 @@ use super::gates::Gates;
 use super::scalar::go_bool;
 use super::schema::did_you_mean;
 use super::{Effect, Effective, Fault, FieldPath, Flags, Source, Version};
-pub use advice::can_be_harmful;
+pub use advice::{can_be_harmful, meant_amount};
 pub use labels::refuses_node_labels;
 pub use spelling::{blank_values, misleading_numbers};
 

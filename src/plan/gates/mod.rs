@@ -20,6 +20,7 @@ pub(super) use hazards::{of_hazards, of_misleading_values, too_few_pids};
 pub(super) use history::{of_failures, of_pending_edits};
 pub use owner::{denied, managed_elsewhere, no_target};
 pub(super) use unsupported::outdated_checkpoints;
+pub use unsupported::why_unsupported;
 
 /// Changing one of these can lock the API server out of the kubelet.
 const CHANNEL_FIELDS: [&str; 8] = [
@@ -34,6 +35,14 @@ const CHANNEL_FIELDS: [&str; 8] = [
 ];
 
 const HEALTH_FIELDS: [&str; 2] = ["healthzPort", "healthzBindAddress"];
+
+/// The safety gate that blocks every change to this field, and that `--allow` can override.
+pub fn certain_gate(path: &FieldPath) -> Option<Gate> {
+    if CHANNEL_FIELDS.contains(&path.name()) || HEALTH_FIELDS.contains(&path.name()) {
+        return Some(Gate::ChannelRisk);
+    }
+    path.field()?.fits_one_machine.then_some(Gate::Identity)
+}
 
 /// The safety gates that can block a change to this field, each with a condition or a reason.
 pub fn possible_gates(path: &FieldPath) -> Vec<(Gate, String)> {

@@ -1,5 +1,7 @@
 //! Changes that restoring the file would not undo, or that could never be verified.
 
+use serde_json::Value;
+
 use super::{Gate, Objection};
 use crate::drift;
 use crate::hint::{Hint, Next};
@@ -84,7 +86,15 @@ pub(super) fn sometimes(path: &FieldPath) -> Vec<String> {
 }
 
 fn objection(transition: &Transition<'_>, change: &Difference) -> Option<(&'static str, Procedure)> {
-    let states = [transition.before, transition.after.configz()];
+    objection_between([transition.before, transition.after.configz()], change)
+}
+
+/// Why an apply refuses this change between two configurations, unless it may drain the node.
+pub fn why_unsupported(states: [&Value; 2], change: &Difference) -> Option<&'static str> {
+    objection_between(states, change).map(|(why, _)| why)
+}
+
+fn objection_between(states: [&Value; 2], change: &Difference) -> Option<(&'static str, Procedure)> {
     let is = |field: &str, value: &str| states.iter().any(|config| config[field] == value);
     let enforces = |cgroup: &str| {
         states

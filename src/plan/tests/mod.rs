@@ -52,6 +52,7 @@ impl Case {
             workloads: Workloads {
                 pods: Reading::Seen(Vec::new()),
                 usage: Reading::Seen(usage.into()),
+                system: None,
                 unused_images: Reading::Seen(vec!["old:1".into()]),
                 waiting_static_pods: Reading::Seen(Vec::new()),
             },

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Configz, Content, HostState, NodeInfo, NodeState, ServiceAddresses, Trouble};
 use crate::kubelet::{mask_args, mask_config, mask_file};
 use crate::record::reading::Reading;
-use crate::record::workload::Workloads;
+use crate::record::workload::{KubeletMetrics, Workloads};
 
 pub(super) const API_VERSION: &str = "kubeletcfg/v1";
 pub(super) const KIND: &str = "Snapshot";
@@ -40,6 +40,9 @@ pub struct Recorded {
     /// For the forecast. `None` if it was not requested.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workloads: Option<Workloads>,
+    /// For `audit`. `None` if they were not requested, or could not be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metrics: Option<KubeletMetrics>,
 }
 
 impl Snapshot {
@@ -73,7 +76,7 @@ impl Recorded {
         if let Reading::Seen(config) = &mut active {
             mask_config(Configz::make_mut(config));
         }
-        Self { info, host, active, trouble, workloads: None }
+        Self { info, host, active, trouble, workloads: None, metrics: None }
     }
 
     pub fn into_state(self) -> NodeState {

@@ -1,5 +1,6 @@
 //! What runs on a node and what it uses, as far as a forecast needs to know.
 
+mod measured;
 mod pod;
 mod warning;
 
@@ -8,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::reading::Reading;
+pub use measured::{BusiestPod, KubeletMetrics, Requested, Rotation, SystemUse};
 pub use pod::{
     DrainFate, DrainRules, Exit, HostPort, Owner, Phase, Placement, Pod, Requests, Requirement, Term,
     Toleration,
@@ -19,6 +21,9 @@ pub use warning::{Trigger, Warning};
 pub struct Workloads {
     pub pods: Reading<Vec<Pod>>,
     pub usage: Reading<Usage>,
+    /// From the same stats summary as `usage`. A snapshot of an earlier release does not have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub system: Option<SystemUse>,
     /// The images that no Pod uses. The Node lists only its largest images, so others are missing.
     pub unused_images: Reading<Vec<String>>,
     /// The static Pods that the kubelet has rejected and would admit first after a restart. They are read
@@ -56,6 +61,7 @@ impl Workloads {
         Self {
             pods: Reading::Unknown(reason.to_owned()),
             usage: Reading::Unknown(reason.to_owned()),
+            system: None,
             unused_images: Reading::Unknown(reason.to_owned()),
             waiting_static_pods: Reading::Unknown(reason.to_owned()),
         }

@@ -26,7 +26,7 @@ fn load(version: Version, main: &str, drop_in: Option<&str>) -> Result<Effective
 }
 
 /// A field's value in `configz`, as a file would set it. An omitted map or list becomes an empty one.
-fn written_value(path: &FieldPath, configz: &Value) -> Value {
+pub fn written_value(path: &FieldPath, configz: &Value) -> Value {
     match (path.get(configz), path.field()) {
         (Some(value), _) => value.clone(),
         (None, Some(field)) if field.is_map() => Value::Object(serde_json::Map::new()),

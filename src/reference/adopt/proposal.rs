@@ -78,6 +78,21 @@ impl Sample {
         text_of(&self.fields)
     }
 
+    /// The sample of another node that runs with the same values.
+    pub fn for_node(&self, info: NodeInfo) -> Self {
+        Self { info, secrets: self.secrets.clone(), fields: self.fields.clone() }
+    }
+
+    /// The fields that are not at their default.
+    pub fn paths(&self) -> impl Iterator<Item = &FieldPath> {
+        self.fields.keys()
+    }
+
+    /// The field's value in canonical form, or `None` for the default.
+    pub fn meaning(&self, path: &FieldPath) -> Option<&Value> {
+        meaning(&self.fields, path)
+    }
+
     pub fn class(&self, label: Option<&str>) -> Option<&str> {
         self.info.labels.get(label?).map(String::as_str).filter(|class| !class.is_empty())
     }
@@ -118,7 +133,7 @@ pub fn is_marker(samples: &[Sample], label: &str) -> bool {
     values == [None, Some(true)].into()
 }
 
-fn marked_class(label: &str) -> &str {
+pub fn marked_class(label: &str) -> &str {
     label.rsplit('/').next().filter(|name| *name != DEFAULT_CLASS).unwrap_or("labelled")
 }
 

@@ -69,6 +69,11 @@ impl Catalog {
         catalog
     }
 
+    /// Whether the only file is a file of layers, which asks for nothing on the nodes that it does not select.
+    pub fn is_file_of_layers(&self) -> bool {
+        matches!(&self.documents[..], [only] if groups(only).iter().any(|group| !group.layers.is_empty()))
+    }
+
     pub fn of_directory(directory: &Path, settings: &Settings) -> Result<Self> {
         Self::of_class_files(directory, class_files(directory, settings)?, settings)
     }
@@ -221,14 +226,14 @@ impl Catalog {
     fn recipe(
         &mut self,
         class: &str,
-        own: Vec<Step>,
+        own: Vec<(Option<Selector>, Step)>,
         shared: &[(Option<Selector>, CommonLayer)],
         settings: &Settings,
     ) -> (Recipe, Option<Error>) {
         let mut missing_group = None;
         let mut steps_of = |(selector, part): &(Option<Selector>, CommonLayer)| {
             let steps = match part {
-                CommonLayer::Step(step) => vec![step.clone()],
+                CommonLayer::Step(step) => vec![(None, step.clone())],
                 CommonLayer::File(document) => {
                     let all = groups(document);
                     let group = all.iter().find(|it| all.len() == 1 || it.name.as_deref() == Some(class));
@@ -238,11 +243,12 @@ impl Catalog {
                     group.map(|group| Step::of_group(&document.text, group)).unwrap_or_default()
                 }
             };
-            steps.into_iter().map(|step| (selector.clone(), step)).collect::<Vec<_>>()
+            let both = |own| selector.clone().into_iter().chain(own).reduce(Selector::and);
+            steps.into_iter().map(|(own, step): (Option<_>, _)| (both(own), step)).collect::<Vec<_>>()
         };
         let (base, layers) = shared.split_at(usize::from(settings.base.is_some()));
         let mut steps: Vec<_> = base.iter().flat_map(&mut steps_of).collect();
-        steps.extend(own.into_iter().map(|step| (None, step)).chain(layers.iter().flat_map(steps_of)));
+        steps.extend(own.into_iter().chain(layers.iter().flat_map(steps_of)));
         self.faults.extend(missing_group.clone());
         (Recipe::new(steps, settings.merge_maps), missing_group.map(|fault| Error::new(fault.to_string())))
     }

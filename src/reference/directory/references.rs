@@ -126,7 +126,8 @@ impl References {
                     "no references were found: the current directory has no {SETTINGS_FILE}"
                 ))
                 .hint("name a file or a directory with -f")
-                .hint(Hint::run("or create references from the running nodes", Next::Init)));
+                .hint(Hint::run("or create references from the running nodes", Next::Init))
+                .hint(Hint::run("or check the nodes without references", Next::Audit)));
             }
         };
         let target = linked_reference(path);
@@ -283,7 +284,10 @@ impl References {
             return Err(Error::new(cause)
                 .hint("use --match named to compare only the fields that the reference sets"));
         }
-        match names_nothing(&reference, &class.file, self.settings.mode) {
+        // `export` asks for a node without a name, and must not write an empty file.
+        let may_be_empty =
+            self.catalog.is_file_of_layers() && self.settings.mode == Match::Named && !node.name.is_empty();
+        match names_nothing(&reference, &class.file, self.settings.mode).filter(|_| !may_be_empty) {
             Some(_) if class.is_group => {
                 Ok(Assignment::Skipped(format!("{} sets no field for {name}", class.file)))
             }

@@ -1,6 +1,7 @@
 //! Parses one reference file, in any of the supported formats.
 
 mod installers;
+mod layered;
 mod mentions;
 mod reader;
 mod reference;
@@ -13,7 +14,9 @@ use std::sync::Arc;
 
 use crate::kubelet::syntax::{Span, Text};
 use crate::kubelet::{Fault, Layer, Source};
+use crate::reference::selector::Selector;
 pub use installers::REFUSED_BY_TALOS;
+pub use layered::LAYERS_KIND;
 use reader::Piece;
 pub use reference::{Maps, Named, Reference};
 
@@ -32,6 +35,8 @@ pub struct Document {
 pub struct Group {
     pub name: Option<String>,
     pub reference: Arc<Reference>,
+    /// In a file of layers, the fields for the nodes that each selector matches.
+    pub layers: Vec<(Selector, Arc<Reference>)>,
     /// The position of the key that tells OpenShift to size the reservations automatically.
     pub auto_sizing: Option<Span>,
 }
@@ -53,7 +58,13 @@ impl Document {
                 return Self { text: text.into(), label: None, groups: Err(fault) };
             }
         };
-        let text = Arc::new(shown::only(&text, found.groups.iter().flat_map(|(_, pieces)| pieces)));
+        let pieces = found.groups.iter().flat_map(|(_, pieces)| pieces);
+        let text = Arc::new(shown::only(&text, pieces.chain(found.layers.iter().map(|(_, piece)| piece))));
+        let layer = |(selector, piece): &(Selector, Piece)| {
+            let Piece::Fields(root, maps) = piece else { return None };
+            let layer = Layer { text: text.clone(), root: root.clone().into() };
+            Some((selector.clone(), Arc::new(Reference::of(layer, *maps))))
+        };
         let group = |(name, pieces): (Option<String>, Vec<Piece>)| {
             let mut reference = Reference::default();
             let mut auto_sizing = None;
@@ -74,7 +85,9 @@ impl Document {
             let is_whole = reference.layers().len() == 1 && reference.unresolved.is_empty();
             reference.kubelet_file = found.kubelet_file.clone().filter(|_| is_whole);
             reference.completed_by = found.completed_by;
-            Group { name, reference: reference.into(), auto_sizing }
+            let layers = Vec::from_iter(found.layers.iter().filter_map(layer));
+            reference.faults.extend(layers.iter().flat_map(|(_, layer)| layer.unreadable()));
+            Group { name, reference: reference.into(), layers, auto_sizing }
         };
         let groups = Ok(found.groups.into_iter().map(group).collect());
         Self { text, label: found.label, groups }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::installers::{self, Format, Members};
 use super::reader::{Piece, Reader, embedded};
 use super::reference::Maps;
-use super::{mentions, template, unknown_format};
+use super::{layered, mentions, template, unknown_format};
 use crate::kubelet::schema::{API_VERSION, KIND, squashed};
 use crate::kubelet::syntax::{self, Data, Node, Span, Text};
 use crate::kubelet::{self, Effect, Fault, File, Inputs, Source, Version};
+use crate::reference::selector::Selector;
 
 const FORMATS_HINT: &str =
     "use a KubeletConfiguration, or one of the formats listed in docs/reference/installers.md";
@@ -19,6 +20,7 @@ type GroupPieces = Vec<(Option<String>, Vec<Piece>)>;
 #[derive(Default)]
 pub(super) struct Found {
     pub groups: GroupPieces,
+    pub layers: Vec<(Selector, Piece)>,
     pub label: Option<&'static str>,
     pub completed_by: Option<&'static str>,
     /// The bytes that contain the fields, if a kubelet could use them as its configuration file.
@@ -45,6 +47,16 @@ pub(super) fn find(text: &Text, bytes: &[u8]) -> OrFault<Found> {
     })?;
     let roots = documents.iter().map(|document| &document.root).filter(|root| root.data != Data::Null);
     let objects: Vec<_> = roots.flat_map(list_items).collect();
+    match objects[..] {
+        [only] if kind(only) == Some(layered::LAYERS_KIND) => {
+            let layers = layered::read(text, only)?;
+            return Ok(Found { groups: vec![(None, Vec::new())], layers, ..Found::default() });
+        }
+        [_, second, ..] if objects.iter().any(|it| kind(it) == Some(layered::LAYERS_KIND)) => {
+            return Err(fault(text, &second.span, "a file of layers has a second document", "remove it"));
+        }
+        _ => {}
+    }
     let mut plain = Vec::new();
     let mut others = Vec::new();
     let mut formats = Vec::<(&Format, Vec<&Node>)>::new();
@@ -86,7 +98,7 @@ pub(super) fn find(text: &Text, bytes: &[u8]) -> OrFault<Found> {
         (None, Some((format, _, mut groups)), _) => {
             give_way_to_others(text, &others, &mut groups);
             let completed_by = format.completes.then_some(format.name);
-            Ok(Found { groups, label: format.label, completed_by, kubelet_file: None })
+            Ok(Found { groups, label: format.label, completed_by, ..Found::default() })
         }
         (None, None, _) => Err(match formats.first() {
             Some((format, own)) => {

@@ -81,9 +81,12 @@ impl Recipe {
     /// Nodes that get the same values share one `Arc`. The boolean is true for the first of those nodes.
     pub fn for_node(&self, node: &NodeInfo) -> Result<(Arc<Reference>, bool), NoReference> {
         let machine = MachineSize::of(node);
-        let evaluate = || self.evaluate(machine, &node.labels);
+        let named =
+            self.selectors().any(Selector::needs_name).then(|| Selector::with_name(&node.labels, &node.name));
+        let labels = named.as_ref().unwrap_or(&node.labels);
+        let evaluate = || self.evaluate(machine, labels);
         let key = NodeKey {
-            selected: self.selectors().map(|selector| selector.matches(&node.labels)).collect(),
+            selected: self.selectors().map(|selector| selector.matches(labels)).collect(),
             machine: self.computes().then(|| (node.version(), machine)),
             outcomes: self.steps.iter().any(|(_, step)| step.reads_labels()).then(evaluate).transpose()?,
         };

@@ -11,7 +11,7 @@ use crate::kubelet::schema::Kind;
 use crate::kubelet::syntax::{Node, Span, Text};
 use crate::kubelet::{Effect, Fault, FieldPath, Layer, Source};
 use crate::reference::document::{Group, Maps, Reference};
-use crate::reference::selector::Labels;
+use crate::reference::selector::{Labels, Selector};
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -39,10 +39,13 @@ impl Written {
 
 impl Step {
     /// The steps for one group of a file.
-    pub fn of_group(text: &Arc<Text>, group: &Group) -> Vec<Self> {
+    pub fn of_group(text: &Arc<Text>, group: &Group) -> Vec<(Option<Selector>, Self)> {
         let written = |key: &Span| Written { text: text.clone(), key: key.clone(), value: key.clone() };
         let sizing = group.auto_sizing.iter().map(|key| Self::Sizing(Vendor::OpenShift, written(key)));
-        std::iter::once(Self::Fields(group.reference.clone())).chain(sizing).collect()
+        let common = std::iter::once(Self::Fields(group.reference.clone())).chain(sizing);
+        let layers =
+            group.layers.iter().map(|(selector, it)| (Some(selector.clone()), Self::Fields(it.clone())));
+        common.map(|step| (None, step)).chain(layers).collect()
     }
 
     /// The field that this step computes, and where the computation is defined.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::DiffReport;
 use crate::drift::{Cause, Status, When};
 use crate::finding::Code;
-use crate::report::text::escape;
+use crate::report::prometheus::{Sample, gauge};
 
 /// The unfinished operations and the quarantine, from the cluster's records.
 pub struct ClusterRecords {
@@ -16,8 +16,6 @@ pub struct ClusterRecords {
     /// `None` if the quarantine was not read.
     pub quarantined: Option<usize>,
 }
-
-type Sample<'a> = (Vec<(&'static str, &'a str)>, i64);
 
 impl DiffReport<'_> {
     pub fn prometheus(&self, records: &ClusterRecords, now: Timestamp) -> String {
@@ -58,7 +56,7 @@ impl DiffReport<'_> {
                 single(self.snapshot_taken_at.unwrap_or(now).as_second()),
             ),
         ];
-        gauges.iter().map(|(name, help, samples)| self.gauge(name, help, samples)).collect()
+        gauges.iter().map(|(name, help, samples)| gauge(self.context, name, help, samples)).collect()
     }
 
     fn fields(&self) -> Vec<Sample<'_>> {
@@ -109,18 +107,4 @@ impl DiffReport<'_> {
         }
         samples.into_iter().collect()
     }
-
-    fn gauge(&self, name: &str, help: &str, samples: &[Sample<'_>]) -> String {
-        let mut text = format!("# HELP kubeletcfg_{name} {help}\n# TYPE kubeletcfg_{name} gauge\n");
-        for (labels, value) in samples {
-            let labels =
-                std::iter::once(&("context", self.context)).chain(labels).map(label).collect::<Vec<_>>();
-            text += &format!("kubeletcfg_{name}{{{}}} {value}\n", labels.join(","));
-        }
-        text
-    }
-}
-
-fn label((name, value): &(&str, &str)) -> String {
-    format!("{name}=\"{}\"", escape(value).replace('\\', "\\\\").replace('"', "\\\""))
 }

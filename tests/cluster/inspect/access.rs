@@ -34,6 +34,8 @@ fn each_command_runs_under_exactly_its_role() {
     succeeds(&format!("show {node} --active-only"), &viewer);
     succeeds("snapshot $NODES --active-only --no-workloads", &viewer);
     succeeds("status $NODES", &viewer);
+    let audit = lab.run(format!("audit $NODES -o wide {viewer}"));
+    assert!(audit.code == 0 && !audit.stdout.contains("permission"), "{audit}");
     assert_unknown(&diff(&lab, &viewer, 2)[0], "you do not have permission to create, get, delete pods");
 
     let reader = user_with(&lab, &ROLES[..2]);

@@ -19,6 +19,7 @@ fn objects(lab: &Lab, names: &[&str]) -> Vec<Value> {
     let text = text.replace("ame: kubeletcfg-", &format!("ame: {}-", lab.namespace));
     // The other tests' nodes keep their records where this account cannot read them.
     let text = text.replace("-f /references", &format!("-f /references -l {}", lab.selector()));
+    let text = text.replace("-audit audit", &format!("-audit audit -l {}", lab.selector()));
     serde_yaml::Deserializer::from_str(&text).map(|it| Value::deserialize(it).unwrap()).collect()
 }
 
@@ -96,6 +97,7 @@ fn the_cron_job_reports_drift_and_repairs_nothing() {
     assert!(has(&metrics, &["kubeletcfg_node_status", &node.name, "drift_detected"]), "{metrics}");
     assert!(metrics.contains("kubeletcfg_quarantined_values{"), "{metrics}");
 
+    assert!(has(&metrics, &["kubeletcfg_audit_finding", &node.name, "no-pid-limit"]), "{metrics}");
     install(&["cronjob-read-files"]);
     let metrics = check("files");
     assert!(has(&metrics, &["kubeletcfg_field_drifted_nodes", "maxPods", "\"file\""]), "{metrics}");

@@ -1,6 +1,7 @@
 //! Reading real nodes.
 
 mod access;
+mod audit;
 mod clients;
 mod cron_job;
 mod hazards;

@@ -112,7 +112,9 @@ fn every_alert_is_about_a_metric_that_is_printed() {
     let no_quarantine = Cluster::default().with_fault(|request| {
         request.path.ends_with("/configmaps").then(|| Response::json(&json!({"items": []})))
     });
-    let metrics = run(&at(&no_quarantine.serve()), "diff -f references --active-only -o prometheus");
+    let sandbox = at(&no_quarantine.serve());
+    let mut metrics = run(&sandbox, "diff -f references --active-only -o prometheus");
+    metrics.stdout += &run(&sandbox, "audit -o prometheus").stdout;
     assert!(metrics.stdout.contains("kubeletcfg_quarantined_values{context=\"test\"} 0\n"), "{metrics}");
     let alerts = std::fs::read_to_string(project("plugin-manifest/prometheus/alerts.yaml")).unwrap();
     let words = alerts.split(|it: char| !it.is_ascii_lowercase() && it != '_');

@@ -115,6 +115,7 @@ fn bad_references_get_a_cause_and_a_next_step() {
         error: no references were found: the current directory has no kubeletcfg.yaml
         hint: name a file or a directory with -f
         hint: or create references from the running nodes: kubectl kubeletcfg init --snapshot snapshot.json
+        hint: or check the nodes without references: kubectl kubeletcfg audit --snapshot snapshot.json
         --- exit 2
         $ diff -f missing.yaml
         --- stderr

@@ -296,6 +296,11 @@ impl Settings {
         if schema::squashed(class) == STEM || holds_settings(path) { Err(misnamed(path)) } else { Ok(()) }
     }
 
+    /// Whether an exception lets this node differ in the field, or in a part of it.
+    pub fn excepts(&self, node: &NodeInfo, field: &FieldPath) -> bool {
+        self.exceptions.iter().any(|it| it.field.overlaps(field) && it.covers(node) && !it.expired(today()))
+    }
+
     pub fn class_of<'a>(&'a self, node: &'a NodeInfo) -> Option<&'a str> {
         let labelled = self.class_label.as_ref().and_then(|label| node.labels.get(label));
         labelled.filter(|class| !class.is_empty()).or(self.default_class.as_ref()).map(String::as_str)

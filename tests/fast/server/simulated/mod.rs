@@ -2,6 +2,7 @@
 
 mod node;
 mod reading;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -87,16 +88,33 @@ impl Cluster {
             "nodeInfo": {"kubeletVersion": info["kubeletVersion"], "operatingSystem": "linux"},
         }});
         let register = |number: usize| {
-            let name = match self.is_full_size {
-                true => {
-                    format!("ip-10-0-{:03}-{:03}.eu-central-1.compute.internal", number / 250, number % 250)
-                }
-                false => format!("node-{number}"),
-            };
+            let name = self.node_name(number);
             objects.put(&format!("/api/v1/nodes/{name}"), &node);
-            (name, Box::new(Mutex::new(Node::new(&recorded))) as _)
+            (name, Box::new(Mutex::new(Node::new(&recorded, self.is_full_size))) as _)
         };
         (1..=self.nodes).map(register).collect()
+    }
+
+    fn node_name(&self, number: usize) -> String {
+        match self.is_full_size {
+            true => format!("ip-10-0-{:03}-{:03}.eu-central-1.compute.internal", number / 250, number % 250),
+            false => format!("node-{number}"),
+        }
+    }
+
+    /// A page of the Pods of all nodes. The token is the number of the page's first node.
+    fn all_pods(&self, token: Option<String>) -> Value {
+        let first = token.and_then(|token| token.parse().ok()).unwrap_or(1);
+        let next = first + 500 / usage::PODS;
+        let names = (first..next.min(self.nodes + 1)).map(|number| self.node_name(number));
+        let pods = names.flat_map(|name| {
+            (0..usage::PODS).map(move |number| {
+                let mut pod = pod(&name, number);
+                pod["spec"]["nodeName"] = json!(name);
+                pod
+            })
+        });
+        json!({"items": Vec::from_iter(pods), "metadata": {"continue": (next <= self.nodes).then(|| next.to_string())}})
     }
 
     /// Nothing runs between requests, so what kubelets report is made up when it is asked for.
@@ -113,9 +131,19 @@ impl Cluster {
                 }
                 Some(Response::json(&node))
             }
+            _ if request.path == "/version" => Some(Response::json(&json!({"gitVersion": "v1.34.3"}))),
+            ("GET", "pods", "")
+                if self.is_full_size
+                    && request.path == "/api/v1/pods"
+                    && !request.query.contains("Selector") =>
+            {
+                Some(Response::json(&self.all_pods(request.parameter("continue"))))
+            }
             ("GET", "pods", "") if self.is_full_size => {
                 let mut pods = objects.list(&format!("{}?{}", request.path, request.query));
-                pods.extend((0..30).map(|number| pod(&target.parameters("fieldSelector").concat(), number)));
+                pods.extend(
+                    (0..usage::PODS).map(|number| pod(&target.parameters("fieldSelector").concat(), number)),
+                );
                 Some(Response::json(&json!({"items": pods})))
             }
             ("POST", "pods", "") => {

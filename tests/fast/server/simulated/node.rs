@@ -8,12 +8,14 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::reading::{Sections, config_of, framed, reading};
+use super::usage;
 use crate::server::{Kubelet, Script, sha256};
 
 const PREFLIGHT_PASSED: &str = r#""command failed" err="cannot exit on lock file contention""#;
 
 pub struct Node {
     recorded: Arc<Value>,
+    is_full_size: bool,
     path: String,
     file: String,
     /// The running kubelet's, in seconds. The node booted at the Unix epoch.
@@ -43,7 +45,8 @@ impl Kubelet for Mutex<Node> {
         Some(match path {
             "configz" => node.configz(),
             "metrics/slis" => format!("process_start_time_seconds {}\n", node.started).into(),
-            "stats/summary" => stats(),
+            "stats/summary" => usage::summary(node.is_full_size),
+            "metrics" => usage::metrics(node.is_full_size).into(),
             _ => panic!("a simulated kubelet does not serve /{path}"),
         })
     }
@@ -55,10 +58,11 @@ impl Kubelet for Mutex<Node> {
 }
 
 impl Node {
-    pub fn new(recorded: &Arc<Value>) -> Self {
+    pub fn new(recorded: &Arc<Value>, is_full_size: bool) -> Self {
         let (path, file) = config_of(&recorded["host"]["seen"]);
         Self {
             recorded: recorded.clone(),
+            is_full_size,
             path: path.into(),
             file: file.into(),
             started: 1.0,
@@ -79,6 +83,9 @@ impl Node {
         let input = |name: &str| script.input(name).unwrap();
         let has = |name: &str| script.input(name).is_some();
         match &mut self.operation {
+            _ if has("modes") => {
+                input("modes").lines().skip(1).map(|path| ("mode", format!("600 0 {path}"))).collect()
+            }
             _ if !script.on_host => reading(&self.path, &self.file),
             _ if has("command") => {
                 vec![
@@ -137,16 +144,6 @@ impl Node {
         }
         view
     }
-}
-
-fn stats() -> Value {
-    let memory = json!({"availableBytes": 20_u64 << 30, "workingSetBytes": 1 << 30});
-    let disk =
-        json!({"availableBytes": 900 << 20, "capacityBytes": 1 << 30, "inodesFree": 900, "inodes": 1000});
-    json!({"node": {
-        "memory": memory, "systemContainers": [{"name": "pods", "memory": memory}], "fs": disk,
-        "runtime": {"imageFs": disk}, "rlimit": {"maxpid": 32768, "curproc": 300},
-    }})
 }
 
 fn now() -> f64 {

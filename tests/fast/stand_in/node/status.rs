@@ -93,6 +93,7 @@ pub fn page(path: &str, configz: Value) -> Value {
             "memory": memory, "systemContainers": [{"name": "pods", "memory": memory}],
             "fs": disk, "runtime": {"imageFs": disk}, "rlimit": {"maxpid": 32768, "curproc": 300},
         }}),
+        "metrics" => json!("kubelet_cgroup_version 2\n"),
         _ => panic!("the stand-in kubelet does not serve /{path}"),
     }
 }

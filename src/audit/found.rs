@@ -1,0 +1,84 @@
+//! A finding as a rule reports it, and as the report shows it.
+
+use serde_json::Value;
+
+use crate::finding::Code;
+use crate::hint::Hint;
+use crate::kubelet::FieldPath;
+
+/// What a rule found on one node. The message is the same on similar nodes, so that a report can group them.
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub code: Code,
+    pub message: String,
+    /// A sentence about this node alone. A report shows the one with the highest number.
+    pub example: Option<(i64, String)>,
+    /// The values that fix it. `null` unsets a field or an entry.
+    pub settings: Vec<(FieldPath, Value)>,
+    /// What to do, or with settings what else to know.
+    pub advice: Option<Hint>,
+}
+
+/// A finding whose fix has been checked.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub code: Code,
+    pub message: String,
+    pub example: Option<(i64, String)>,
+    pub fix: Option<Hint>,
+    /// Whether `-o reference` has the fix.
+    pub is_in_reference: bool,
+    /// The reason that the settings give for accepting it.
+    pub accepted: Option<String>,
+}
+
+impl Found {
+    pub fn new(code: Code, message: impl AsRef<str>) -> Self {
+        let mut message = sentence(message.as_ref());
+        if let Some(number) = code.row().cis {
+            message = format!("{} (CIS {number}).", message.trim_end_matches('.'));
+        }
+        Self { code, message, example: None, settings: Vec::new(), advice: None }
+    }
+
+    pub fn set(self, field: &'static str, value: impl Into<Value>) -> Self {
+        self.set_path(FieldPath::new(field), value)
+    }
+
+    pub fn set_path(mut self, path: FieldPath, value: impl Into<Value>) -> Self {
+        self.settings.push((path, value.into()));
+        self
+    }
+
+    pub fn advise(self, advice: impl Into<Hint>) -> Self {
+        Self { advice: Some(advice.into()), ..self }
+    }
+
+    pub fn example(self, weight: i64, sentence: String) -> Self {
+        Self { example: Some((weight, sentence)), ..self }
+    }
+
+    /// "set maxPods to 110 and remove featureGates[A]".
+    pub fn settings_in_words(&self) -> Option<String> {
+        let words = |(path, value): &(FieldPath, Value)| match value {
+            Value::Null => format!("remove {path}"),
+            value => format!("set {path} to {}", shown(value)),
+        };
+        self.settings.iter().map(words).reduce(|all, next| format!("{all}, and {next}"))
+    }
+}
+
+pub fn shown(value: &Value) -> String {
+    value.as_str().filter(|text| !text.is_empty()).map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Adds a full stop, and a capital unless the text begins with a field or a path.
+pub fn sentence(text: &str) -> String {
+    let first = text.split(' ').next().unwrap_or_default();
+    let is_word = first.bytes().all(|byte| byte.is_ascii_lowercase());
+    let mut text = format!("{}.", text.trim_end_matches('.'));
+    if let Some(initial) = text.get_mut(..1).filter(|_| is_word) {
+        initial.make_ascii_uppercase();
+    }
+    text
+}

@@ -1,0 +1,58 @@
+//! Judges what the kubelets run with, and works out what to set. Only `read.rs` does I/O.
+
+mod class_rules;
+mod fleet;
+mod found;
+mod host;
+mod memory;
+mod node;
+mod outliers;
+mod planner;
+mod read;
+mod room;
+mod rules;
+mod values;
+
+use std::time::Duration;
+
+use crate::record::reading::Reading;
+use crate::reference::directory::Settings;
+pub use fleet::Fleet;
+pub use found::Finding;
+pub use memory::{Memory, amount};
+pub use node::{Intake, Node};
+pub use planner::Audited;
+use planner::Planner;
+pub use read::Reader;
+pub use values::{Changes, cpu_reserved};
+
+/// `window` is how long the nodes were measured. The result is in the order of the fleet's nodes.
+pub fn audit(
+    fleet: &Fleet,
+    settings: &Settings,
+    server_version: &Reading<String>,
+    window: Duration,
+) -> Vec<Audited> {
+    let mut planner = Planner::new(fleet, settings);
+    // Each step plans on top of the fixes before it, so that no fix causes a finding that is left over.
+    for (index, node) in fleet.nodes.iter().enumerate() {
+        for rule in rules::RULES {
+            planner.run(index, rule);
+        }
+        rules::of_node_object(node, server_version).into_iter().for_each(|found| planner.add(index, found));
+        planner.audited[index].not_checked = rules::not_checked(node, server_version);
+        node.host.iter().flat_map(|host| &host.found).for_each(|found| planner.add(index, found.clone()));
+    }
+    for class in fleet.peers(false) {
+        class_rules::pid_limits(&mut planner, &class);
+        class_rules::cgroup_versions(&mut planner, &class);
+    }
+    for alike in fleet.peers(true) {
+        memory::size(&mut planner, &alike, window);
+    }
+    outliers::find(&mut planner);
+    planner.audited
+}
+
+#[cfg(test)]
+mod tests;

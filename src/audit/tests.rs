@@ -1,0 +1,62 @@
+//! What a snapshot cannot show. `tests/fast/audit` has the other cases.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::host::{Sensitivity, exposed};
+use super::{Fleet, Intake, audit};
+use crate::finding::Code;
+use crate::kubelet::FieldPath;
+use crate::node::FileMode;
+use crate::record::node::NodeInfo;
+use crate::record::reading::Reading;
+use crate::record::workload::{SystemUse, Usage};
+use crate::reference::directory::Settings;
+
+/// The new `kubeReserved` of the first node. Each reserves 8Gi, and uses these mebibytes.
+fn lowered(used: &[Option<i64>], hours: u64) -> Option<Value> {
+    let node = |(number, used): (usize, &Option<i64>)| {
+        let capacity = [("memory".to_owned(), "64Gi".to_owned())].into();
+        let info = NodeInfo {
+            name: number.to_string(),
+            kubelet_version: "v1.34.3".into(),
+            capacity,
+            ..NodeInfo::default()
+        };
+        let mut node =
+            Intake::default().node(info, Reading::Seen(json!({"kubeReserved": {"memory": "8Gi"}}).into()));
+        node.add_sample(Ok((
+            Usage::new(),
+            SystemUse { rss_bytes: used.map(|it| it << 20), pods: 110, ..SystemUse::default() },
+        )));
+        node
+    };
+    let settings = Settings::default();
+    let fleet = Fleet::new(used.iter().enumerate().map(node).collect(), &settings);
+    let audited =
+        audit(&fleet, &settings, &Reading::Seen("v1.34.3".into()), Duration::from_secs(hours * 3600));
+    audited[0].changes.get(&FieldPath::new("kubeReserved")).cloned()
+}
+
+#[test]
+fn only_a_long_sample_of_every_node_lowers_a_reservation() {
+    assert_eq!(lowered(&[Some(500), Some(1000)], 24), Some(json!({"memory": "1152Mi"})));
+    assert_eq!(lowered(&[Some(500), Some(1000)], 23), None);
+    assert_eq!(lowered(&[Some(500), Some(5000)], 24), None);
+    assert_eq!(lowered(&[Some(500), None], 24), None);
+}
+
+#[test]
+fn a_mode_is_judged_by_what_the_file_holds() {
+    for (sensitivity, permissions, owner, code) in [
+        (Sensitivity::Public, 0o644, 0, None),
+        (Sensitivity::Public, 0o664, 0, Some(Code::FileExposed)),
+        (Sensitivity::Configuration, 0o600, 0, None),
+        (Sensitivity::Configuration, 0o644, 0, None),
+        (Sensitivity::Configuration, 0o600, 1000, Some(Code::FileExposed)),
+        (Sensitivity::Secret, 0o644, 0, Some(Code::FileExposed)),
+    ] {
+        assert_eq!(exposed("/file", sensitivity, FileMode { permissions, owner }).map(|it| it.code), code);
+    }
+}

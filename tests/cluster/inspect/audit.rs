@@ -1,0 +1,93 @@
+//! `audit` on a real kubelet: each planted finding is named, and is gone after the reference is applied.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Lab, Node, eventually};
+
+const PLANTED: &str = "
+authentication: {anonymous: {enabled: true}, x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}
+authorization: {mode: AlwaysAllow}
+readOnlyPort: 10255
+evictionHard: {nodefs.available: 7%}
+evictionSoft: {nodefs.available: 6%, imagefs.available: 18%}
+evictionSoftGracePeriod: {nodefs.available: 1m, imagefs.available: 1m}
+evictionMinimumReclaim: {nodefs.available: 10%}
+enforceNodeAllocatable: [none]
+kubeReserved: {cpu: 100m, ephemeral-storage: 10m}
+imageMaximumGCAge: 2000h
+makeIPTablesUtilChains: false
+featureGates: {RotateKubeletServerCertificate: false}
+tlsCipherSuites: [TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA]
+clusterDNS: [10.96.0.10, dns]
+podPidsLimit: 100
+";
+const FIXED: [&str; 20] = [
+    "no-client-rotation",
+    "anonymous-access",
+    "always-allow",
+    "read-only-port",
+    "no-memory-eviction",
+    "no-disk-eviction",
+    "no-image-disk-eviction",
+    "soft-threshold-unused",
+    "soft-eviction-without-grace",
+    "large-minimum-reclaim",
+    "pods-not-enforced",
+    "wrong-unit",
+    "image-age-too-long",
+    "no-iptables-chains",
+    "no-serving-rotation",
+    "weak-tls-ciphers",
+    "dns-server-dropped",
+    "pod-near-pid-limit",
+    "image-gc-late",
+    "no-memory-reservation",
+];
+
+fn audit(lab: &Lab, flags: &str) -> Value {
+    lab.run(format!("audit $NODES -o json {flags}").trim()).json()
+}
+
+fn codes(report: &Value) -> BTreeSet<&str> {
+    report["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn each_planted_finding_is_named_and_the_reference_clears_it() {
+    let lab = Lab::borrow(1);
+    let node = lab.nodes[0].set(PLANTED).restart().await_lease();
+    lab.pod_with("busy", node, |spec| {
+        spec["containers"][0]["command"] =
+            json!(["sh", "-c", "for i in $(seq 85); do sleep 999 & done; wait"]);
+    });
+    eventually("the Pod's threads to be counted", || codes(&audit(&lab, "")).contains("pod-near-pid-limit"));
+    let run = lab.run("audit $NODES -o json");
+    let report = run.json();
+    let unnamed = Vec::from_iter(FIXED.into_iter().filter(|code| !codes(&report).contains(code)));
+    assert!(run.code == 1 && unnamed.is_empty(), "{unnamed:?}\n{run}");
+    assert!(lab.our_pods(node).is_empty());
+
+    lab.write("fixes.yaml", lab.run("audit $NODES --files -o reference").stdout);
+    let applied = lab.run("apply -f fixes.yaml $NODES --yes --soak 2s --allow channel-risk");
+    assert_eq!(applied.code, 0, "{applied}");
+    let run = lab.run("audit $NODES -o json");
+    assert!(run.code == 0 && codes(&run.json()).is_empty(), "{run}");
+    let running = node.configz();
+    assert_eq!(
+        [&running["kubeReserved"]["cpu"], &running["evictionHard"]["nodefs.available"]],
+        ["100m", "7%"]
+    );
+
+    node.set("readOnlyPort: 10255").sh(&format!("chmod 666 {}", Node::CONFIG));
+    let report = audit(&lab, "--files");
+    assert!(
+        codes(&report).is_superset(&["file-exposed", "file-readable", "read-only-port"].into()),
+        "{report:#}"
+    );
+    assert!(!report["notChecked"].to_string().contains("mode"), "{report:#}");
+    node.set("readOnlyPort: 0").sh(&format!("chmod 600 {}", Node::CONFIG));
+    let run = lab.run("audit $NODES --files -o wide");
+    assert_eq!(run.code, 0, "{run}");
+}
