@@ -41,6 +41,11 @@ pub enum Next {
         path: String,
     },
     MigrateFlags,
+    /// Removes from the selected nodes what this kubelet version refuses.
+    PrepareFor {
+        version: String,
+        allows_harm: bool,
+    },
     Release {
         operation: String,
     },
@@ -57,6 +62,11 @@ pub enum Next {
         resets_managers: bool,
     },
     Runbook(String),
+    /// Applies one `PATH=VALUE` to the selected nodes.
+    SetOnChosen {
+        setting: String,
+        writes_auto: bool,
+    },
     Show(String),
     Snapshot,
     Status(Option<String>),

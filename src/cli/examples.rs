@@ -35,6 +35,8 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("apply -f references/ --all --dry-run=server -o json > plan.json", "Save a plan for review"),
     ("apply --plan plan.json --yes", "Apply exactly that plan"),
     ("apply worker-7 --set logging.verbosity=4", "Change one value on one node, without references"),
+    ("apply worker-7 --set maxPods=150 --allow concurrent", "Change one node while a rollout is running"),
+    ("apply --kubelet-version 1.35 --all", "Remove the flags and feature gates that kubelet 1.35 refuses"),
     ("apply --migrate-flags --all", "Move deprecated flags into the configuration file"),
     (
         "apply -f static-cpus.yaml -l pool=db --reset-managers --drain --ignore-daemonsets",

@@ -2,6 +2,7 @@
 //!
 //! The holder's clock is not trusted: a Lease counts as expired only after it was seen not to be renewed.
 
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use http::Method;
@@ -20,6 +21,10 @@ use crate::record::change::Kind;
 
 const NAME: &str = "kubeletcfg-rollout";
 const KIND: &str = "kubeletcfg.io/kind";
+/// The names of the nodes in the holder's current wave, separated by commas.
+const WAVE: &str = "kubeletcfg.io/wave";
+/// A longer list is left out, because it is sent at each renewal. Each node's own lock still protects it.
+const LONGEST_WAVE: usize = 64 << 10;
 const DURATION: Duration = Duration::from_secs(15);
 const RENEWAL: Duration = Duration::from_secs(3);
 /// Long enough to see a live holder renew, however wrong its clock is.
@@ -35,6 +40,12 @@ pub enum Claim {
     HeldBy(String),
 }
 
+/// A run that was seen to renew the Lease.
+pub struct RunningRollout {
+    pub holder: String,
+    pub wave: Vec<String>,
+}
+
 /// Renews itself until it is released or lost.
 pub struct RolloutLease {
     holder: Holder,
@@ -48,9 +59,42 @@ struct Holder {
     namespace: String,
     name: String,
     kind: Kind,
+    wave: Arc<Mutex<String>>,
 }
 
 impl RolloutLease {
+    /// The run that holds the Lease, if it is still running. This does not change the Lease.
+    pub async fn running(
+        records: &Records,
+        watching: impl Fn(&str),
+    ) -> Result<Option<RunningRollout>, ApiError> {
+        let path = format!("{}/{NAME}", leases_in(records.home()));
+        let mut watched: Option<(Lease, Instant)> = None;
+        loop {
+            let Some(found) = records.cluster.get_if_any::<Lease>(&path).await? else { return Ok(None) };
+            let Some(holder) = holder_of(&found) else { return Ok(None) };
+            let (first, expiry) = watched.get_or_insert_with(|| {
+                watching(&holder);
+                (found.clone(), Instant::now() + time_left(&found))
+            });
+            if first.spec != found.spec {
+                let wave = found.metadata.annotations.iter().filter_map(|annotations| annotations.get(WAVE));
+                let wave = wave.flat_map(|names| names.split_terminator(',')).map(str::to_owned).collect();
+                return Ok(Some(RunningRollout { holder, wave }));
+            }
+            if Instant::now() >= *expiry {
+                return Ok(None);
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// The next renewal publishes these nodes. [`Self::running`] waits for a renewal, so it sees them.
+    pub fn announce_wave(&self, nodes: &[String]) {
+        let names = Some(nodes.join(",")).filter(|names| names.len() <= LONGEST_WAVE);
+        *self.holder.wave.lock().unwrap_or_else(PoisonError::into_inner) = names.unwrap_or_default();
+    }
+
     /// `name` must be unique to this run. `watching` is called with a holder that this run must wait for.
     /// `on_loss` is called with the reason if the Lease is lost.
     pub async fn claim(
@@ -60,8 +104,13 @@ impl RolloutLease {
         watching: impl Fn(&str),
         on_loss: impl FnOnce(String) + Send + 'static,
     ) -> Result<Claim, ApiError> {
-        let holder =
-            Holder { cluster: records.cluster.clone(), namespace: records.home().to_owned(), name, kind };
+        let holder = Holder {
+            cluster: records.cluster.clone(),
+            namespace: records.home().to_owned(),
+            name,
+            kind,
+            wave: Arc::default(),
+        };
         let mut watched: Option<(Lease, Instant)> = None;
         // Usually the Lease is free.
         if let Ok(held) = holder.write(None).await {
@@ -184,10 +233,12 @@ impl Holder {
     async fn write(&self, found: Option<&Lease>) -> Result<Lease, ApiError> {
         let now = MicroTime(Timestamp::now());
         let held = found.filter(|found| holder_of(found).as_ref() == Some(&self.name));
+        let wave = self.wave.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let lease = json!({
             "metadata": {
                 "name": NAME,
                 "labels": {"app.kubernetes.io/managed-by": "kubeletcfg", KIND: self.kind},
+                "annotations": {WAVE: wave},
                 // Without the UID, writing a deleted Lease would create it again.
                 "uid": found.and_then(|found| found.metadata.uid.as_ref()),
                 "resourceVersion": found.and_then(|found| found.metadata.resource_version.as_ref()),
@@ -207,8 +258,12 @@ impl Holder {
     }
 
     fn leases(&self) -> String {
-        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", self.namespace)
+        leases_in(&self.namespace)
     }
+}
+
+fn leases_in(namespace: &str) -> String {
+    format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases")
 }
 
 /// A rollback takes the Lease from any live holder, except from another rollback.

@@ -6,13 +6,14 @@ use jiff::civil::Date;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::changing_defaults::lost_at_upgrade;
 use super::disk::Kubelet;
 use super::drop_in::holds_managed_values;
 use super::hazards::FutureStart;
 use super::row::{Cell, Row, Seen, in_use, pending_upgrade};
 use super::scope::{Scope, is_managed, is_named, is_per_node, scope, would_manage};
 use super::target::{NoTarget, wanted_file};
-use crate::kubelet::{self, Effective, Fault, FieldPath, Version, schema};
+use crate::kubelet::{self, Effective, Fault, FieldPath, Source, Version, schema};
 use crate::record::node::{Content, HostFile, HostState, NodeInfo};
 use crate::reference::directory::{Desired, Exception};
 
@@ -99,6 +100,7 @@ pub(super) fn compare(
     }
     found.compare_managed(&seen, edited.as_ref().unwrap_or(&alone), desired, asked);
     found.compare_unmanaged(&seen, &alone, desired);
+    disk.iter().for_each(|disk| found.report_changing_defaults(disk, desired));
     found.report_unresolved(desired);
     found.check_version(&seen, version, desired);
 
@@ -190,6 +192,25 @@ impl Comparison {
         for path in seen.pending.iter().filter(|path| scope(desired, path) == Scope::Free) {
             let Row { disk, active, .. } = seen.row(path, None);
             self.notes.push(format!("pending restart: {path} is {disk} on disk and {active} in the kubelet"));
+        }
+    }
+
+    /// Such a value is the same in every state, so it has no row.
+    fn report_changing_defaults(&mut self, disk: &Effective, desired: &Desired) {
+        for (path, version) in lost_at_upgrade(desired, disk) {
+            if self.fields.iter().all(|row| row.path != path.to_string()) {
+                let value = Cell::of(&path, Some(disk.configz()));
+                self.problems.push(match disk.source(&path) {
+                    Source::Default => format!(
+                        "{path} is {value} only by default, and kubelet {version} has another default; \
+                         apply writes it to the file"
+                    ),
+                    source => format!(
+                        "{source} sets {path} to {value}, which is no longer the default in kubelet {version}; \
+                         apply removes it from the file"
+                    ),
+                });
+            }
         }
     }
 

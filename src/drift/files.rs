@@ -21,20 +21,20 @@ pub fn found<'a>(host: &'a HostState, path: &str) -> &'a Content {
     file.map_or(&Content::Absent, |file| &file.content)
 }
 
-/// Each path must be the main file, the plugin's drop-in or an environment file of the unit.
+/// Each path must be the main file, a drop-in or an environment file of the unit.
 pub fn with_files(host: &HostState, files: &[(String, Content)]) -> Result<HostState, NoTarget> {
     let mut after = host.clone();
     for (path, content) in files {
-        let is_own_drop_in = own_drop_in(host).as_ref() == Some(path);
         let unit = after
             .unit_files()
             .filter(|_| host.environment_file(path).is_some())
             .map(|it| holding(it, path, content));
         match (&mut after.config, &mut after.drop_ins, &mut after.next, unit) {
             (Some(main), ..) if main.path == *path => main.content = content.clone(),
-            (_, Some(drop_ins), ..) if is_own_drop_in => {
-                drop_ins.files.retain(|file| file.path != *path);
-                let file = HostFile { path: path.clone(), link_target: None, content: content.clone() };
+            (_, Some(drop_ins), ..) if host.drop_in_name(path).is_some() => {
+                let old = drop_ins.files.extract_if(.., |file| file.path == *path).last();
+                let link_target = old.and_then(|old| old.link_target);
+                let file = HostFile { path: path.clone(), link_target, content: content.clone() };
                 drop_ins.files.extend((*content != Content::Absent).then_some(file));
                 drop_ins.files.sort_by(|a, b| a.path.split('/').cmp(b.path.split('/')));
             }
@@ -79,9 +79,7 @@ impl Target {
         let environment =
             after.unit_files().into_iter().flat_map(|unit| &unit.environment).map(|file| file.path.clone());
         let mut files = Files::new();
-        for path in
-            after.config.iter().map(|main| main.path.clone()).chain(own_drop_in(after)).chain(environment)
-        {
+        for path in after.files().map(|file| file.path.clone()).chain(own_drop_in(after)).chain(environment) {
             let is_new = files.iter().all(|(known, _)| *known != path);
             if is_new && (host.is_main(&path) || found(host, &path) != found(after, &path)) {
                 files.push((path.clone(), found(after, &path).clone()));

@@ -25,7 +25,7 @@ impl Target {
     }
 }
 
-fn move_flag_to_file(
+pub(super) fn move_flag_to_file(
     info: &NodeInfo,
     host: &HostState,
     name: &str,

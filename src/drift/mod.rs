@@ -1,6 +1,7 @@
 //! Compares the four states of a node: desired, disk, active and last-known-good. No I/O.
 
 mod alike;
+mod changing_defaults;
 mod compare;
 mod disk;
 mod drop_in;
@@ -8,6 +9,7 @@ mod exceptions;
 mod files;
 mod flag_files;
 mod fleet;
+mod for_version;
 mod hazards;
 mod migrate_flags;
 mod row;
@@ -23,6 +25,7 @@ pub use drop_in::{holds_managed_values, is_own_drop_in};
 pub use exceptions::idle_exceptions;
 pub use files::{found, own_drop_in, with_files};
 pub use fleet::{FleetDiff, NodeDiff, Status};
+pub use for_version::Preparation;
 pub use hazards::{Evidence, Findings, FutureStart, Hazard, When, checkpoint_path, is_containerd_1};
 pub use row::{Cause, Cell, Row};
 pub use scope::is_managed;

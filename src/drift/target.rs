@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::changing_defaults::lost_at_upgrade;
 use super::disk::{Kubelet, Loaded, blank_file, summary};
 use super::scope::{is_managed, is_named, is_per_node, is_security};
 use crate::kubelet::{self, Change, Difference, Effective, Fault, FieldPath, File, Source, schema};
@@ -125,12 +126,13 @@ pub(super) fn wanted_file(
 
     // One change can alter another field's default, so repeat until no more changes are needed.
     let all_gaps = between(&current, &goal);
+    let lost = lost_at_upgrade(desired, &current);
     let (mut reached, mut gaps) = (None, all_gaps.clone());
     loop {
         gaps.retain(|gap| is_managed(desired, &gap.path));
         let is_needed = |request: &&Change| {
-            gaps.iter().any(|gap| request.path.overlaps(&gap.path))
-                && !changes.iter().any(|it| it.path == request.path)
+            let mut paths = gaps.iter().map(|gap| &gap.path).chain(lost.iter().map(|(path, _)| path));
+            paths.any(|path| request.path.overlaps(path)) && !changes.iter().any(|it| it.path == request.path)
         };
         let needed: Vec<_> = requests
             .iter()

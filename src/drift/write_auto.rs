@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::changing_defaults::lost_at_upgrade;
 use super::disk::{Kubelet, disk, summary};
 use super::files::{own_drop_in, with_files};
 use super::flag_files;
@@ -51,6 +52,12 @@ impl Target {
             {
                 after = with_files(&after, &Self::of_reference(info, &after, &desired)?.files)?;
             }
+        }
+        let lost = disk(info, &after).map(|disk| lost_at_upgrade(desired, &disk)).unwrap_or_default();
+        if !lost.is_empty() && after.config.is_some() {
+            let lost =
+                Desired { fields: lost.into_iter().map(|(path, _)| path).collect(), ..desired.clone() };
+            after = with_files(&after, &Self::of_reference(info, &after, &lost)?.files)?;
         }
         let shadowed = gaps_of(&after).map(|(gaps, _)| gaps).unwrap_or_default();
         let ignored = desired.reference.ignored_by(kubelet.version);

@@ -159,6 +159,7 @@ findings! {
     PendingStart, Advice, Change, "The change needs no restart, but the next restart will start another binary or use other flags.";
     WrittenToDropIn, Advice, Change, "The plugin's drop-in already sets some of the fields, so all of them are written there.";
     FlagNotMoved, Advice, Change, "`--migrate-flags` cannot move a flag into the configuration file.";
+    UpgradeBlocked, Fatal, Change, "After `apply --kubelet-version`, that version would still exit, and the fix needs a decision.";
     RollbackDiffers, Advice, Change, "The node has changed since the revision that a rollback returns to, so the result may differ from that revision.";
     InstallerRewritesFile, Advice, Change, "The tool that set up the node writes this file again later, which undoes the change.";
     KubeadmRewritesFile, Advice, Change, "kubeadm writes the kubelet's file again at an upgrade, from a ConfigMap and from patches.";

@@ -245,6 +245,11 @@ impl Effective {
         self
     }
 
+    /// Whether this feature gate would be on if no layer named it.
+    pub fn gate_if_unset(&self, name: &str) -> bool {
+        Gates::new(self.version()).with(&self.config).without(name).is_on(name)
+    }
+
     /// The layer that last set or removed this field or map entry.
     pub fn source(&self, path: &FieldPath) -> &Source {
         self.config.source(path)

@@ -67,6 +67,9 @@ pub(super) fn draft(facts: &Facts, goal: &Goal, policy: &Policy) -> Decision<Nod
             Candidate::of_reference(facts, desired, class.clone(), *write)
         }
         Goal::WithoutFlags(class) => Candidate::without_flags(facts, class.clone()),
+        Goal::ForVersion(version, class) => {
+            Candidate::for_version(facts, *version, class.clone(), &policy.allowed)
+        }
         Goal::Back(toward) => toward.candidate(facts, &policy.allowed),
         Goal::Restart(class) => Candidate::as_found(facts, class.clone()),
         Goal::Drill => Candidate::as_found(facts, None),
@@ -75,6 +78,10 @@ pub(super) fn draft(facts: &Facts, goal: &Goal, policy: &Policy) -> Decision<Nod
         Ok(candidate) => Ok(NodePlan::draft(goal, candidate, facts, active)),
         Err(NoCandidate::Reached(reason)) => Err(unchanged(facts, &reason)?.into()),
         Err(NoCandidate::Refused(reason)) => Err(NoChange::refused(info, reason).into()),
+        Err(NoCandidate::Undecided(version, blockers)) => {
+            let reason = format!("the node is not ready for kubelet {version}, and the fix needs a decision");
+            Err(blockers.into_iter().fold(NoChange::refused(info, reason), NoChange::hint).into())
+        }
         Err(NoCandidate::NoSuchRevision(number)) => {
             let hint = Hint::run("list its revisions with", Next::History(Some(info.name.clone())));
             Err(NoChange::refused(info, format!("the node has no revision {number}")).hint(hint).into())

@@ -114,6 +114,13 @@ impl Default for Policy {
     }
 }
 
+impl Policy {
+    /// Whether the run changes one node without the Lease, which another run may hold.
+    pub fn is_concurrent(&self) -> bool {
+        self.allowed.contains(&Gate::Concurrent)
+    }
+}
+
 impl Facts {
     pub fn new(info: NodeInfo, host: HostState, history: History) -> Self {
         let (active, workloads, failures, kubeadm_file, budgets, baseline, preflights) = Default::default();

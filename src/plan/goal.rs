@@ -3,11 +3,12 @@
 use super::facts::Facts;
 use super::gates::{Gate, Objection, no_target};
 use super::notes::Note;
-use crate::drift::{self, NoTarget, Target};
+use crate::drift::{self, NoTarget, Preparation, Target};
 use crate::finding::Code;
-use crate::kubelet::FieldPath;
+use crate::hint::Hint;
+use crate::kubelet::{FieldPath, Version};
 use crate::record::change::{Class, Kind};
-use crate::record::node::NodeInfo;
+use crate::record::node::{HostState, NodeInfo};
 use crate::reference::directory::{Desired, Settings, Write};
 
 #[derive(Clone)]
@@ -19,6 +20,8 @@ pub enum Goal {
     },
     /// Keeps the same values, but moves them from flags to the file.
     WithoutFlags(Option<Class>),
+    /// Keeps the same behavior, but removes the flags and feature gates that this kubelet version refuses.
+    ForVersion(Version, Option<Class>),
     Back(RollbackTarget),
     /// Restarts the kubelet with the current files.
     Restart(Option<Class>),
@@ -58,6 +61,8 @@ pub enum NoCandidate {
     /// There is nothing left to do.
     Reached(String),
     Refused(String),
+    /// This version would exit, and every fix needs a decision.
+    Undecided(Version, Vec<Hint>),
     NoSuchRevision(u32),
     Gate(Objection),
 }
@@ -69,7 +74,7 @@ pub fn class_of(settings: &Settings, node: &NodeInfo) -> Option<Class> {
 impl Goal {
     pub fn kind(&self) -> Kind {
         match self {
-            Self::Reference { .. } | Self::WithoutFlags(_) => Kind::Apply,
+            Self::Reference { .. } | Self::WithoutFlags(_) | Self::ForVersion(..) => Kind::Apply,
             Self::Back(_) => Kind::Rollback,
             Self::Restart(_) => Kind::Restart,
             Self::Drill => Kind::Drill,
@@ -128,11 +133,7 @@ impl Candidate {
         Facts { info, host, .. }: &Facts,
         class: Option<Class>,
     ) -> Result<Self, NoCandidate> {
-        if let Err(why) = host.next.as_result() {
-            return Err(NoCandidate::Gate(
-                Gate::Unsupported.because(format!("the kubelet's flags cannot be changed: {why}")),
-            ));
-        }
+        require_known_flags(host)?;
         let (target, kept) = Target::without_flags(info, host)?;
         if !target.changes_flags(host) {
             let reasons = ["no flag can be moved to the file".to_owned()].into_iter().chain(kept);
@@ -144,6 +145,28 @@ impl Candidate {
         })
     }
 
+    pub fn for_version(
+        Facts { info, host, .. }: &Facts,
+        version: Version,
+        class: Option<Class>,
+        allowed: &[Gate],
+    ) -> Result<Self, NoCandidate> {
+        require_known_flags(host)?;
+        let Preparation { target, risks, blockers } =
+            Preparation::new(info, host, version, allowed.contains(&Gate::Harmful))?;
+        match (target.written(host).is_empty(), blockers.is_empty()) {
+            (true, true) => Err(NoCandidate::Reached(format!(
+                "no flag, feature gate or value of the node is known to stop kubelet {version}"
+            ))),
+            (true, false) => Err(NoCandidate::Undecided(version, blockers)),
+            (false, _) => Ok(Self {
+                objections: risks.into_iter().map(|risk| Gate::Harmful.because(risk)).collect(),
+                notes: blockers.into_iter().map(|blocker| Note::new(Code::UpgradeBlocked, blocker)).collect(),
+                ..Self::new(target, class)
+            }),
+        }
+    }
+
     pub fn as_found(Facts { info, host, .. }: &Facts, class: Option<Class>) -> Result<Self, NoCandidate> {
         let target = match &host.config {
             Some(main) => Target::of_content(info, host, main.content.clone())?,
@@ -151,6 +174,12 @@ impl Candidate {
         };
         Ok(Self::new(target, class))
     }
+}
+
+fn require_known_flags(host: &HostState) -> Result<(), NoCandidate> {
+    host.next.as_result().map(drop).map_err(|why| {
+        NoCandidate::Gate(Gate::Unsupported.because(format!("the kubelet's flags cannot be changed: {why}")))
+    })
 }
 
 impl From<NoTarget> for NoCandidate {

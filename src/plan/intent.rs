@@ -34,19 +34,22 @@ pub struct Shared {
     pub nodes: Vec<String>,
     pub class: Option<Class>,
     write: Write,
-    /// `None` for `--migrate-flags`.
+    /// `None` for `--migrate-flags` and `--kubelet-version`.
     reference: Option<StoredDesired>,
+    /// The value of `--kubelet-version`, from format 2.
+    #[serde(default, rename = "kubeletVersion", skip_serializing_if = "Option::is_none")]
+    kubelet_version: Option<String>,
 }
 
 impl Intent {
-    pub const FORMAT: u32 = 1;
+    pub const FORMAT: u32 = 2;
 
     pub fn shared(goals: &[(NodeInfo, Goal)]) -> Vec<Shared> {
         let (mut shared, mut indexes) = (Vec::<Shared>::new(), HashMap::new());
         for (node, goal) in goals {
             let (desired, class, write) = match goal {
                 Goal::Reference { desired, class, write } => (Some(desired), class, *write),
-                Goal::WithoutFlags(class) => (None, class, Write::default()),
+                Goal::WithoutFlags(class) | Goal::ForVersion(_, class) => (None, class, Write::default()),
                 _ => continue,
             };
             let key = (
@@ -59,6 +62,11 @@ impl Intent {
                     class: class.clone(),
                     write,
                     reference: desired.map(StoredDesired::of),
+                    kubelet_version: if let Goal::ForVersion(it, _) = goal {
+                        Some(it.to_string())
+                    } else {
+                        None
+                    },
                 });
                 shared.len() - 1
             });
@@ -77,9 +85,10 @@ impl Intent {
 impl Shared {
     pub fn goal(&self) -> Option<Goal> {
         let (class, write) = (self.class.clone(), self.write);
-        Some(match &self.reference {
-            Some(wish) => Goal::Reference { desired: wish.desired()?, class, write },
-            None => Goal::WithoutFlags(class),
+        Some(match (&self.reference, &self.kubelet_version) {
+            (Some(wish), _) => Goal::Reference { desired: wish.desired()?, class, write },
+            (None, Some(version)) => Goal::ForVersion(version.parse().ok()?, class),
+            (None, None) => Goal::WithoutFlags(class),
         })
     }
 

@@ -14,11 +14,13 @@ use super::restore_point::RestorePoint;
 use super::reviewed::PlannedChange;
 use super::values::{field_change, recorded};
 use crate::drift::{self, Target};
+use crate::finding::Code;
+use crate::hint::Hint;
 use crate::kubelet::{Difference, FieldPath, Source};
 use crate::node::Preflight;
 use crate::record::change::{
     Author, Change, Class, FieldChange, FileHash, FileStep, FileVersion, Journal, Kind, Outcome, Revision,
-    Role, StartConditions, Terms, Tolerated,
+    Role, StartConditions, Summary, Terms, Tolerated,
 };
 use crate::record::node::{Configz, Files, HostState, NodeInfo};
 
@@ -80,7 +82,11 @@ impl NodePlan {
                     Goal::Back(_) if !keeps_edits && target.paths().iter().any(|path| host.is_main(path)) => {
                         target.expected.as_ref().is_ok_and(|expected| from_main_file(expected.source(path)))
                     }
-                    Goal::WithoutFlags(_) | Goal::Back(_) | Goal::Restart(_) | Goal::Drill => false,
+                    Goal::WithoutFlags(_)
+                    | Goal::ForVersion(..)
+                    | Goal::Back(_)
+                    | Goal::Restart(_)
+                    | Goal::Drill => false,
                 }
         };
         let (requested, foreign): (Vec<_>, Vec<_>) = activated.iter().flatten().partition(is_requested);
@@ -172,6 +178,18 @@ impl NodePlan {
         Some(format!("since the plan was made, {change}"))
     }
 
+    /// The operation that has started on the node since this plan was made, if any.
+    pub fn overtaken_by(&self, now: &NodeInfo) -> Option<Summary> {
+        let operation = |last: &Summary| last.terms.operation.clone();
+        Summary::on(now)
+            .filter(|last| Summary::on(&self.info).as_ref().map(operation) != Some(operation(last)))
+    }
+
+    /// What the operator must still decide before the node's kubelet can be upgraded.
+    pub fn upgrade_blockers(&self) -> impl Iterator<Item = &Hint> {
+        self.assessment.notes.iter().filter(|note| note.code == Code::UpgradeBlocked).map(|note| &note.text)
+    }
+
     pub fn resets_managers(&self) -> bool {
         !self.assessment.checkpoints.is_empty()
     }
@@ -207,6 +225,7 @@ impl StageablePlan {
     ) -> (Change, Journal) {
         let overridden = self.assessment.objections.iter().map(|objection| objection.gate);
         let overridden = overridden.chain(self.basis.tolerated.unready.then_some(Gate::Readiness));
+        let overridden = overridden.chain(policy.is_concurrent().then_some(Gate::Concurrent));
         let overridden: BTreeSet<_> = overridden.map(|gate| gate.to_string()).collect();
         let point = self.restore_point.as_ref();
         let [found, candidate, restore_point] =

@@ -67,8 +67,18 @@ impl NodeReport {
         match self.outcome().exit_code() {
             0 if self.record_error.is_some() => NOT_RECORDED,
             0 | 1 if self.could_not_run => COULD_NOT_RUN,
+            // A script must not go on to the upgrade.
+            0 if self.plan.as_ref().is_some_and(|plan| plan.upgrade_blockers().next().is_some()) => 1,
             code => code,
         }
+    }
+
+    /// Repeats what the plan left to the operator, because the outcome alone looks like success.
+    pub fn name_upgrade_blockers(&mut self, plan: &NodePlan) {
+        let note =
+            plan.upgrade_blockers().next().map(|_| "the node is not ready for the upgrade yet".to_owned());
+        self.ending.notes.extend(note);
+        self.hints.extend(plan.upgrade_blockers().cloned());
     }
 }
 

@@ -66,6 +66,11 @@ impl Invocation {
         const ON_NODES: &[Group] = &[Connection, Namespace, ClassLabel, DebugPods];
         let plugin = |words: &[&str], groups: &[Group]| self.with_flags(PLUGIN, words, groups);
         let chosen = || self.nodes.iter().map(String::as_str);
+        let apply = |words: &[&str], option: Option<&str>| {
+            let nodes = chosen().chain(self.nodes.is_empty().then_some("--all"));
+            let words = ["apply"].into_iter().chain(words.iter().copied()).chain(nodes).chain(option);
+            plugin(&Vec::from_iter(words), ON_NODES)
+        };
         match next {
             Next::AgainWithOnly { fields } => {
                 let nodes = chosen().chain(self.nodes.is_empty().then_some("--all"));
@@ -111,9 +116,9 @@ impl Invocation {
                 self.with_flags("kubectl", &Vec::from_iter(words.iter().map(String::as_str)), &[Connection])
             }
             Next::Lint { path } => plugin(&["lint", "-f", path], &[]),
-            Next::MigrateFlags => {
-                let nodes = chosen().chain(self.nodes.is_empty().then_some("--all"));
-                plugin(&Vec::from_iter(["apply", "--migrate-flags"].into_iter().chain(nodes)), ON_NODES)
+            Next::MigrateFlags => apply(&["--migrate-flags"], None),
+            Next::PrepareFor { version, allows_harm } => {
+                apply(&["--kubelet-version", version], allows_harm.then_some("--allow=harmful"))
             }
             Next::Release { operation } => plugin(&["release", "--operation", operation], RECORDS),
             Next::Resume(node) => plugin(&["resume", node], ON_A_NODE),
@@ -122,7 +127,12 @@ impl Invocation {
             }
             Next::ResumeUnready(node) => plugin(&["resume", node], ON_A_NODE) + " --allow readiness",
             Next::Rollback { operation, namespace, resets_managers } => {
-                let words = with_flag(&["rollback", "--operation", operation], "-n", namespace.as_deref());
+                let mut words =
+                    with_flag(&["rollback", "--operation", operation], "-n", namespace.as_deref());
+                // Without this, the rollback would take the Lease and stop the running rollout.
+                if self.flags.iter().any(|(_, flag, value)| flag == "--allow" && value == "concurrent") {
+                    words.extend(chosen().chain(["--allow", "concurrent"]));
+                }
                 match resets_managers {
                     true => plugin(
                         &[&words[..], &["--reset-managers", "--drain"]].concat(),
@@ -132,6 +142,9 @@ impl Invocation {
                 }
             }
             Next::Runbook(node) => plugin(&["runbook", node], RECORDS),
+            Next::SetOnChosen { setting, writes_auto } => {
+                apply(&["--set", setting], writes_auto.then_some("--write=auto"))
+            }
             Next::Show(node) => plugin(&["show", node], &[ON_NODES, &[References]].concat()),
             // A fixed name could overwrite the snapshot that is in use.
             Next::Snapshot => plugin(&["snapshot"], ON_NODES) + " > snapshot-$(date +%s).json",

@@ -70,7 +70,8 @@ pub async fn carry_out(
     let goal = agreed.goal;
     match refresh(operation, agreed).await {
         Ok((mut visit, plan)) => {
-            let report = change(&mut visit, &plan, goal, lease).await;
+            let mut report = change(&mut visit, &plan, goal, lease).await;
+            report.name_upgrade_blockers(&plan);
             visit.end(NodeReport { plan: Some(plan.clone()), ..report }).await
         }
         Err(why) => NodeReport { plan: why.plan.clone().or(Some(shown)), ..why.into() },
@@ -101,8 +102,13 @@ async fn refresh<'a>(operation: &'a Operation, agreed: Planned<'a>) -> Result<Op
         return Ok(*open);
     }
     operation.survey.forget_failures().await;
-    let outdated = |how: String| {
-        let reason = format!("{how}; nothing was written. Run the command again");
+    let outdated = |how: String, now: &NodeInfo| {
+        let reason = match agreed.plan.overtaken_by(now).map(|other| other.title()) {
+            Some(other) => format!(
+                "{how}; {other} changed the node, and that change was kept. Review a new plan for this node"
+            ),
+            None => format!("{how}; nothing was written. Run the command again"),
+        };
         NoChange::refused(&agreed.plan.info, reason).with_plan(Some(agreed.plan.clone()))
     };
     // A passed preflight stays valid as long as the plan does, which is checked below.
@@ -111,11 +117,11 @@ async fn refresh<'a>(operation: &'a Operation, agreed: Planned<'a>) -> Result<Op
     let (visit, fresh) =
         gather_and_plan(operation, &agreed.plan.info, agreed.goal, preflights).await.map_err(|report| {
             let how = report.plan.as_ref().and_then(|fresh| agreed.plan.outdated_by(&fresh.host, None));
-            how.map_or(report, outdated)
+            how.map(|how| outdated(how, &report.node)).unwrap_or(report)
         })?;
     match agreed.plan.outdated_by(&fresh.host, Some(&fresh)) {
         None => Ok((visit, fresh)),
-        Some(how) => Err(visit.leave(outdated(how)).await),
+        Some(how) => Err(visit.leave(outdated(how, &fresh.info)).await),
     }
 }
 

@@ -43,6 +43,8 @@ pub struct Survey {
     applied: Mutex<Vec<Applied>>,
     failures: Mutex<Option<Arc<Failures>>>,
     kubeadm_file: OnceCell<Option<String>>,
+    /// The title of the running rollout beside which this run changes a node.
+    beside: Mutex<Option<String>>,
 }
 
 impl Survey {
@@ -56,7 +58,13 @@ impl Survey {
             applied,
             failures,
             kubeadm_file,
+            beside: Mutex::default(),
         }
+    }
+
+    /// A running rollout always has open trials. They are not lost results, so they block no value.
+    pub async fn run_beside(&self, title: &str) {
+        *self.beside.lock().await = Some(title.to_owned());
     }
 
     pub fn is_left_unfinished(&self, node: &NodeInfo) -> bool {
@@ -105,8 +113,10 @@ impl Survey {
         if let Some(failures) = &*known {
             return Ok(failures.clone());
         }
-        let (quarantined, unfinished) = tokio::try_join!(self.records.quarantine(), self.unfinished())
+        let (quarantined, mut unfinished) = tokio::try_join!(self.records.quarantine(), self.unfinished())
             .map_err(|error| ApiError::new(Failure::Other, error))?;
+        let beside = self.beside.lock().await;
+        unfinished.retain(|node| Summary::on(node).map(|last| last.title()) != *beside);
         Ok(known.insert(Failures::new(quarantined, &unfinished).into()).clone())
     }
 

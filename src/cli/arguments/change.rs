@@ -3,6 +3,8 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
+use super::choice::NodeArgs;
+use crate::error::Error;
 use crate::plan::{Gate, Policy, Reach};
 use crate::record::change::Timings;
 use crate::reference::directory::{Settings, parse_duration};
@@ -39,7 +41,8 @@ pub struct ChangeArgs {
     #[arg(long, value_name = "TEXT")]
     pub change_cause: Option<String>,
 
-    /// Override these safety gates. The override is recorded in the history
+    /// Override these safety gates. The override is recorded in the history. With concurrent, one named node
+    /// can be changed while a rollout is running
     #[arg(long, value_name = "GATE", value_delimiter = ',', value_parser = Gate::parse_allowed)]
     allow: Vec<Gate>,
 
@@ -79,6 +82,15 @@ pub struct VerifyArgs {
 impl ChangeArgs {
     pub fn dry_run(&self) -> Option<DryRun> {
         self.dry_run
+    }
+
+    /// `--allow concurrent` is for an emergency on one node, never for a second rollout.
+    pub fn require_one_node_if_concurrent(&self, nodes: &NodeArgs) -> crate::error::Result<()> {
+        if self.allow.contains(&Gate::Concurrent) && nodes.names.len() != 1 {
+            return Err(Error::new("--allow concurrent changes only one node")
+                .hint("name exactly one node, or wait until the running rollout has ended"));
+        }
+        Ok(())
     }
 
     /// If the references were read from stdin, the answer is read from the terminal instead.

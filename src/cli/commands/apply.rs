@@ -1,14 +1,14 @@
 use std::path::{Path, PathBuf};
 
 use crate::cli::arguments::{
-    ChangeArgs, ConnectionArgs, DryRun, NodeArgs, PaceArgs, PodArgs, ReferenceArgs, TrialArgs,
+    ChangeArgs, ConnectionArgs, DryRun, NodeArgs, PaceArgs, PodArgs, ReferenceArgs, TrialArgs, known_version,
 };
 use crate::cli::plan_file::PlanFile;
 use crate::cli::session::{Purpose, Session};
 use crate::cli::snapshot_file::SnapshotFile;
 use crate::cli::ui;
 use crate::error::{Error, Result};
-use crate::kubelet::mask_urls;
+use crate::kubelet::{Version, mask_urls};
 use crate::plan::{Drafts, Goal, Intent, NoChange, Policy, Reach, class_of, exit_code};
 use crate::record::node::NodeInfo;
 use crate::reference::directory::{Assignment, Match, Origin, References, SetValues, Settings, Write};
@@ -59,6 +59,12 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["path", "mode", "fields", "write", "snapshot", "reset_managers"])]
     migrate_flags: bool,
 
+    /// Prepare for an upgrade to this kubelet version, such as 1.35: remove the flags and feature gates that
+    /// it refuses, if the kubelet behaves the same without them. No references are used. Exits with 1 if
+    /// something is left that needs a decision
+    #[arg(long, value_name = "VERSION", conflicts_with_all = ["path", "mode", "fields", "write", "snapshot", "set", "migrate_flags", "plan"])]
+    kubelet_version: Option<Version>,
+
     /// Apply a plan that was saved from a dry run with -o json. No references are used, and a node that has
     /// changed since the dry run is refused
     #[arg(long, value_name = "FILE", conflicts_with_all = ["path", "mode", "fields", "write", "snapshot", "migrate_flags"])]
@@ -90,6 +96,7 @@ impl Args {
         // Neither needs --all: planning from a snapshot changes nothing, and a plan file lists its nodes.
         let all = self.all || (self.snapshot.is_some() || self.plan.is_some()) && !self.nodes.is_chosen();
         self.nodes.require_choice(all, "apply")?;
+        self.change.require_one_node_if_concurrent(&self.nodes)?;
         if self.snapshot.is_some() && self.change.dry_run() != Some(DryRun::Client) {
             return Err(
                 Error::new("--snapshot can only be used for a client dry run").hint("add --dry-run=client")
@@ -97,7 +104,9 @@ impl Args {
         }
         let reviewed = self.plan.as_deref().map(PlanFile::open).transpose()?;
         let values = (!self.set.is_empty()).then(|| SetValues::parse(&self.set)).transpose()?;
-        let takes_references = !self.migrate_flags && reviewed.is_none() && values.is_none();
+        let upgrade = self.kubelet_version.map(known_version).transpose()?;
+        let takes_references =
+            !self.migrate_flags && reviewed.is_none() && values.is_none() && upgrade.is_none();
         let mut references =
             takes_references.then(|| self.references.load(&self.nodes.class, invocation)).transpose()?;
         references.iter_mut().for_each(|references| references.are_planned = true);
@@ -117,7 +126,7 @@ impl Args {
         let source = match (&references, values) {
             (Some(references), _) => Source::References(references),
             (_, Some(values)) => Source::Set(values),
-            _ => Source::MigrateFlags,
+            _ => upgrade.map_or(Source::MigrateFlags, Source::KubeletVersion),
         };
         let request = Request { source, settings, write, named: &self.nodes.names };
         let pace = Pace {
@@ -230,6 +239,7 @@ enum Source<'a> {
     References(&'a References),
     Set(SetValues),
     MigrateFlags,
+    KubeletVersion(Version),
 }
 
 impl Request<'_> {
@@ -253,6 +263,7 @@ impl Request<'_> {
         let class = class_of(self.settings, node);
         let desired = match &self.source {
             Source::MigrateFlags => return Ok(Ok(Goal::WithoutFlags(class))),
+            Source::KubeletVersion(version) => return Ok(Ok(Goal::ForVersion(*version, class))),
             Source::Set(values) => values.for_node(node, self.named.contains(&node.name), self.settings),
             Source::References(references) => match references.assign(node)? {
                 Assignment::Desired(desired) => match desired.reference.hides_everything() {

@@ -36,6 +36,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, connection: &ConnectionArgs, invocation: &Invocation) -> Result<u8> {
         self.nodes.require_choice(self.all, "restart")?;
+        self.change.require_one_node_if_concurrent(&self.nodes)?;
         let settings = self.nodes.class.settings()?;
         let cluster = connection.connect_with(&settings).await?;
         let nodes = self.nodes.select(&cluster, &settings).await?.into_iter();

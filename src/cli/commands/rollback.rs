@@ -55,6 +55,7 @@ impl Args {
         if self.operation.is_none() {
             self.nodes.require_choice(self.all, "rollback")?;
         }
+        self.change.require_one_node_if_concurrent(&self.nodes)?;
         let settings = self.nodes.class.settings()?;
         let cluster = connection.connect_with(&settings).await?;
         let (nodes, toward) = match (&self.operation, self.to_revision) {

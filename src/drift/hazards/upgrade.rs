@@ -2,10 +2,12 @@
 
 use super::hazard::place;
 use super::{Checker, Hazard, When, runtime};
-use crate::drift::disk::{Loaded, exits, summary};
+use crate::drift::disk::{Loaded, summary};
+use crate::drift::for_version::{fix_for, new_faults};
 use crate::drift::row::Cell;
 use crate::finding::Code;
-use crate::kubelet::{self, Difference, Effect, Effective, Fault, FieldPath, Source, Version};
+use crate::hint::{Hint, Next};
+use crate::kubelet::{self, Difference, Effective, Fault, FieldPath, Version};
 
 /// Values whose meaning changes: the minor version, the field, the value, and the new meaning.
 const NEW_MEANINGS: [(u16, &str, &str, &str); 2] = [
@@ -16,23 +18,10 @@ const NEW_MEANINGS: [(u16, &str, &str, &str); 2] = [
 pub(super) fn check(checker: &mut Checker<'_>, version: Version, upgraded: &Loaded) {
     let info = checker.info;
     let host = checker.host;
-    // A fault in both versions is a restart hazard, or a mistake of the model about a vendor's kubelet.
-    let faults = |loaded: Result<&Effective, &Vec<Fault>>| {
-        [exits(info, host, loaded), loaded.map(Effective::unclassified).unwrap_or_default()].concat()
-    };
-    let present = faults(Ok(checker.effective));
-    let is_new =
-        |fault: &Fault| !present.iter().any(|it| (&it.path, &it.source) == (&fault.path, &fault.source));
-    let (refused, unread): (Vec<_>, Vec<_>) =
-        faults(upgraded.as_ref()).into_iter().filter(is_new).partition(|it| it.effect == Effect::Exits);
+    let (refused, unread) = new_faults(info, host, checker.effective, upgraded);
     for fault in &refused {
-        let hazard = Hazard::of_fault(When::Upgrade, fault, host);
-        let is_flag = matches!(fault.source, Source::Flag(_)) && fault.path.is_none();
-        checker.add(if is_flag && hazard.fix.is_none() {
-            hazard.fix("remove the flag before you upgrade")
-        } else {
-            hazard
-        });
+        let fix = fix_for(fault, host, checker.effective, version);
+        checker.add(Hazard { fix, ..Hazard::of_fault(When::Upgrade, fault, host) });
     }
     if !unread.is_empty() {
         checker
@@ -90,7 +79,8 @@ fn new_meanings(checker: &mut Checker<'_>, upgraded: &Effective) {
                 When::Upgrade,
                 format!("from kubelet {since}, `{field}: {value}` {meaning}"),
             );
-            checker.add(hazard.at(source).fix("remove it, unless you want that behavior"));
+            let remove = Next::SetOnChosen { setting: format!("{field}=null"), writes_auto: true };
+            checker.add(hazard.at(source).fix(Hint::run("remove it, unless you want that behavior", remove)));
         }
     }
 }

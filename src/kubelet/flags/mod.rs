@@ -122,6 +122,11 @@ impl Flags {
         }
     }
 
+    /// Whether another kubelet version has this flag, but this one does not.
+    pub fn is_removed(name: &str, version: Version) -> bool {
+        exists(name, version) == Some(false)
+    }
+
     /// The value of a field if its flag is given once with each of these values, and nothing else sets it.
     pub fn read(field: &Field, texts: &[&str]) -> Result<Option<Value>, String> {
         let mut config = Config::new(Version::NEWEST);

@@ -77,6 +77,11 @@ impl Gates {
         gates
     }
 
+    pub fn without(mut self, name: &str) -> Self {
+        self.explicit.remove(name);
+        self
+    }
+
     /// A removed feature gate keeps its last default, and one that does not exist yet is off.
     pub fn is_on(&self, name: &str) -> bool {
         let Some(state) = state(name, self.version) else {

@@ -22,12 +22,12 @@ pub async fn preflight(shell: &impl Shell, host: &HostState, files: &[(String, C
     let bytes = |content: &Content| content.bytes().map(|bytes| bytes.to_vec()).unwrap_or_default();
     let main = files.iter().find(|(path, _)| host.is_main(path));
     let (path, candidate) = main.map(|(path, content)| (path.as_str(), bytes(content))).unwrap_or_default();
-    let drop_in = host.drop_ins.as_ref().and_then(|drop_ins| {
-        let within = format!("{}/", drop_ins.dir.trim_end_matches('/'));
-        let (name, content) = files.iter().find_map(|(path, it)| Some((path.strip_prefix(&within)?, it)))?;
-        name.ends_with(".conf").then(|| (drop_ins.dir.as_str(), name, bytes(content)))
+    let drop_ins = files.iter().filter_map(|(path, content)| Some((host.drop_in_name(path)?, content)));
+    let drop_ins = drop_ins.enumerate().flat_map(|(number, (name, content))| {
+        [(format!("drop-in-{number}"), bytes(content)), (format!("drop-in-{number}-name"), name.into())]
     });
-    let (config_dir, name, drop_in) = drop_in.unwrap_or_default();
+    let drop_ins: Vec<_> = drop_ins.collect();
+    let config_dir = host.drop_ins.as_ref().filter(|_| !drop_ins.is_empty()).map_or("", |it| &it.dir);
     let unsuitable =
         if !command.binary.rsplit('/').next().is_some_and(|program| program.starts_with("kubelet")) {
             Some("the kubelet is part of another program")
@@ -48,17 +48,16 @@ pub async fn preflight(shell: &impl Shell, host: &HostState, files: &[(String, C
     let has_in_tree_provider = flags.value("cloud-provider").is_some_and(|provider| provider != "external");
     let sandbox =
         Sandbox { cert_dir: flags.cert_dir(), needs_network: can_bootstrap || has_in_tree_provider };
-    let inputs = [
+    let mut inputs = vec![
         ("cert-dir", sandbox.cert_dir.as_bytes()),
         ("seconds", seconds.as_bytes()),
         ("command", lines.as_bytes()),
         ("cwd", command.cwd.as_bytes()),
         ("target", path.as_bytes()),
         ("candidate", &candidate),
-        ("drop-in", &drop_in),
-        ("drop-in-name", name.as_bytes()),
         ("folder", config_dir.as_bytes()),
     ];
+    inputs.extend(drop_ins.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice())));
     match shell.run(&Request::new(PREFLIGHT, &inputs), shell.limits().script).await {
         Ok(reply) => match ["status", "scratch", "output"].map(|name| reply.text(name)) {
             [Some(status), Some(scratch), Some(output)] => answer::read(&status, &scratch, &output, sandbox),

@@ -1,7 +1,8 @@
 # shellcheck shell=sh
 # Runs the node's kubelet so that it loads a candidate configuration and its credentials, and exits before it uses them.
 # Inputs: command (the program, then its arguments, one per line), seconds, cwd, cert-dir, candidate and target (the main file
-# that it replaces), drop-in (the plugin's, which may be empty) and folder (the --config-dir). A path may be empty.
+# that it replaces), folder (the --config-dir), and for each drop-in N from 0, drop-in-N-name and drop-in-N (empty if it is
+# deleted). A path may be empty.
 set --
 while IFS= read -r word; do set -- "$@" "$word"; done <"$IN/command"
 cd "$(cat "$IN/cwd")" || exit
@@ -21,9 +22,12 @@ if [ -n "$target" ] && [ ! -f "$target" ]; then
   target=
 fi
 if [ -s "$IN/folder" ]; then
-  own=$IN/drop-ins/$(cat "$IN/drop-in-name")
-  cp -RL "$(cat "$IN/folder")/." "$IN/drop-ins" && rm -f "$own" || exit
-  [ ! -s "$IN/drop-in" ] || cp "$IN/drop-in" "$own" || exit
+  cp -RL "$(cat "$IN/folder")/." "$IN/drop-ins" || exit
+  for name in "$IN"/drop-in-*-name; do
+    copy=$IN/drop-ins/$(cat "$name")
+    rm -f "$copy" || exit
+    [ ! -s "${name%-name}" ] || cp "${name%-name}" "$copy" || exit
+  done
   set -- "$@" "--config-dir=$IN/drop-ins"
 fi
 

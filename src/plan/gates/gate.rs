@@ -40,6 +40,8 @@ pub enum Gate {
     Harmful,
     /// Blocks nothing in advance. If allowed, a failed readiness check becomes a note.
     Readiness,
+    /// Another run holds the Lease. If allowed, one named node is changed beside that run.
+    Concurrent,
 }
 
 /// One reason why a safety gate blocks a change on one node.

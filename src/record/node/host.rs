@@ -170,6 +170,12 @@ impl HostState {
         self.config.iter().chain(self.drop_ins.iter().flat_map(|drop_ins| &drop_ins.files))
     }
 
+    /// The path below the drop-in directory, if the kubelet would load a file at `path` as a drop-in.
+    pub fn drop_in_name<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let directory = self.drop_ins.as_ref()?.dir.trim_end_matches('/');
+        path.strip_prefix(directory)?.strip_prefix('/').filter(|name| crate::kubelet::is_drop_in(name))
+    }
+
     pub fn unit_files(&self) -> Option<&UnitFiles> {
         self.next.seen()?.unit_files.as_deref()
     }

@@ -122,7 +122,7 @@ pub(super) fn files(plan: &NodePlan, view: View<'_>) -> String {
     let mut text = String::new();
     for file in plan.target.written(&plan.host) {
         let (path, new) = &file;
-        if host.is_main(path) || drift::own_drop_in(&host).as_ref() == Some(path) {
+        if host.is_main(path) || host.drop_in_name(path).is_some() {
             text += &diff::unified(path, drift::found(&host, path), new, context);
         } else if let Ok(after) = drift::with_files(&host, std::slice::from_ref(&file)) {
             text += &diff::flag_changes(path, &host.command().args, &after.command().args);

@@ -183,6 +183,12 @@ impl Watched {
             sleep(POLL).await;
         };
         self.known = check.known;
+        // Another run may have started on the node during the last reading, and caused what that reading saw.
+        if matches!(verdict, Diagnosis::Failed(_) | Diagnosis::Unknown(_))
+            && cluster.node(&change.node).await.is_ok_and(|node| !is_last_change(&node, change))
+        {
+            return (Diagnosis::Gone, None);
+        }
         (verdict, seen.map(|sample| sample.node))
     }
 }

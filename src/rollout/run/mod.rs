@@ -1,6 +1,7 @@
 //! One rollout, from its plan to its last wave.
 
 mod checks;
+mod concurrent;
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -29,6 +30,7 @@ struct Rollout<'a, O> {
     consent: Consent,
     kind: Kind,
     asks_each_node: bool,
+    has_asked: bool,
     lease: Option<RolloutLease>,
     /// The nodes that are planned and not yet started.
     waiting: BTreeMap<String, Planned<'a>>,
@@ -79,6 +81,7 @@ pub async fn roll_out(
         consent,
         kind,
         asks_each_node: false,
+        has_asked: false,
         lease: None,
         waiting: BTreeMap::new(),
         result: RunResult::default(),
@@ -119,6 +122,10 @@ impl<'a, O: Operator> Rollout<'a, O> {
     async fn handle_other_runs(&mut self, goals: &[(NodeInfo, Goal)]) -> Result<(), NotReached> {
         let operation = self.operation;
         match (operation.policy.reach, self.kind) {
+            (Reach::Change, _) if operation.policy.is_concurrent() => {
+                self.avoid_current_wave(&Vec::from_iter(goals.iter().map(|(node, _)| node.name.clone())))
+                    .await
+            }
             (Reach::Change, Kind::Rollback) if self.consent == Consent::Given => {
                 self.take_lease().await.map(drop)
             }
@@ -218,10 +225,15 @@ impl<'a, O: Operator> Rollout<'a, O> {
 
     /// Returns whether every node of the wave was changed and verified.
     async fn run_wave(&mut self, wave: Wave) -> Result<bool, NotReached> {
+        // The other run may have reached the node while the prompt was open.
+        if self.operation.policy.is_concurrent() && self.has_asked {
+            self.avoid_current_wave(&wave.nodes).await?;
+        }
         if self.take_lease().await? {
             // The takeover took a while, and the previous holder's changes may have made the plans out of date.
             join_all(self.waiting.values_mut().map(Planned::release_pod)).await;
         }
+        self.lease.iter().for_each(|lease| lease.announce_wave(&wave.nodes));
         self.check_changed_nodes().await?;
         let standing = self.timetable.start_wave(self.waiting.len());
         let start = Instant::now();
@@ -255,6 +267,7 @@ impl<'a, O: Operator> Rollout<'a, O> {
         let (reports, _) = tokio::join!(reports, roster);
         reports.iter().for_each(|report| self.look_back.add(operation, report));
         self.result.reports.extend(reports);
+        self.lease.iter().for_each(|lease| lease.announce_wave(&[]));
         self.timetable.end_wave(start.elapsed());
         Ok(passed)
     }
@@ -300,6 +313,7 @@ impl<'a, O: Operator> Rollout<'a, O> {
     /// A prompt may wait overnight, so the Lease is released and the debug Pods are deleted first.
     async fn ask(&mut self, question: Question<'_>) -> Result<Answer, NotReached> {
         self.check_stop()?;
+        self.has_asked = true;
         self.release_lease().await;
         self.operation.debug_pods.delete_on(|_| true).await;
         let answer = self.operation.stop.unless_stopped(self.operator.ask(question)).await;
@@ -319,15 +333,13 @@ impl<'a, O: Operator> Rollout<'a, O> {
             return Ok(false);
         }
         self.claim_records().await?;
-        if self.kind == Kind::Drill {
+        if self.kind == Kind::Drill || self.operation.policy.is_concurrent() {
             return Ok(false);
         }
         let Operation { author, records, stop, observer, .. } = self.operation;
         let holder = format!("{} {} by {}", self.kind, self.operation.id(), author.by);
         let notice = |text: String| observer.notice(&text);
-        let watching = |other_run: &str| {
-            notice(format!("{other_run} holds the rollout's Lease; checking whether it is still running"))
-        };
+        let watching = |other_run: &str| self.say_who_holds_the_lease(other_run);
         let stop_on_loss = stop.clone();
         let observer_on_loss = observer.clone();
         let claim = RolloutLease::claim(records, holder, self.kind, watching, move |reason| {
@@ -344,7 +356,10 @@ impl<'a, O: Operator> Rollout<'a, O> {
             }
             Ok(Claim::HeldBy(other_run)) => Err(NotReached::new(
                 Outcome::Refused,
-                format!("only one rollout can run at a time, and {other_run} is still running"),
+                format!(
+                    "only one rollout can run at a time, and {other_run} is still running. \
+                     To change one node now, name only that node and add --allow concurrent"
+                ),
             )),
             Err(error) if self.kind == Kind::Rollback => {
                 notice(format!("continuing without the rollout's Lease: {error}"));
@@ -354,6 +369,11 @@ impl<'a, O: Operator> Rollout<'a, O> {
                 Err(NotReached::error(format!("the rollout's Lease could not be acquired: {error}")))
             }
         }
+    }
+
+    fn say_who_holds_the_lease(&self, holder: &str) {
+        let line = format!("{holder} holds the rollout's Lease; checking whether it is still running");
+        self.operation.observer.notice(&line);
     }
 
     /// The Lease excludes other runs only if they all look for it in the same namespace.

@@ -239,6 +239,14 @@ pub fn lab_state(name: &str) -> PathBuf {
     Path::new(&folder).join("run").join(name)
 }
 
+/// The kubelet of this release, such as `1.30.3`. The lab downloads it if it does not have it yet.
+pub fn released_kubelet(version: &str) -> PathBuf {
+    process::stdout_of(Run::of(
+        lab_script().arg("download").env("LAB_KUBERNETES", version).env("LAB_BINARIES", ""),
+    ));
+    lab_state(&format!("../kubernetes-{version}/bin/kubelet"))
+}
+
 fn admin() -> Command {
     let mut command = Command::new(lab_state("bin/kubectl"));
     command.env_clear().env("KUBECONFIG", lab_state("kubeconfig")).env("GOGC", "off");

@@ -1,6 +1,7 @@
 //! Commands that change nodes. The tests in this file go as far as they can without one.
 
 mod access;
+mod concurrent;
 mod confined;
 mod credentials;
 mod draining;
@@ -24,6 +25,7 @@ mod signals;
 mod startup;
 mod stopping;
 mod transcripts;
+mod upgrade;
 
 use crate::plugin::{Run, Sandbox, project};
 
@@ -62,6 +64,10 @@ fn bad_input_gets_its_cause_and_a_next_step() {
         ("rollback node-1 --to-revision 2 --operation x", "cannot be used with", "--help"),
         ("apply node-1 --set maxpods=5", "has no field maxpods", "did you mean maxPods?"),
         ("apply node-1 --set maxPods=5 -f small.yaml", "cannot be used with", "--help"),
+        ("apply --all --set maxPods=5 --allow concurrent", "only one node", "name exactly one"),
+        ("rollback node-1 node-2 --allow concurrent", "only one node", "name exactly one"),
+        ("apply --all --kubelet-version 1.20", "older than the plugin supports", "from 1.30"),
+        ("apply --all --kubelet-version 1.35 -f small.yaml", "cannot be used with", "--help"),
         ("restart", "requires a selection of nodes", "--all"),
         ("apply --plan small.yaml", "is not a usable plan", "--dry-run=server -o json"),
         ("apply --plan plan.json -f small.yaml", "cannot be used with", "--help"),

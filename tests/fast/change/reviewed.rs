@@ -110,7 +110,7 @@ fn a_plan_is_for_one_cluster_and_lifts_no_gate() {
     says(&carry_out(&lab, "node-1 --allow channel-risk").ended(1, "refused")["reason"], "different content");
 
     for (key, value, complaint) in [
-        ("format", json!(2), "a newer kubeletcfg"),
+        ("format", json!(3), "a newer kubeletcfg"),
         ("server", json!("https://other"), "is a different cluster"),
     ] {
         let mut other = planned.clone();
