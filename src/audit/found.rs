@@ -32,6 +32,16 @@ pub struct Finding {
     pub accepted: Option<String>,
 }
 
+/// What `--files` adds for one node.
+#[derive(Default)]
+pub struct HostFindings {
+    pub found: Vec<Found>,
+    pub not_checked: Vec<String>,
+    pub uses_client_certificate: Option<bool>,
+    /// Why the files could not be read.
+    pub unread: Option<String>,
+}
+
 impl Found {
     pub fn new(code: Code, message: impl AsRef<str>) -> Self {
         let mut message = sentence(message.as_ref());
@@ -65,6 +75,14 @@ impl Found {
             value => format!("set {path} to {}", shown(value)),
         };
         self.settings.iter().map(words).reduce(|all, next| format!("{all}, and {next}"))
+    }
+}
+
+/// "737Mi", "1.3Gi".
+pub fn amount(bytes: i64) -> String {
+    match bytes >> 30 {
+        ..1 => format!("{:.0}Mi", bytes as f64 / f64::from(1 << 20)),
+        _ => format!("{:.1}Gi", bytes as f64 / f64::from(1 << 30)),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::found::Found;
+use super::found::{Found, HostFindings};
 use super::node::next_version;
 use super::rules::security_field;
 use crate::drift::{Cache, Evidence, FutureStart, Hazard, When, likeness};
@@ -11,15 +11,6 @@ use crate::finding::{Code, Needs, Severity};
 use crate::kubelet::{FieldPath, Flags, Version};
 use crate::node::FileMode;
 use crate::record::node::{HostState, Kubeconfig, NodeState, PathKind, ServiceAddresses};
-
-#[derive(Default)]
-pub struct HostFindings {
-    pub found: Vec<Found>,
-    pub not_checked: Vec<String>,
-    pub uses_client_certificate: Option<bool>,
-    /// Why the files could not be read.
-    pub unread: Option<String>,
-}
 
 /// Nodes with the same files and flags share the work of loading them.
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::found::Found;
+use super::found::{Found, amount};
 use super::node::Node;
 use super::planner::Planner;
 use super::room;
@@ -78,14 +78,6 @@ impl Memory {
             working_set_bytes: measured.and_then(|measured| measured.peak.working_set_bytes),
             verdict: verdict().unwrap_or(Verdict::Unknown),
         }
-    }
-}
-
-/// "737Mi", "1.3Gi".
-pub fn amount(bytes: i64) -> String {
-    match bytes {
-        ..GI => format!("{:.0}Mi", bytes as f64 / MI as f64),
-        _ => format!("{:.1}Gi", bytes as f64 / GI as f64),
     }
 }
 

@@ -4,8 +4,9 @@ use futures::{StreamExt, stream};
 
 use super::class_rules::may_be_near_pid_limit;
 use super::host::files_of;
+use super::intake::Intake;
 use super::memory::may_be_raised;
-use super::node::{Intake, Node};
+use super::node::Node;
 use crate::cluster::{Cluster, Failure};
 use crate::node::file_modes;
 use crate::record::node::{NodeInfo, Trouble};

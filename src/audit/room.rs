@@ -2,7 +2,7 @@
 //!
 //! It compares sums of memory requests. That is necessary for the Pods to be scheduled, but not sufficient.
 
-use super::memory::amount;
+use super::found::amount;
 use super::planner::Planner;
 use crate::record::workload::Requested;
 

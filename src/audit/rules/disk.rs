@@ -1,7 +1,6 @@
 //! Image garbage collection against the disk thresholds, and what fills the disks.
 
-use crate::audit::found::Found;
-use crate::audit::memory::amount;
+use crate::audit::found::{Found, amount};
 use crate::audit::node::{Config, Node};
 use crate::audit::values::Values;
 use crate::finding::Code;

@@ -1,7 +1,6 @@
 //! Eviction settings that are valid, but do not do what they seem to.
 
-use crate::audit::found::Found;
-use crate::audit::memory::amount;
+use crate::audit::found::{Found, amount};
 use crate::audit::node::{Config, Node};
 use crate::audit::values::Values;
 use crate::finding::Code;

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indicatif::ProgressStyle;
@@ -13,7 +13,7 @@ use crate::cli::source::Source;
 use crate::cli::ui;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
-use crate::reference::directory::{Settings, parse_duration};
+use crate::reference::directory::{SETTINGS_FILE, Settings, parse_duration};
 use crate::report::audit::{AuditReport, Scope, window_in_words};
 use crate::report::document::{Document, Format};
 use crate::report::invocation::Invocation;
@@ -97,7 +97,7 @@ impl Args {
             files_checked: self.files,
         };
         let report = AuditReport::new(scope, &fleet, &audited, invocation);
-        self.print(&report)?;
+        self.print(&report, &settings)?;
         Ok(match report.summary {
             summary if summary.unread > 0 => INCOMPLETE,
             summary if summary.fatal + summary.harmful > 0 => FAULTS_FOUND,
@@ -142,7 +142,7 @@ impl Args {
         Ok((nodes, window))
     }
 
-    fn print(&self, report: &AuditReport<'_>) -> Result<()> {
+    fn print(&self, report: &AuditReport<'_>, settings: &Settings) -> Result<()> {
         match self.output {
             None => ui::report(&report.text(false)),
             Some(Output::Wide) => ui::report(&report.text(true)),
@@ -151,7 +151,9 @@ impl Args {
             Some(Output::Markdown) => ui::result(&report.markdown()),
             Some(Output::Prometheus) => ui::result(&report.prometheus(Timestamp::now())),
             Some(Output::Reference) => {
-                ui::result(&report.reference(!self.nodes.is_chosen()));
+                let has_classes = settings.class_label.is_some() || settings.default_class.is_some();
+                let beside_classes = has_classes && Path::new(SETTINGS_FILE).exists();
+                ui::result(&report.reference(!self.nodes.is_chosen(), beside_classes));
                 ui::note(&report.left_out_of_reference());
             }
         }

@@ -85,6 +85,10 @@ impl Catalog {
         let class = class_named_by(file).filter(|_| !settings.shares(directory, file));
         let Some(class) = class.filter(|_| directory.join(SETTINGS_FILE).exists()) else { return Ok(None) };
         Settings::refuse_as_class(class, file)?;
+        // It selects its nodes itself, whatever it is called.
+        if Self::of_file(file, None)?.is_file_of_layers() {
+            return Ok(None);
+        }
         let mut catalog =
             Self::of_class_files(directory, vec![(class.to_owned(), file.to_owned())], settings)?;
         catalog.unread.clone().map_or(Ok(()), Err)?;

@@ -241,7 +241,10 @@ impl References {
         let covering = self.exceptions().filter(|(_, exception)| exception.covers(node));
         self.assigned().covered.extend(covering.map(|(position, _)| (position, node.name.clone())));
         match self.settings.class_of(node) {
-            _ if self.catalog.classes.contains_key(EVERY_NODE) => self.assign_in(EVERY_NODE, node),
+            _ if self.catalog.classes.contains_key(EVERY_NODE) => {
+                let may_be_empty = self.catalog.is_file_of_layers() && self.settings.mode == Match::Named;
+                self.assignment(EVERY_NODE, node, may_be_empty)
+            }
             Some(class) => self.assign_in(class, node),
             None => {
                 let label = self.settings.class_label.as_deref().unwrap_or_default();
@@ -251,6 +254,10 @@ impl References {
     }
 
     pub fn assign_in(&self, name: &str, node: &NodeInfo) -> Result<Assignment> {
+        self.assignment(name, node, false)
+    }
+
+    fn assignment(&self, name: &str, node: &NodeInfo, may_be_empty: bool) -> Result<Assignment> {
         let (class, recipe) = match self.catalog.classes.get(name) {
             Some(Class { broken: Some(error), .. }) => return Err(error.clone()),
             Some(class @ Class { recipe: Some(recipe), .. }) => (class, recipe),
@@ -284,9 +291,6 @@ impl References {
             return Err(Error::new(cause)
                 .hint("use --match named to compare only the fields that the reference sets"));
         }
-        // `export` asks for a node without a name, and must not write an empty file.
-        let may_be_empty =
-            self.catalog.is_file_of_layers() && self.settings.mode == Match::Named && !node.name.is_empty();
         match names_nothing(&reference, &class.file, self.settings.mode).filter(|_| !may_be_empty) {
             Some(_) if class.is_group => {
                 Ok(Assignment::Skipped(format!("{} sets no field for {name}", class.file)))

@@ -7,7 +7,7 @@ use crate::kubelet::{Effect, Fault, Source};
 use crate::reference::selector::Selector;
 
 pub const LAYERS_KIND: &str = "Layers";
-const API_VERSION: &str = "kubeletcfg/v1";
+pub const LAYERS_VERSION: &str = "kubeletcfg/v1";
 const SHAPE: &str = "give each item of `layers` its `fields`, and either `nodes` or a `selector`";
 
 pub(super) fn read(text: &Text, root: &Node) -> Result<Vec<(Selector, Piece)>, Box<Fault>> {
@@ -21,8 +21,8 @@ pub(super) fn read(text: &Text, root: &Node) -> Result<Vec<(Selector, Piece)>, B
         Some((entry, _)) => Err(fault(&entry.key_span, "this key is unknown or repeated", SHAPE)),
         None => Ok(()),
     };
-    if root.get("apiVersion").and_then(Node::as_text) != Some(API_VERSION) {
-        let fix = format!("write `apiVersion: {API_VERSION}`, or upgrade the plugin");
+    if root.get("apiVersion").and_then(Node::as_text) != Some(LAYERS_VERSION) {
+        let fix = format!("write `apiVersion: {LAYERS_VERSION}`, or upgrade the plugin");
         return Err(fault(&root.span, "the plugin does not know this apiVersion of Layers", &fix));
     }
     only(root, ["apiVersion", "kind", "layers"])?;

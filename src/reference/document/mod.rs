@@ -16,7 +16,7 @@ use crate::kubelet::syntax::{Span, Text};
 use crate::kubelet::{Fault, Layer, Source};
 use crate::reference::selector::Selector;
 pub use installers::REFUSED_BY_TALOS;
-pub use layered::LAYERS_KIND;
+pub use layered::{LAYERS_KIND, LAYERS_VERSION};
 use reader::Piece;
 pub use reference::{Maps, Named, Reference};
 

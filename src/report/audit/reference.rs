@@ -8,15 +8,15 @@ use super::AuditReport;
 use crate::audit::Changes;
 use crate::kubelet::{self, schema};
 use crate::plan::certain_gate;
-use crate::reference::document::LAYERS_KIND;
-use crate::report::document::API_VERSION;
+use crate::reference::document::{LAYERS_KIND, LAYERS_VERSION};
 use crate::report::text::{escape, grouped, indented};
 
-const COMMENT_WIDTH: usize = 100;
+const COMMENT_WIDTH: usize = 96;
 
 impl AuditReport<'_> {
     /// A layer may select a class by its label only if the audit has seen `every_node` of the cluster.
-    pub fn reference(&self, every_node: bool) -> String {
+    /// If the file may be saved `beside_classes`, a KubeletConfiguration would count as one more class.
+    pub fn reference(&self, every_node: bool, beside_classes: bool) -> String {
         let changed = self.audited.iter().enumerate().filter(|(_, node)| !node.changes.is_empty());
         let layers = grouped(changed.map(|(index, node)| (&node.changes, index)));
         let mut text =
@@ -29,7 +29,7 @@ impl AuditReport<'_> {
         );
         text.extend(gates.iter().map(|gate| comment(&format!("To apply it, add --allow {gate}."))));
         let all: Changes = layers.iter().flat_map(|(changes, _)| Changes::clone(changes)).collect();
-        if self.suits_every_node(&all) {
+        if !beside_classes && self.suits_every_node(&all) {
             let nodes = Vec::from_iter(layers.iter().flat_map(|(_, nodes)| nodes.iter().copied()));
             return format!(
                 "{text}apiVersion: {}\nkind: {}\n{}",
@@ -38,7 +38,7 @@ impl AuditReport<'_> {
                 self.fields(&all, &nodes)
             );
         }
-        text += &format!("apiVersion: {API_VERSION}\nkind: {LAYERS_KIND}\nlayers:\n");
+        text += &format!("apiVersion: {LAYERS_VERSION}\nkind: {LAYERS_KIND}\nlayers:\n");
         for (changes, nodes) in layers {
             let choice = match self.class_selector(&nodes).filter(|_| every_node) {
                 Some(selector) => json!({"selector": selector}),

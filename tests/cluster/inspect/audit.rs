@@ -74,6 +74,11 @@ fn each_planted_finding_is_named_and_the_reference_clears_it() {
     assert_eq!(applied.code, 0, "{applied}");
     let run = lab.run("audit $NODES -o json");
     assert!(run.code == 0 && codes(&run.json()).is_empty(), "{run}");
+    let recorded = lab.run("snapshot $NODES --active-only").json();
+    assert!(
+        recorded["nodes"][0]["metrics"]["clientCertificate"]["secondsLeft"].as_i64() > Some(0),
+        "{recorded:#}"
+    );
     let running = node.configz();
     assert_eq!(
         [&running["kubeReserved"]["cpu"], &running["evictionHard"]["nodefs.available"]],
@@ -90,4 +95,29 @@ fn each_planted_finding_is_named_and_the_reference_clears_it() {
     node.set("readOnlyPort: 0").sh(&format!("chmod 600 {}", Node::CONFIG));
     let run = lab.run("audit $NODES --files -o wide");
     assert_eq!(run.code, 0, "{run}");
+}
+
+#[test]
+#[ignore = "it borrows three nodes"]
+fn a_file_of_layers_changes_only_the_nodes_that_differ() {
+    let lab = Lab::borrow(3);
+    let tuned = "{kubeReserved: {memory: 1280Mi}, podPidsLimit: 4096, imageGCHighThresholdPercent: 80, \
+                 imageGCLowThresholdPercent: 75, rotateCertificates: true}";
+    let [sound, odd, noisy] = [0, 1, 2].map(|at| lab.nodes[at].set(tuned));
+    odd.set("{registryBurst: 20, kubeReserved: {memory: 20Mi}, evictionHard: {memory.available: 10Mi}}");
+    noisy.set("containerLogMaxSize: 500Mi");
+    lab.nodes.iter().for_each(|node| _ = node.restart());
+    lab.pod("logs", noisy);
+    let expected = ["outlier", "memory-reservation-short", "logs-can-fill-disk"].into();
+    eventually("all three findings", || codes(&audit(&lab, "")).is_superset(&expected));
+
+    let reference = lab.run("audit $NODES -o reference").stdout;
+    assert!(reference.contains("kind: Layers"), "{reference}");
+    lab.write("fixes.yaml", reference);
+    let before = sound.invocation();
+    lab.nodes.iter().for_each(|node| _ = node.await_lease());
+    let applied = lab.run("apply -f fixes.yaml $NODES --yes --soak 2s");
+    assert_eq!((applied.code, sound.invocation()), (0, before), "{applied}");
+    let report = audit(&lab, "");
+    assert!(codes(&report).is_empty(), "{report:#}");
 }

@@ -173,6 +173,14 @@ fn values_that_are_valid_only_together_are_fixed_together() {
 }
 
 #[test]
+fn nothing_is_set_that_rests_on_a_missing_measurement() {
+    let fleet = Fleet::of([Node::new("a", "web").with(json!({"workloads": null}))]);
+    let reference = fleet.reference();
+    assert!(reference["podPidsLimit"].is_null() && reference["kubeReserved"].is_null(), "{reference}");
+    assert!(fix(&fleet.report(), "a", "no-memory-reservation").contains("was not measured"));
+}
+
+#[test]
 fn a_node_is_no_outlier_for_lacking_a_harmful_value() {
     let open = |name: &str| Node::tuned(name, "web").runs("readOnlyPort: 10255");
     let fleet = Fleet::of([open("a"), open("b"), Node::tuned("c", "web")])

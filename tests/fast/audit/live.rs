@@ -57,7 +57,6 @@ fn what_could_not_be_read_is_unknown_and_is_said() {
     let report = run(&forbidding(1, "stats/summary"), "audit -o json").json();
     assert_eq!(report["nodes"][0]["memory"]["verdict"], "unknown");
     assert!(report["notChecked"][0]["what"].as_str().unwrap().starts_with("memory, CPU"), "{report:#}");
-    assert!(fix(&report, "node-1", "no-pid-limit").contains("your largest Pod"));
 
     let report = run(&forbidding(1, "/pods"), "audit -o json").json();
     assert!(

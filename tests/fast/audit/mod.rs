@@ -64,7 +64,7 @@ impl Node {
             }))
             .size(16)
             .uses(300, 50)
-            .runs("{kubeReserved: null, maxPods: 110, rotateCertificates: true}")
+            .runs("{kubeReserved: null, maxPods: 110, podPidsLimit: -1, rotateCertificates: true}")
     }
 
     fn tuned(name: &str, class: &str) -> Self {

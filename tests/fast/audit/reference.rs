@@ -51,3 +51,14 @@ fn a_node_that_was_not_read_or_not_chosen_gets_no_value() {
     assert_eq!(fleet.reference()["layers"][0]["nodes"], serde_json::json!(["a"]));
     assert!(!fleet.run("audit a c -o reference").stdout.contains("selector"));
 }
+
+#[test]
+fn a_secret_is_neither_printed_nor_copied() {
+    let node = |name: &str, password: &str| {
+        Node::tuned(name, "web").runs(&format!("tracing: {{endpoint: 'https://me:{password}@example.com'}}"))
+    };
+    let fleet =
+        Fleet::of([node("a", "s3cr3t"), node("b", "s3cr3t"), node("c", "s3cr3t2"), Node::tuned("d", "web")]);
+    assert!(!fleet.run("audit -o json").stdout.contains("s3cr3t"));
+    assert!(fleet.reference().is_null(), "{}", fleet.reference());
+}
