@@ -9,6 +9,7 @@
 
 mod busy;
 mod door;
+mod memory;
 mod node;
 mod objects;
 #[path = "../../fast/plugin.rs"]

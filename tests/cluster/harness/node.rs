@@ -169,7 +169,7 @@ impl Node {
         self
     }
 
-    fn raw(&self, path: &str) -> Run {
+    pub(super) fn raw(&self, path: &str) -> Run {
         let mut curl = Command::new("curl");
         curl.env_clear()
             .args(["--silent", "--fail", "--max-time", "10", "--unix-socket"])

@@ -2,6 +2,7 @@
 
 mod access;
 mod audit;
+mod audit_memory;
 mod clients;
 mod cron_job;
 mod hazards;
