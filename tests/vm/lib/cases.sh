@@ -2,7 +2,7 @@
 # The smoke suite's cases. Those on a worker share a boot.
 
 # shellcheck disable=SC2034 # for the caller
-CASES=(selinux power_cut lab control_plane)
+CASES=(audit selinux power_cut lab control_plane)
 CONFIG=/var/lib/kubelet/config.yaml
 
 need_worker() { running apiserver || { down; up worker; }; }
@@ -83,6 +83,53 @@ case_power_cut() {
   expect "it is this boot's first" 1 on_vm 'journalctl -b -u kubelet | grep -c "Started kubelet.service"'
   plugin 3 "$(outcome rolled_back)" resume "$NODE" --soak 5s
   expect "no guard is left" '' guard_units
+}
+
+node_memory() { # FIGURE: in mebibytes, as the kubelet last saw it
+  kubectl get --raw "/api/v1/nodes/$NODE/proxy/stats/summary?only_cpu_and_memory=true" | jq -e ".node.memory.$1 / 1048576 | floor"
+}
+has_reached() { (($(node_memory "$1") >= $2)); } # FIGURE MEBIBYTES
+
+use_memory() { # FIGURE HOW MEBIBYTES: returns once the kubelet has seen it
+  local before
+  before=$(node_memory "$1")
+  on_vm "cat >/use-memory; truncate -s $3M /cached; sh /use-memory $2 $3 </cached" <"$LAB/use-memory"
+  await "$1 to grow" has_reached "$1" $((before + $3 * 95 / 100))
+}
+
+# Leaves the node's memory in $RUN/NAME.json: first without --files, then with it.
+audit_memory() { # NAME
+  local flag
+  for flag in '' --files; do
+    plugin '[01]' '.nodes[0].memory.neededBytes' audit ${flag:+"$flag"}
+    jq -c '.nodes[0].memory' "$RUN/report.json" | tee -a "$RUN/$1.json" >&2
+  done
+}
+
+both_audits() { # JQ_CONDITION: of the three measurements
+  jq -n --slurpfile idle "$RUN/idle.json" --slurpfile cached "$RUN/cached.json" --slurpfile loaded "$RUN/loaded.json" \
+    "[\$idle, \$cached, \$loaded] | transpose | map({idle: .[0], cached: .[1], loaded: .[2]} | $1) == [true, true]"
+}
+
+# Here /proc/meminfo and the root cgroup are the node's own, which they are not in the lab.
+case_audit() {
+  down
+  up worker
+  expect "cgroup v2" cgroup2 on_vm findmnt -no FSTYPE /sys/fs/cgroup
+  on_vm "echo 'systemReserved: {memory: 256Mi}' >>$CONFIG; systemctl restart kubelet"
+  await "the boot to be over" on_vm "awk '{exit \$1 < 200}' /proc/uptime" # until then a fit is unknown
+  await "the kubelet's figures" node_memory rssBytes
+  audit_memory idle
+  use_memory workingSetBytes cache 400
+  audit_memory cached
+  use_memory rssBytes hold 512
+  audit_memory loaded
+  expect "the page cache leaves the verdict as it was" true both_audits \
+    '.idle.verdict == .cached.verdict and .idle.verdict != "short" and .idle.verdict != "unknown"'
+  expect "the need follows the service within 10%" true both_audits \
+    '(.loaded.neededBytes - .cached.neededBytes) / 1048576 - 512 | fabs <= 51'
+  expect "the reservation is then short" true both_audits '.loaded.verdict == "short"'
+  down
 }
 
 # With swap on, as on many a contributor's machine.

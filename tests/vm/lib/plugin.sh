@@ -20,9 +20,9 @@ start_plugin() { # ARGUMENT...
     sh -c 'cd; kubectl kubeletcfg "$@" >report.json; echo $? >code' sh "$@" "${PATIENT[@]}" -o json
 }
 
-plugin_ends() { # CODE [JQ_CONDITION]
+plugin_ends() { # CODE_PATTERN [JQ_CONDITION]
   await "the plugin to end" test -s "$RUN/code"
-  [[ $(<"$RUN/code") == "$1" ]] && jq -e "${2:-true}" "$RUN/report.json" >/dev/null && return
+  [[ $(<"$RUN/code") =~ ^$1$ ]] && jq -e "${2:-true}" "$RUN/report.json" >/dev/null && return
   cat "$RUN/report.json" "$RUN/plugin.log" >&2
   die "expected exit $1 and ${2:-a report}, and it exited $(<"$RUN/code")"
 }
