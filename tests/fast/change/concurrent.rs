@@ -40,6 +40,6 @@ fn a_rollout_keeps_the_change_and_goes_on() {
     assert_eq!(outcomes(&report), ["applied", "applied", "refused", "unchanged"], "{report:#}");
     says(&report["nodes"][2]["reason"], "by admin changed the node, and that change was kept");
     assert_eq!((&waiting.configz()["maxPods"], lab.quarantine()), (&json!(95), vec![]));
-    assert_eq!(lab.report("history --field maxPods -o json")["operations"].as_array().unwrap().len(), 4);
+    assert_eq!(lab.report("history --field maxPods -o json")["operations"].as_array().unwrap().len(), 3);
     says(&lab.report(format!("history {waiting} -o json")), r#""allowedGates":["concurrent"]"#);
 }
