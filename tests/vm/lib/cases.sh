@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The smoke suite's cases. Those on a worker share a boot.
+# The smoke suite's cases. `selinux` and `power_cut` share a boot.
 
 # shellcheck disable=SC2034 # for the caller
 CASES=(audit selinux power_cut lab control_plane)
