@@ -13,6 +13,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("diff -f references/ --active-only", "Compare only the running values, without debug Pods"),
     ("diff --kubelet-version 1.35", "Find the kubelets that would not start after an upgrade to 1.35"),
     ("diff --like worker-7 -l pool=web", "Compare nodes with a working node, without references"),
+    ("diff --like last-month.json", "See what has changed since a snapshot, of this cluster or another"),
     ("get maxPods kubeReserved", "See which nodes run with which values"),
     ("get 'evictionHard[memory.available]' -l pool=web", "See one entry of a map on some nodes"),
     ("explain kubeReserved", "See the risk of changing a field, and the safety gates that check it"),

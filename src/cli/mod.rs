@@ -9,6 +9,7 @@ mod external_diff;
 mod files;
 mod help;
 mod interrupt;
+mod like_snapshot;
 #[cfg(test)]
 mod manual_tests;
 mod plan_file;

@@ -36,11 +36,18 @@ pub struct SnapshotFile<'a> {
 impl<'a> SnapshotFile<'a> {
     /// `-` is stdin.
     pub fn open(path: &'a Path, settings: &'a Settings, invocation: &mut Invocation) -> Result<Self> {
+        let file = Self::of_any_cluster(path, settings)?;
+        let Snapshot { context, cluster_names, .. } = &file.head;
+        settings.check_cluster(context, cluster_names)?;
+        invocation.carry(Group::Origin, "--context", Some(context).filter(|it| is_a_context(it)));
+        Ok(file)
+    }
+
+    /// For a snapshot that does not stand in for the cluster of this run.
+    pub fn of_any_cluster(path: &'a Path, settings: &'a Settings) -> Result<Self> {
         let mut json = as_json(path)?;
         let head =
             Snapshot::read_head(from_start(path, &mut json)?).map_err(|cause| unusable(path, cause))?;
-        settings.check_cluster(&head.context, &head.cluster_names)?;
-        invocation.carry(Group::Origin, "--context", Some(&head.context).filter(|it| is_a_context(it)));
         Ok(Self { head, path, settings, json })
     }
 

@@ -7,8 +7,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::alike::{Cache, likeness};
+use super::baseline::{Ran, Software, shared_values};
 use super::compare::{AsFound, Asked, Comparison, compare};
 use super::hazards::{Findings, Hazard};
+use super::like::{compare_like, software_changes};
 use super::row::Cell;
 use crate::kubelet::{FieldPath, Version, mask_args};
 use crate::record::node::{HostState, NodeInfo, NodeState, ServiceAddresses, Trouble};
@@ -55,6 +57,15 @@ pub struct NodeDiff {
     pub comparison: Arc<Comparison>,
 }
 
+/// What a node is compared with.
+#[derive(Clone, Copy)]
+enum Standard<'a> {
+    Nothing,
+    Reference(&'a Desired),
+    /// If there are fields, only those are compared.
+    Snapshot(&'a Ran, &'a [FieldPath]),
+}
+
 /// Takes nodes one at a time, so that their states need not be kept.
 pub struct FleetDiff {
     asked: Asked,
@@ -82,6 +93,15 @@ impl FleetDiff {
 
     /// Without `desired`, the node is only checked for hazards.
     pub fn add(&mut self, state: &NodeState, class: Option<&str>, desired: Option<&Desired>) {
+        self.add_against(state, class, desired.map_or(Standard::Nothing, Standard::Reference));
+    }
+
+    /// Compares the node with what ran in a snapshot. If there are `fields`, only those are compared.
+    pub fn add_like(&mut self, state: &NodeState, class: Option<&str>, ran: &Ran, fields: &[FieldPath]) {
+        self.add_against(state, class, Standard::Snapshot(ran, fields));
+    }
+
+    fn add_against(&mut self, state: &NodeState, class: Option<&str>, standard: Standard<'_>) {
         let info = &state.info;
         let mut reasons = Vec::new();
         let host = if_asked(self.asked.disk, &state.host, &mut reasons);
@@ -90,13 +110,22 @@ impl FleetDiff {
         let as_found =
             host.map(|host| self.files.get_or(key, || AsFound::new(info, host, active, self.upgrade).into()));
         let on_disk = host.zip(as_found.as_deref());
-        let wanted = desired.map(|it| (Arc::as_ptr(&it.reference), it.mode, &it.fields, &it.exceptions));
-        let comparison = self.comparisons.get_or((wanted, key), || match desired {
-            Some(desired) => compare(info, on_disk, active, desired, self.asked).into(),
-            None => {
+        let comparison = match standard {
+            Standard::Nothing => self.comparisons.get_or(key, || {
                 Comparison { file: host.and_then(|host| host.config.clone()), ..Comparison::default() }.into()
+            }),
+            Standard::Reference(it) => {
+                let wanted = (Arc::as_ptr(&it.reference), it.mode, &it.fields, &it.exceptions);
+                self.comparisons
+                    .get_or((wanted, key), || compare(info, on_disk, active, it, self.asked).into())
             }
-        });
+            Standard::Snapshot(ran, fields) => {
+                // The same address is one node's own, and not another's.
+                let shared = active.map(|active| shared_values(info, active));
+                let compare = || compare_like(info, on_disk, active, ran, fields).into();
+                self.comparisons.get_or((ran.id, shared, key), compare)
+            }
+        };
         let findings = match (on_disk, active) {
             (Some((host, AsFound { start, .. })), _) => {
                 start.with_skew(start.judge(info, host, self.services.as_ref()), info, &self.server_version)
@@ -106,6 +135,9 @@ impl FleetDiff {
         };
         let findings = findings.accepting(&self.accepted, info);
         let mut notes = comparison.notes.clone();
+        if let Standard::Snapshot(ran, _) = standard {
+            notes.extend(software_changes(&ran.software, &Software::of(info, host)));
+        }
         reasons.extend(findings.open_questions().chain(comparison.doubts.iter().cloned()));
         if let Some(host) = host {
             notes.extend(next_start_note(host));

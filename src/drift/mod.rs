@@ -1,6 +1,7 @@
 //! Compares the four states of a node: desired, disk, active and last-known-good. No I/O.
 
 mod alike;
+mod baseline;
 mod changing_defaults;
 mod compare;
 mod disk;
@@ -11,6 +12,7 @@ mod flag_files;
 mod fleet;
 mod for_version;
 mod hazards;
+mod like;
 mod migrate_flags;
 mod row;
 mod scope;
@@ -19,6 +21,7 @@ mod target;
 mod write_auto;
 
 pub use alike::{Cache, likeness};
+pub use baseline::Baseline;
 pub use compare::{Asked, Excepted};
 pub use disk::disk;
 pub use drop_in::{holds_managed_values, is_own_drop_in};

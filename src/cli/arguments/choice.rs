@@ -136,7 +136,7 @@ impl ClassArgs {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "Nodes")]
 pub struct NodeArgs {
     /// The names of the nodes
@@ -157,12 +157,7 @@ pub struct NodeArgs {
 
 impl NodeArgs {
     pub fn named(name: &str) -> Self {
-        Self {
-            names: vec![name.to_owned()],
-            selector: None,
-            classes: Vec::new(),
-            class: ClassArgs::default(),
-        }
+        Self { names: vec![name.to_owned()], ..Self::default() }
     }
 
     /// Whether the user selected nodes. If not, all nodes are used.

@@ -2,20 +2,21 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use crate::cli::arguments::{ConnectionArgs, NodeArgs, PodArgs, ReferenceArgs, known_version};
+use crate::cli::arguments::{ConnectionArgs, Like, NodeArgs, PodArgs, ReferenceArgs, known_version};
 use crate::cli::external_diff::ExternalDiff;
 use crate::cli::interrupt::scan_all;
+use crate::cli::like_snapshot::LikeSnapshot;
 use crate::cli::snapshot_file::SnapshotFile;
 use crate::cli::source::Source;
 use crate::cli::ui;
-use crate::cluster::{Cluster, Records, node_name};
+use crate::cluster::{Cluster, Records};
 use crate::drift::{Asked, FleetDiff, idle_exceptions};
 use crate::error::{Error, Result};
 use crate::kubelet::Version;
 use crate::record::change;
 use crate::record::node::{NodeInfo, NodeState};
 use crate::reference::adopt::proposal::Sample;
-use crate::reference::directory::{Assignment, Budget, Desired, References, Settings};
+use crate::reference::directory::{Assignment, Budget, Desired, Match, References, Settings};
 use crate::report::diff::{ClusterRecords, DiffReport, Nodes, Summary};
 use crate::report::document::{Document, Format};
 use crate::report::invocation::Invocation;
@@ -53,9 +54,10 @@ pub struct Args {
     #[arg(long, value_name = "VERSION", conflicts_with = "active_only")]
     kubelet_version: Option<Version>,
 
-    /// Use the running configuration of this node as the reference, except for node-specific values
-    #[arg(long, value_name = "NODE", value_parser = node_name, conflicts_with_all = ["path", "mode", "files_only"])]
-    like: Option<String>,
+    /// Compare with what this node runs, or compare each class with what it ran in this snapshot.
+    /// Node-specific values are left out. If a name could be both, write node/NAME or ./FILE
+    #[arg(long, value_name = "NODE|SNAPSHOT", value_parser = Like::parse, conflicts_with_all = ["path", "mode", "files_only"])]
+    like: Option<Like>,
 
     /// Read the nodes from this snapshot instead of a cluster
     #[arg(long, value_name = "FILE")]
@@ -98,13 +100,23 @@ impl Args {
             None => Some(self.references.load(&self.nodes.class, invocation)?),
         };
         let settings = &self.nodes.class.settings_of(references.as_ref())?;
+        let mut earlier = match &self.like {
+            Some(Like::Snapshot(path)) if path == "-" && self.snapshot.as_ref() == Some(path) => {
+                return Err(Error::new("--like and --snapshot cannot both read stdin")
+                    .hint("save one of the snapshots in a file"));
+            }
+            Some(Like::Snapshot(path)) => {
+                Some(LikeSnapshot::read(path, settings, &self.nodes, self.references.fields())?)
+            }
+            _ => None,
+        };
         let mut source = Source::open(connection, self.snapshot.as_deref(), settings, invocation).await?;
         let (like_version, references) = match &self.like {
-            Some(name) => self
+            Some(Like::Node(name)) => self
                 .references_like(name, &mut source, settings)
                 .await
                 .map(|(it, like)| (Some(it), Some(like)))?,
-            None => (None, references),
+            _ => (None, references),
         };
         let references = references.as_ref();
         let States { active_only, files_only } = self.states;
@@ -112,11 +124,10 @@ impl Args {
         let mut fleet = FleetDiff::new(asked);
         fleet.upgrade = upgrade;
         fleet.accepted = settings.accept.clone();
+        let mut comparer = Comparer { references, earlier: earlier.as_mut(), settings, fleet: &mut fleet };
         let records = match &mut source {
-            Source::Snapshot(file) => self.compare_snapshot(file, references, settings, &mut fleet)?,
-            Source::Cluster(cluster, _) => {
-                self.compare_cluster(cluster, references, settings, &mut fleet, invocation).await?
-            }
+            Source::Snapshot(file) => self.compare_snapshot(file, &mut comparer)?,
+            Source::Cluster(cluster, _) => self.compare_cluster(cluster, &mut comparer, invocation).await?,
         };
 
         let nodes = fleet.finish();
@@ -124,14 +135,18 @@ impl Args {
         let report = DiffReport {
             context: source.context(),
             snapshot_taken_at: source.snapshot_taken_at(),
-            references: references.map(|references| &references.origin),
+            references: earlier.as_ref().map(|it| &it.origin).or(references.map(|it| &it.origin)),
+            like: earlier.as_ref().map(|it| it.report(&nodes, &self.nodes)),
             upgrade_to: upgrade.map(|version| version.to_string()),
-            mode: references.map_or(settings.mode, |references| references.settings.mode),
+            mode: if self.like.is_some() { Match::All } else { settings.mode },
             compared: compared.into_iter().flatten().collect(),
             summary: Summary::of(&nodes),
             nodes: Nodes { all: &nodes, invocation },
         };
         self.print(&report, &records)?;
+        for missing in report.like.iter().map(|it| &it.missing_classes).filter(|it| !it.is_empty()) {
+            ui::warning(&format!("these classes of the snapshot have no node now: {}", some_names(missing)));
+        }
         let idle = references
             .filter(|_| self.like.is_none())
             .map(|it| idle_exceptions(it, &nodes, asked, !self.nodes.is_chosen()));
@@ -178,11 +193,10 @@ impl Args {
     async fn compare_cluster(
         &self,
         cluster: &Cluster,
-        references: Option<&References>,
-        settings: &Settings,
-        fleet: &mut FleetDiff,
+        comparer: &mut Comparer<'_, '_>,
         invocation: &Invocation,
     ) -> Result<ClusterRecords> {
+        let settings = comparer.settings;
         let nodes = self.nodes.select(cluster, settings).await?;
         let mut records =
             ClusterRecords { unfinished: nodes.iter().filter_map(unfinished).collect(), quarantined: None };
@@ -194,16 +208,14 @@ impl Args {
         }
         let mut assigned = Vec::with_capacity(nodes.len());
         for node in nodes {
-            assigned.extend(assign(&node, references, fleet)?.map(|desired| (node, desired)));
+            assigned.extend(comparer.assign(&node)?.map(|desired| (node, desired)));
         }
         if !self.states.active_only {
             let (services, version) = tokio::join!(cluster.service_addresses(), cluster.server_version());
-            fleet.services = Some(services);
-            fleet.server_version = version;
+            comparer.fleet.services = Some(services);
+            comparer.fleet.server_version = version;
         }
-        let add = |state: NodeState, desired: Option<Desired>| {
-            fleet.add(&state, settings.class_of(&state.info), desired.as_ref());
-        };
+        let add = |state: NodeState, desired: Option<Desired>| comparer.add(&state, desired.as_ref());
         scan_all(&self.pods.scan(cluster, settings, self.states), invocation, assigned, add).await?;
         Ok(records)
     }
@@ -211,18 +223,15 @@ impl Args {
     fn compare_snapshot(
         &self,
         file: &mut SnapshotFile<'_>,
-        references: Option<&References>,
-        settings: &Settings,
-        fleet: &mut FleetDiff,
+        comparer: &mut Comparer<'_, '_>,
     ) -> Result<ClusterRecords> {
-        fleet.services = Some(file.head.service_addresses.clone());
-        fleet.server_version = file.head.server_version.clone();
+        comparer.fleet.services = Some(file.head.service_addresses.clone());
+        comparer.fleet.server_version = file.head.server_version.clone();
         let mut records = ClusterRecords { unfinished: Vec::new(), quarantined: None };
         file.each_node(&self.nodes, |node| {
             records.unfinished.extend(unfinished(&node.info));
-            if let Some(desired) = assign(&node.info, references, fleet)? {
-                let state = node.into_state();
-                fleet.add(&state, settings.class_of(&state.info), desired.as_ref());
+            if let Some(desired) = comparer.assign(&node.info)? {
+                comparer.add(&node.into_state(), desired.as_ref());
             }
             Ok(())
         })?;
@@ -262,20 +271,33 @@ fn unfinished(node: &NodeInfo) -> Option<String> {
     (!change::Summary::annotated(node)?.is_ok_and(|it| it.closed)).then(|| node.name.clone())
 }
 
-/// The node's reference, if references are used. A skipped node is added to `fleet` and gives `None`.
-fn assign(
-    node: &NodeInfo,
-    references: Option<&References>,
-    fleet: &mut FleetDiff,
-) -> Result<Option<Option<Desired>>> {
-    let Some(references) = references else { return Ok(Some(None)) };
-    Ok(match references.assign(node)? {
-        Assignment::Desired(desired) => Some(Some(desired)),
-        Assignment::Skipped(reason) => {
-            fleet.skip(node, references.settings.class_of(node), reason);
-            None
+/// Compares nodes with references, with an earlier snapshot, or with neither.
+struct Comparer<'a, 'b> {
+    references: Option<&'a References>,
+    earlier: Option<&'a mut LikeSnapshot<'b>>,
+    settings: &'a Settings,
+    fleet: &'a mut FleetDiff,
+}
+
+impl Comparer<'_, '_> {
+    /// The node's reference, if references are used. A skipped node is added to the fleet and gives `None`.
+    fn assign(&mut self, node: &NodeInfo) -> Result<Option<Option<Desired>>> {
+        let reason = match self.references.map(|references| references.assign(node)).transpose()? {
+            Some(Assignment::Desired(desired)) => return Ok(Some(Some(desired))),
+            Some(Assignment::Skipped(reason)) => Some(reason),
+            None => self.earlier.as_mut().and_then(|earlier| earlier.lacks(node)),
+        };
+        let Some(reason) = reason else { return Ok(Some(None)) };
+        self.fleet.skip(node, self.settings.class_of(node), reason);
+        Ok(None)
+    }
+
+    fn add(&mut self, state: &NodeState, desired: Option<&Desired>) {
+        match &mut self.earlier {
+            Some(earlier) => earlier.compare(state, self.fleet),
+            None => self.fleet.add(state, self.settings.class_of(&state.info), desired),
         }
-    })
+    }
 }
 
 /// A run that could read no node fails, whatever `--max-unknown` allows.

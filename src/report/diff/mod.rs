@@ -33,6 +33,9 @@ pub struct DiffReport<'a> {
     pub snapshot_taken_at: Option<Timestamp>,
     /// `None` if only hazards were checked.
     pub references: Option<&'a Origin>,
+    /// The snapshot that the nodes were compared with, for `--like SNAPSHOT`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub like: Option<LikeReport<'a>>,
     /// The version that was given with `--kubelet-version`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upgrade_to: Option<String>,
@@ -43,6 +46,15 @@ pub struct DiffReport<'a> {
     pub summary: Summary,
     #[schemars(with = "Vec<Entry>")]
     pub nodes: Nodes<'a>,
+}
+
+#[derive(Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LikeReport<'a> {
+    pub context: &'a str,
+    pub taken_at: Timestamp,
+    /// The snapshot's classes that have no node now. Empty if only some nodes were selected.
+    pub missing_classes: Vec<&'a str>,
 }
 
 /// Serializes one node at a time, so that a large cluster needs little memory.
@@ -146,8 +158,12 @@ impl DiffReport<'_> {
             [state] => format!(", {state} state only"),
             _ => String::new(),
         };
-        let references =
-            self.references.map(|it| format!("references from {}, match {}", origin(it), self.mode));
+        let references = self.references.map(|it| match &self.like {
+            Some(LikeReport { context, taken_at, .. }) => {
+                format!("compared with {} ({} at {taken_at:.0})", origin(it), escape(context))
+            }
+            None => format!("references from {}, match {}", origin(it), self.mode),
+        });
         let upgrade = self.upgrade_to.as_ref().map(|version| format!(", upgrade to kubelet {version}"));
         format!(
             "{cluster}, {}{}{only}\n",

@@ -7,6 +7,7 @@ mod clients;
 mod cron_job;
 mod hazards;
 mod layouts;
+mod like;
 mod pasted;
 mod runtime;
 mod states;

@@ -3,6 +3,7 @@
 mod answers;
 mod completion;
 mod krew;
+mod like_snapshot;
 #[cfg(target_os = "linux")]
 mod secrets;
 mod snapshot;
