@@ -56,3 +56,8 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 fn today() -> jiff::civil::Date {
     jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date()
 }
+
+/// Whether the last day of an exception or an acceptance is over.
+fn has_passed(last_day: Option<jiff::civil::Date>, today: jiff::civil::Date) -> bool {
+    last_day.is_some_and(|last_day| last_day < today)
+}

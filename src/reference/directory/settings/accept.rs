@@ -7,7 +7,7 @@ use jiff::civil::Date;
 
 use crate::finding::Code;
 use crate::record::node::NodeInfo;
-use crate::reference::directory::today;
+use crate::reference::directory::{has_passed, today};
 use crate::reference::selector::Selector;
 
 #[derive(Clone, Debug, Default, schemars::JsonSchema)]
@@ -35,7 +35,7 @@ impl Accepted {
     pub fn reason(&self, code: Code, node: &NodeInfo) -> Option<&str> {
         let covers = |entry: &&Acceptance| {
             entry.code == code
-                && !entry.has_expired()
+                && !has_passed(entry.expires, today())
                 && entry.nodes.as_ref().is_none_or(|names| names.contains(&node.name))
                 && entry.selector.as_ref().is_none_or(|selector| selector.matches(&node.labels))
         };
@@ -43,13 +43,7 @@ impl Accepted {
     }
 
     pub(super) fn expired(&self) -> impl Iterator<Item = &Acceptance> {
-        self.0.iter().filter(|entry| entry.has_expired())
-    }
-}
-
-impl Acceptance {
-    fn has_expired(&self) -> bool {
-        self.expires.is_some_and(|last_day| last_day < today())
+        self.0.iter().filter(|entry| has_passed(entry.expires, today()))
     }
 }
 

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::values::Budget;
-use super::{name_of, read_bytes, today};
+use super::{has_passed, name_of, read_bytes, today};
 use crate::error::{Error, Result};
 use crate::hint::{Hint, Next};
 use crate::kubelet::syntax::{self, Text};
@@ -199,7 +199,7 @@ impl Exception {
     }
 
     pub fn expired(&self, today: Date) -> bool {
-        self.expires.is_some_and(|last_day| last_day < today)
+        has_passed(self.expires, today)
     }
 }
 

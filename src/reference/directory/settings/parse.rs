@@ -23,6 +23,7 @@ pub(super) const KEYS: [&str; 23] = [
 const LAYER_KEYS: [&str; 4] = ["selector", "file", "sizing", "compute"];
 const EXCEPTION_KEYS: [&str; 6] = ["nodes", "selector", "field", "reason", "expires", "expiry"];
 const ACCEPT_KEYS: [&str; 6] = ["nodes", "selector", "code", "reason", "expires", "expiry"];
+const ADD_A_REASON: &str = "add `reason:`, which diff shows to other users";
 
 pub(super) fn parse(name: &str, bytes: &[u8]) -> Result<Settings, Vec<Fault>> {
     let (text, error) = Text::decode(name, bytes);
@@ -60,6 +61,15 @@ fn explain_syntax_error(text: &Text, error: SyntaxError) -> Fault {
         ),
     };
     Fault::new(Effect::Unread, fault.source, message).fix(fix)
+}
+
+/// An entry of `exceptions` or `accept`, whose subject is a field or a code.
+struct Waiver<T> {
+    nodes: Option<Vec<String>>,
+    selector: Option<Selector>,
+    subject: Option<T>,
+    reason: Option<String>,
+    expires: Option<jiff::civil::Date>,
 }
 
 struct Parser {
@@ -206,34 +216,20 @@ impl Parser {
     }
 
     fn exception(&mut self, node: &Node) -> Option<Arc<Exception>> {
-        let faults_before = self.faults.len();
-        let (mut nodes, mut selector, mut field, mut reason, mut expires) = (None, None, None, None, None);
-        for entry in self.entries(node, "an exception", &EXCEPTION_KEYS) {
-            match entry.key.as_str() {
-                "nodes" => nodes = Some(self.names(entry)),
-                "selector" => selector = self.selector(entry),
-                "field" => field = self.parsed(entry, str::parse),
-                "reason" => reason = self.text_of(entry),
-                _ => expires = self.date(entry),
-            }
-        }
-        // Earlier releases accepted files in which these are empty.
-        let nodes = nodes.or(node.get("nodes").filter(|_| selector.is_none()).map(|_| Vec::new()));
+        let field = |parser: &mut Self, entry: &Entry| parser.parsed(entry, str::parse);
+        let Waiver { nodes, selector, subject, reason, expires } =
+            self.waiver(node, "an exception", &EXCEPTION_KEYS, field)?;
+        // Earlier releases accepted files in which it is empty.
         let reason = reason.or(node.get("reason").map(|_| String::new()));
-        let (message, fix) = match (nodes.is_some(), selector.is_some(), field, reason) {
-            _ if self.faults.len() > faults_before => return None,
-            (true, true, ..) => ("an exception cannot have both nodes and a selector", "keep one of them"),
-            (false, false, ..) => {
+        let (message, fix) = match (subject, reason) {
+            _ if nodes.is_none() && selector.is_none() => {
                 ("this exception selects no nodes", "add `nodes: [NAME]` or `selector: KEY=VALUE`")
             }
-            (.., None, _) => ("this exception names no field", "add one, such as `field: maxPods`"),
-            (.., None) => {
-                ("this exception gives no reason", "add `reason:`, which diff shows to other users")
-            }
-            (.., Some(field), Some(reason)) => {
-                return Some(
-                    Exception { nodes: nodes.unwrap_or_default(), selector, field, reason, expires }.into(),
-                );
+            (None, _) => ("this exception names no field", "add one, such as `field: maxPods`"),
+            (_, None) => ("this exception gives no reason", ADD_A_REASON),
+            (Some(field), Some(reason)) => {
+                let nodes = nodes.unwrap_or_default();
+                return Some(Exception { nodes, selector, field, reason, expires }.into());
             }
         };
         self.fault(&node.span, message, fix);
@@ -241,30 +237,46 @@ impl Parser {
     }
 
     fn acceptance(&mut self, node: &Node) -> Option<Acceptance> {
-        let faults_before = self.faults.len();
-        let (mut nodes, mut selector, mut code, mut reason, mut expires) = Default::default();
-        for entry in self.entries(node, "an entry of accept", &ACCEPT_KEYS) {
-            match entry.key.as_str() {
-                "nodes" => nodes = Some(self.names(entry)),
-                "selector" => selector = self.selector(entry),
-                "code" => code = self.code(entry),
-                "reason" => reason = self.text_of(entry),
-                _ => expires = self.date(entry),
-            }
-        }
-        // A blank `nodes:` must not cover every node.
-        let nodes = nodes.or(node.get("nodes").filter(|_| selector.is_none()).map(|_| Vec::new()));
-        let (message, fix) = match (code, reason) {
-            _ if self.faults.len() > faults_before => return None,
-            _ if nodes.is_some() && selector.is_some() => {
-                ("an entry cannot have both nodes and a selector", "keep one of them")
-            }
+        let Waiver { nodes, selector, subject, reason, expires } =
+            self.waiver(node, "an entry of accept", &ACCEPT_KEYS, Self::code)?;
+        let (message, fix) = match (subject, reason) {
             (None, _) => ("this entry names no finding", "add one, such as `code: read-only-port`"),
-            (_, None) => ("this entry gives no reason", "add `reason:`, which diff shows to other users"),
+            (_, None) => ("this entry gives no reason", ADD_A_REASON),
             (Some(code), Some(reason)) => return Some(Acceptance { nodes, selector, code, reason, expires }),
         };
         self.fault(&node.span, message, fix);
         None
+    }
+
+    /// `None` if a fault was reported. `subject` parses the one key that exceptions and acceptances do not share.
+    fn waiver<T>(
+        &mut self,
+        node: &Node,
+        what: &str,
+        keys: &[&str],
+        subject: fn(&mut Self, &Entry) -> Option<T>,
+    ) -> Option<Waiver<T>> {
+        let faults_before = self.faults.len();
+        let mut it = Waiver { nodes: None, selector: None, subject: None, reason: None, expires: None };
+        for entry in self.entries(node, what, keys) {
+            match entry.key.as_str() {
+                "nodes" => it.nodes = Some(self.names(entry)),
+                "selector" => it.selector = self.selector(entry),
+                "reason" => it.reason = self.text_of(entry),
+                "expires" | "expiry" => it.expires = self.date(entry),
+                _ => it.subject = subject(self, entry),
+            }
+        }
+        // A blank `nodes:` covers no node.
+        it.nodes = it.nodes.or(node.get("nodes").filter(|_| it.selector.is_none()).map(|_| Vec::new()));
+        if self.faults.len() == faults_before && it.nodes.is_some() && it.selector.is_some() {
+            self.fault(
+                &node.span,
+                format!("{what} cannot have both nodes and a selector"),
+                "keep one of them",
+            );
+        }
+        (self.faults.len() == faults_before).then_some(it)
     }
 
     fn code(&mut self, entry: &Entry) -> Option<Code> {
