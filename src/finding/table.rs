@@ -50,6 +50,8 @@ findings! {
     SoftThresholdUnused, Advice, Values, "A soft eviction threshold is not above the hard one, so the hard one is always reached first.";
     MergeInDropIn, Advice, Values, "`mergeDefaultEvictionSettings` is set in a drop-in, where it has no effect.";
     DnsServerDropped, Harmful, Values, "An entry of `clusterDNS` is not an IP address, so the kubelet drops it and Pods do not use it.";
+    UnusableDns, Harmful, Values, "`clusterDNS` names a broadcast or multicast address, or `clusterDomain` is not a DNS name.";
+    MaxOpenFilesLow, Harmful, Values, "`maxOpenFiles` is below 1,024, so the kubelet can run out of file descriptors as Pods are added.";
     PodPidsLimitLow, Harmful, Values, "`podPidsLimit` is below 100. It counts threads too, so ordinary Pods and the plugin's debug Pod can fail.";
     SlowHeartbeats, Harmful, Values, "The kubelet's heartbeats are further apart than the node controller allows by default, so the Node turns NotReady. The safety gate for this finding is `channel-risk`.";
     UnknownCgroupDriver, Advice, Values, "`cgroupDriver` is neither `systemd` nor `cgroupfs`, and the kubelet treats it as `cgroupfs`.";
@@ -89,6 +91,7 @@ findings! {
     CgroupDriverConflict, Fatal, Host, "The kubelet uses the `cgroupfs` driver and the container runtime uses `systemd`, so no Pod can start.";
     CgroupDriverMismatch, Harmful, Host, "The kubelet uses the `systemd` driver and the container runtime uses `cgroupfs`, so containers run outside their Pod's cgroup.";
     DuplicateStaticPod, Harmful, Host, "Several files define the same static Pod. One of them is often a backup, and the kubelet may use it.";
+    ReclaimAboveCapacity, Harmful, Host, "An eviction threshold and its `evictionMinimumReclaim` add up to the node's capacity or more, so an eviction would never end.";
     PodCidrTooSmall, Advice, Host, "`maxPods` is higher than the number of addresses in the node's `podCIDR`.";
     DnsWithoutService, Advice, Host, "No Service has an address that `clusterDNS` names.";
 

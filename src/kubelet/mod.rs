@@ -43,7 +43,7 @@ pub use mask::{
     mask_in_place, mask_kubelet_file, mask_log_line, mask_urls, mask_value,
 };
 pub use path::FieldPath;
-pub use rules::{NodeFacts, can_be_harmful, meant_amount, refuses_node_labels};
+pub use rules::{NodeFacts, can_be_harmful, is_group_address, meant_amount, refuses_node_labels};
 pub use scalar::{CpuSet, Duration, Quantity, Threshold};
 pub use schema::{RESERVABLE, Risk, SIGNALS};
 pub use sysctls::{PROTECTED_SYSCTLS, Sysctl};

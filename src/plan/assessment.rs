@@ -56,11 +56,9 @@ impl Assessment {
         let mut of_fields = transition.as_ref().map(|it| gates::of_fields(it, resets)).unwrap_or_default();
         of_fields
             .extend(transition.as_ref().zip(restart).and_then(|(it, pods)| gates::too_few_pids(it, pods)));
-        of_fields.retain(|it| it.code.is_none_or(|code| policy.accepted.reason(code, info).is_none()));
-        of_fields.retain(|it| it.gate != Gate::Harmful || kind != Kind::Rollback);
         let (of_hazards, others) = gates::of_hazards(
             findings.hazards,
-            (kind, restart.is_some()),
+            restart.is_some(),
             || facts.findings(active),
             &of_fields,
             transition.as_ref(),
@@ -91,5 +89,20 @@ impl Assessment {
                 .extend(installers::at_boot(info, host).map(|it| Note::new(Code::InstallerRewritesFile, it)));
             self.forecast = Some(forecast);
         }
+        self.waive(kind, |code| policy.accepted.reason(code, info).is_some());
+    }
+
+    /// Drops the objections to harm that the settings accept, or that a rollback brings back: a rollback is
+    /// urgent, and returns to values that the node has run with. An objection that stays replaces its hazard.
+    fn waive(&mut self, kind: Kind, is_accepted: impl Fn(Code) -> bool) {
+        self.objections.retain(|objection| match objection.gate {
+            Gate::Harmful if kind == Kind::Rollback => false,
+            Gate::Harmful | Gate::ChannelRisk => !objection.code.is_some_and(&is_accepted),
+            _ => true,
+        });
+        self.hazards.retain(|hazard| {
+            let mut same = self.objections.iter().filter(|it| it.code == Some(hazard.code));
+            !same.any(|it| it.gate == Gate::ChannelRisk || it.detail == hazard.in_full())
+        });
     }
 }

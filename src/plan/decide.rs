@@ -105,12 +105,11 @@ pub(super) fn assess(mut plan: NodePlan, facts: &Facts, goal: &Goal, policy: &Po
     if is_live {
         gather_for_hazards(&plan, facts)?;
     }
-    plan.assessment.add(facts, active, (plan.kind, &plan.target), plan.restarts.then_some(workloads), policy);
-    let is_accepted = |code| policy.accepted.reason(code, &facts.info).is_some();
     if let Goal::Reference { desired, .. } = goal {
-        let faults = desired.reference.misleading_values().into_iter().filter(|it| !is_accepted(it.code()));
+        let faults = desired.reference.misleading_values().into_iter();
         plan.assessment.objections.extend(gates::of_misleading_values(faults, &plan.target));
     }
+    plan.assessment.add(facts, active, (plan.kind, &plan.target), plan.restarts.then_some(workloads), policy);
     if let Some(agreed) = policy.review.as_ref().and_then(|review| review.get(&facts.info.name))
         && let Some(reason) = agreed.objection(&plan.effect(), &facts.host, &plan.assessment.checkpoints)
     {
@@ -125,7 +124,7 @@ pub(super) fn assess(mut plan: NodePlan, facts: &Facts, goal: &Goal, policy: &Po
     if is_live {
         add_cluster_records(&mut plan, facts, goal, policy)?;
     }
-    plan.assessment.notes.retain(|note| !is_accepted(note.code));
+    plan.assessment.notes.retain(|note| policy.accepted.reason(note.code, &facts.info).is_none());
     Ok(plan)
 }
 

@@ -1,6 +1,6 @@
 //! What the end of a change means for the cluster: the quarantine, and the Node's cordon.
 
-use super::values::recorded;
+use super::values::{is_same, recorded};
 use crate::cluster::{Closing, Marks};
 use crate::hint::{Hint, Next};
 use crate::kubelet::FieldPath;
@@ -69,8 +69,9 @@ pub fn quarantine_entries(
     peers: &[Configz],
 ) -> Vec<Quarantined> {
     let entry = |FieldChange { path, to, .. }: &FieldChange| {
-        let runs_it =
-            |active: &Configz| path.parse().is_ok_and(|path: FieldPath| recorded(&path, active) == *to);
+        let runs_it = |active: &Configz| {
+            path.parse().is_ok_and(|it: FieldPath| is_same(path, &recorded(&it, active), to))
+        };
         let scope = if peers.iter().any(runs_it) {
             NodeSet::Node(by.node.clone())
         } else {

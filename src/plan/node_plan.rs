@@ -12,7 +12,7 @@ use super::gates::{self, Gate, Objection};
 use super::goal::{Candidate, Goal, RollbackRoute};
 use super::restore_point::RestorePoint;
 use super::reviewed::PlannedChange;
-use super::values::{field_change, recorded};
+use super::values::{field_change, is_same, recorded};
 use crate::drift::{self, Target};
 use crate::finding::Code;
 use crate::hint::Hint;
@@ -282,7 +282,10 @@ impl StageablePlan {
             .find(|change| matches!(change.kind, Kind::Apply | Kind::Rollback) && !change.fields.is_empty());
         let stays_active = |field: &&FieldChange| {
             let is_kept = |path: FieldPath| {
-                self.target.expected.as_ref().is_ok_and(|it| recorded(&path, it.configz()) == field.to)
+                self.target
+                    .expected
+                    .as_ref()
+                    .is_ok_and(|it| is_same(&field.path, &recorded(&path, it.configz()), &field.to))
             };
             field.path.parse().is_ok_and(is_kept) && self.fields.iter().all(|own| own.path != field.path)
         };
@@ -300,8 +303,8 @@ impl StageablePlan {
 fn withdrawn(journal: &Journal, fields: &[FieldChange]) -> Vec<FieldChange> {
     let applies = || journal.changes().map(|(_, change)| change).filter(|change| change.kind == Kind::Apply);
     let applied_as = |field: &FieldChange| {
-        let is_same = |own: &&FieldChange| own.path == field.path && own.to == field.from;
-        let (apply, own) = applies().find_map(|apply| Some((apply, apply.fields.iter().find(is_same)?)))?;
+        let set_it = |own: &&FieldChange| own.path == field.path && is_same(&own.path, &own.to, &field.from);
+        let (apply, own) = applies().find_map(|apply| Some((apply, apply.fields.iter().find(set_it)?)))?;
         (!apply.one_off).then(|| own.clone())
     };
     fields.iter().filter_map(applied_as).collect()

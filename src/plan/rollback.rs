@@ -6,7 +6,7 @@ use super::facts::Facts;
 use super::gates::{Gate, Objection};
 use super::goal::{Candidate, NoCandidate, RollbackRoute, RollbackTarget};
 use super::notes::Note;
-use super::values::{field_change, shown};
+use super::values::{field_change, is_same, shown};
 use crate::drift::{self, Target, found};
 use crate::finding::Code;
 use crate::kubelet::{self, FieldPath, File};
@@ -226,7 +226,7 @@ fn overridden_values(facts: &Facts, apply: &Change, target: &Target) -> Vec<Obje
     };
     let objection = |FieldChange { path, from, to }: FieldChange| {
         let cause = match apply.fields.iter().find(|own| own.path == path) {
-            Some(own) if own.to != from => "it was changed after that operation",
+            Some(own) if !is_same(&path, &own.to, &from) => "it was changed after that operation",
             // Only a restart records every value that it changed.
             None if apply.terms.restarts => "that operation did not change it",
             _ => return None,

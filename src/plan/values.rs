@@ -33,5 +33,10 @@ pub fn shown(value: &Value) -> String {
 }
 
 fn canonical_and_masked(path: &FieldPath, value: Option<&Value>) -> Value {
-    kubelet::mask_value(path, &kubelet::or_zero(path, kubelet::canonical(path, value)))
+    kubelet::mask_value(path, &kubelet::spelled_out(path, value))
+}
+
+/// Whether two recorded values mean the same. A threshold that is turned off can be `0%`, `100%` or unset.
+pub fn is_same(path: &str, left: &Value, right: &Value) -> bool {
+    left == right || path.parse().is_ok_and(|path| kubelet::same(&path, Some(left), Some(right)))
 }

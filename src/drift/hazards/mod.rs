@@ -9,6 +9,7 @@ mod hazard;
 mod identity;
 mod kubeconfig;
 mod machine;
+mod reclaim;
 mod runtime;
 mod skew;
 mod state;
@@ -145,7 +146,9 @@ impl FutureStart {
                 INPUT_RULES.iter().for_each(|rules| rules(&mut checker, machine, inputs));
             }
         }
-        for rules in [machine::check, checkpoints::check, boot::check, runtime::check, advice::check] {
+        for rules in
+            [machine::check, checkpoints::check, boot::check, runtime::check, reclaim::check, advice::check]
+        {
             rules(&mut checker);
         }
         services.into_iter().for_each(|services| advice::cluster_dns(&mut checker, services));

@@ -9,15 +9,22 @@ mod ranges;
 mod reserved;
 mod server;
 mod spelling;
+mod unworkable;
 
 use super::config::Config;
 use super::gates::Gates;
 use super::scalar::go_bool;
 use super::schema::did_you_mean;
 use super::{Effect, Effective, Fault, FieldPath, Flags, Source, Version};
-pub use advice::{can_be_harmful, meant_amount};
+pub use advice::meant_amount;
 pub use labels::refuses_node_labels;
 pub use spelling::{blank_values, misleading_numbers};
+pub use unworkable::is_group_address;
+
+/// Whether a rule can find a harmful value in this field.
+pub fn can_be_harmful(field: &str) -> bool {
+    advice::can_be_harmful(field) || unworkable::can_be_harmful(field)
+}
 
 /// What is known about the machine. A rule whose fact is missing is not applied.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,7 +63,7 @@ impl Effective {
 
     /// The findings about values that the kubelet accepts.
     pub fn suspects(&self) -> Vec<Fault> {
-        Check::run(self, &NodeFacts::default(), &advice::RULES)
+        Check::run(self, &NodeFacts::default(), &[&advice::RULES[..], &unworkable::RULES].concat())
     }
 
     pub fn has_cpu_option(&self, option: &str) -> bool {

@@ -8,9 +8,8 @@ use serde_json::Value;
 use super::{Gate, Objection};
 use crate::drift::{Evidence, Findings, Hazard, Target, When};
 use crate::finding::{Code, Needs, Severity};
-use crate::kubelet::{Fault, Quantity, Threshold};
+use crate::kubelet::{Fault, Quantity, Threshold, is_group_address};
 use crate::plan::transition::{Transition, parsed, texts};
-use crate::record::change::Kind;
 use crate::record::workload::Workloads;
 
 const FEWEST_PIDS_FOR_PODS: i64 = 1000;
@@ -18,7 +17,7 @@ const FEWEST_PIDS_FOR_PODS: i64 = 1000;
 /// Returns the objections and the remaining hazards. `present` is the node's state without the change.
 pub fn of_hazards(
     hazards: Vec<Hazard>,
-    (kind, restarts): (Kind, bool),
+    restarts: bool,
     present: impl FnOnce() -> Findings,
     of_fields: &[Objection],
     transition: Option<&Transition<'_>>,
@@ -35,10 +34,7 @@ pub fn of_hazards(
     };
     // The objection to a field already explains what to do.
     let is_unsupported = of_fields.iter().any(|it| it.gate == Gate::Unsupported);
-    let is_explained = |hazard: &Hazard| {
-        hazard.checkpoint.is_some() && is_unsupported
-            || of_fields.iter().any(|it| it.code == Some(hazard.code))
-    };
+    let is_explained = |hazard: &Hazard| hazard.checkpoint.is_some() && is_unsupported;
     let mut objections = Vec::new();
     let mut others = Vec::new();
     for hazard in hazards.into_iter().filter(|hazard| !is_explained(hazard)) {
@@ -56,8 +52,9 @@ pub fn of_hazards(
                 others.push(Hazard { when: When::Now, ..hazard });
                 continue;
             }
-            // A rollback is urgent, and returns to values that the node has run with.
-            _ if is_harmful(&hazard) && kind != Kind::Rollback && !is_present(&hazard) => {
+            // It stays in the list, in case its objection is waived.
+            _ if is_harmful(&hazard) && !is_present(&hazard) => {
+                others.push(hazard.clone());
                 Gate::Harmful.because(hazard.in_full())
             }
             _ => {
@@ -88,13 +85,12 @@ fn is_no_worse(code: Code, transition: &Transition<'_>) -> bool {
 /// An empty list is valid on a cluster without DNS, so only its removal is a finding.
 pub(super) fn lost_dns(transition: &Transition<'_>) -> Option<Objection> {
     // Link-local addresses are usable: a node-local DNS cache has one.
-    let is_unusable = |it: IpAddr| it.is_unspecified() || it.is_loopback() || it.is_multicast();
-    let resolves = |values: &Value| {
-        values["clusterDomain"].as_str().is_some_and(|domain| !domain.is_empty())
-            && texts(&values["clusterDNS"]).any(|server| !server.parse().is_ok_and(is_unusable))
-    };
+    let is_unusable = |it: IpAddr| it.is_unspecified() || it.is_loopback() || is_group_address(it);
     let has_server =
         |values: &Value| texts(&values["clusterDNS"]).any(|it| !it.parse().is_ok_and(is_unusable));
+    let resolves = |values: &Value| {
+        has_server(values) && values["clusterDomain"].as_str().is_some_and(|it| !it.is_empty())
+    };
     let loses = |has: &dyn Fn(&Value) -> bool| has(transition.before) && !has(transition.after.configz());
     let code = Code::DnsServersRemoved;
     (loses(&has_server) || loses(&resolves)).then(|| {
@@ -124,9 +120,8 @@ fn is_unsettled(hazard: &Hazard) -> bool {
 }
 
 fn is_harmful(hazard: &Hazard) -> bool {
-    hazard.code.severity() == Severity::Harmful
-        && hazard.code != Code::SlowHeartbeats
-        && hazard.accepted.is_none()
+    // The safety gate for slow heartbeats is `channel-risk`.
+    hazard.code.severity() == Severity::Harmful && hazard.code != Code::SlowHeartbeats
 }
 
 /// An objection for each harmful mistake in the text of a reference that changes a value on this node.

@@ -3,7 +3,7 @@
 use super::gate::{Gate, Objection};
 use crate::hint::{Hint, Next};
 use crate::kubelet::{Difference, FieldPath};
-use crate::plan::values::{describe_mismatch, shown};
+use crate::plan::values::{describe_mismatch, is_same, shown};
 use crate::record::change::{FieldChange, NodeSet, Quarantined, Summary};
 use crate::record::node::NodeInfo;
 
@@ -29,7 +29,7 @@ pub fn of_failures(
 ) -> Vec<Objection> {
     let covers = |scope: &NodeSet| scope.covers(node, class);
     let sets = |path: &str, value: &serde_json::Value| {
-        fields.iter().any(|field| field.path == path && field.to == *value)
+        fields.iter().any(|field| field.path == path && is_same(path, &field.to, value))
     };
     let failed = quarantined.iter().filter(|entry| covers(&entry.scope) && sets(&entry.path, &entry.value));
     let is_free = |path: &&FieldPath| {

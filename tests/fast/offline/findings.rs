@@ -19,7 +19,7 @@ enum Seen {
 }
 
 /// A code, values that cause it, where a node shows it, and whether it trips the safety gate `harmful`.
-const CASES: [(&str, &str, Seen, bool); 17] = [
+const CASES: [(&str, &str, Seen, bool); 22] = [
     ("invalid-configuration", "imageGCHighThresholdPercent: 200", Seen::InTheFile, false),
     ("ignored-setting", "maxPod: 50", Seen::InTheFile, false),
     ("octal-number", "maxPods: 050", Seen::InTheFile, true),
@@ -41,6 +41,11 @@ const CASES: [(&str, &str, Seen, bool); 17] = [
         false,
     ),
     ("dns-server-dropped", "clusterDNS: [not-an-ip]", Seen::InConfigz, true),
+    ("unusable-dns", "clusterDNS: [10.96.0.10, 255.255.255.255]", Seen::InConfigz, true),
+    ("unusable-dns", "clusterDNS: [10.96.0.10, 'ff02::fb']", Seen::InConfigz, true),
+    ("unusable-dns", "clusterDomain: cluster..local", Seen::InConfigz, true),
+    ("max-open-files-low", "maxOpenFiles: 64", Seen::InConfigz, true),
+    ("wrong-unit", "nodeStatusUpdateFrequency: 10ms", Seen::InConfigz, true),
     ("pod-pids-limit-low", "podPidsLimit: 7", Seen::InConfigz, true),
     // It has a safety gate of its own.
     (
@@ -325,4 +330,37 @@ fn a_change_that_brings_in_an_unsettled_hazard_is_refused() {
         fleet.wanting("failSwapOn: true").run(PLAN).json()["nodes"][0]["gates"],
         json!(["fatal-at-boot"])
     );
+}
+
+#[test]
+fn a_minimum_reclaim_that_no_eviction_reaches_is_harmful() {
+    let fleet = Fleet::running(SOUND);
+    for (reclaim, is_harmful) in [
+        ("memory.available: 500Gi", true),
+        ("nodefs.available: 500Ti", true),
+        ("imagefs.available: 90%", true),
+        ("nodefs.inodesFree: 100%", true),
+        ("memory.available: 500Mi, nodefs.available: 5%, imagefs.available: 2Gi", false),
+        ("pid.available: 100%", false),
+    ] {
+        let plan = fleet.wanting(&format!("evictionMinimumReclaim: {{{reclaim}}}")).run(PLAN);
+        assert_eq!(names(&plan, "reclaim-above-capacity"), is_harmful, "{reclaim}\n{plan}");
+        assert_eq!(fleet.trips_harmful(""), is_harmful, "{reclaim}\n{plan}");
+    }
+}
+
+#[test]
+fn short_periods_and_domains_that_are_meant_are_no_finding() {
+    let meant =
+        "cpuCFSQuotaPeriod: 100ms\nimageMinimumGCAge: 1ms\nsyncFrequency: 1s\nclusterDomain: K8s-1.example.";
+    let lint = Fleet::running(SOUND).wanting(meant).run("lint -f refs -o json");
+    assert!(lint.code == 0 && !names(&lint, "wrong-unit") && !names(&lint, "unusable-dns"), "{lint}");
+}
+
+#[test]
+fn a_plan_shows_a_threshold_of_zero_as_it_is_written() {
+    let plan = Fleet::running(SOUND).wanting("evictionHard: {nodefs.available: 0%}").run(PLAN);
+    let fields = plan.json()["nodes"][0]["plan"]["fields"].take();
+    let change = json!({"path": "evictionHard[nodefs.available]", "from": "10%", "to": "0%"});
+    assert!(fields.as_array().unwrap().contains(&change), "{plan}");
 }
