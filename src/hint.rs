@@ -46,6 +46,15 @@ pub enum Next {
         version: String,
         allows_harm: bool,
     },
+    /// A command of the plugin for the nodes that have a finding. Until [`Hint::for_nodes`] names them, it is for
+    /// the selected nodes.
+    OnAffected {
+        command: &'static str,
+        nodes: Vec<String>,
+        flags: Vec<String>,
+    },
+    /// Commands for a root shell on the node. Each runs only if the one before it succeeds.
+    OnNode(Vec<Vec<String>>),
     Release {
         operation: String,
     },
@@ -80,6 +89,27 @@ pub enum Next {
 impl Hint {
     pub fn run(words: impl Into<String>, command: Next) -> Self {
         Self { words: words.into(), command: Some(command) }
+    }
+
+    /// `words` must end so that "on the node" can follow them.
+    pub fn on_node(words: &str, commands: &[&[&str]]) -> Self {
+        let commands = commands.iter().map(|words| words.iter().map(|word| (*word).to_owned()).collect());
+        Self::run(format!("{words} on the node"), Next::OnNode(commands.collect()))
+    }
+
+    /// Names the nodes in a command for the nodes that have a finding.
+    #[must_use]
+    pub fn for_nodes(&self, names: &[&str]) -> Self {
+        /// The next report names the others.
+        const MOST: usize = 20;
+        let mut hint = self.clone();
+        if let Some(Next::OnAffected { nodes, .. }) = &mut hint.command {
+            *nodes = names.iter().take(MOST).map(|name| (*name).to_owned()).collect();
+            if names.len() > MOST {
+                hint.words += &format!(", on the first {MOST} nodes");
+            }
+        }
+        hint
     }
 }
 

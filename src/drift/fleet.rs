@@ -133,7 +133,7 @@ impl FleetDiff {
             (None, Some(active)) => self.running.get_or(key, || Findings::of_active(info, active)),
             (None, None) => Findings::default(),
         };
-        let findings = findings.accepting(&self.accepted, info);
+        let findings = findings.accepting(&self.accepted, info).with_commands(active);
         let mut notes = comparison.notes.clone();
         if let Standard::Snapshot(ran, _) = standard {
             notes.extend(software_changes(&ran.software, &Software::of(info, host)));

@@ -247,7 +247,8 @@ fn with_fields_reverted(
     file: &str,
     old: &Content,
 ) -> Result<Content, NoCandidate> {
-    let whole_file = "or restore the whole file with: --to-revision N --allow foreign-change";
+    let whole_file =
+        format!("or restore the whole file with: --to-revision {} --allow foreign-change", apply.before());
     let cannot = |cause: &str| {
         NoCandidate::Refused(format!(
             "the apply's fields cannot be reverted: {cause}. Fix that, {whole_file}"

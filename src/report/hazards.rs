@@ -34,7 +34,8 @@ pub struct HazardEntry<'a> {
     accepted: Option<&'a str>,
 }
 
-pub fn entries<'a>(hazards: &'a [Hazard], invocation: &Invocation) -> Vec<HazardEntry<'a>> {
+/// `nodes` is empty in a report about one node.
+pub fn entries<'a>(hazards: &'a [Hazard], nodes: &[&str], invocation: &Invocation) -> Vec<HazardEntry<'a>> {
     let entry = |hazard: &'a Hazard| HazardEntry {
         code: hazard.code,
         severity: hazard.code.severity(),
@@ -44,7 +45,7 @@ pub fn entries<'a>(hazards: &'a [Hazard], invocation: &Invocation) -> Vec<Hazard
         unsettled: hazard.evidence == Evidence::Unsettled,
         reason: &hazard.reason,
         source: hazard.source.as_deref(),
-        mend: hazard.fix.as_ref().map(|fix| invocation.plain(fix)),
+        mend: hazard.fix.as_ref().map(|fix| invocation.plain(&fix.for_nodes(nodes))),
         accepted: hazard.accepted.as_deref(),
     };
     hazards.iter().map(entry).collect()
@@ -57,7 +58,8 @@ pub fn hazard(hazard: &Hazard, nodes: &[&str], invocation: &Invocation) -> Strin
     if let Some(why) = &hazard.accepted {
         return format!("{}{names} {} [{code}] ({})\n", "accepted:".cyan(), escape(reason), escape(why));
     }
-    let fix = hazard.fix.as_ref().map(|fix| format!("  To fix it: {}\n", invocation.line(fix)));
+    let fix =
+        hazard.fix.as_ref().map(|fix| format!("  To fix it: {}\n", invocation.line(&fix.for_nodes(nodes))));
     if hazard.is_serious() {
         let source = hazard.source.as_ref().map(|source| format!("  Set by: {}\n", escape(source)));
         let title = format!("{}:", title(hazard)).red().bold().to_string();

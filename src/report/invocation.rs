@@ -120,6 +120,16 @@ impl Invocation {
             Next::PrepareFor { version, allows_harm } => {
                 apply(&["--kubelet-version", version], allows_harm.then_some("--allow=harmful"))
             }
+            Next::OnAffected { command, nodes, flags } => {
+                let nodes = if nodes.is_empty() { &self.nodes } else { nodes };
+                let words = nodes.iter().chain(flags).map(String::as_str);
+                plugin(&Vec::from_iter([*command].into_iter().chain(words)), ON_NODES)
+            }
+            Next::OnNode(commands) => {
+                let spelled =
+                    |words: &Vec<String>| Vec::from_iter(words.iter().map(|it| quote(it))).join(" ");
+                Vec::from_iter(commands.iter().map(spelled)).join(" && ")
+            }
             Next::Release { operation } => plugin(&["release", "--operation", operation], RECORDS),
             Next::Resume(node) => plugin(&["resume", node], ON_A_NODE),
             Next::ResumeIn { node, namespace } => {

@@ -4,6 +4,7 @@
 
 mod change;
 mod chaos;
+mod fixes;
 mod harness;
 mod inspect;
 mod model;

@@ -94,7 +94,7 @@ impl Args {
         });
         let findings =
             findings.or_else(|| Some(Findings::of_active(&state.info, active?))).unwrap_or_default();
-        let findings = findings.accepting(&settings.accept, &state.info);
+        let findings = findings.accepting(&settings.accept, &state.info).with_commands(active);
         let config = host.and_then(|host| host.config.as_ref());
         let drop_ins = host.iter().flat_map(|host| &host.drop_ins).flat_map(|drop_ins| &drop_ins.files);
         let report = NodeStates {
@@ -110,7 +110,7 @@ impl Args {
             drop_ins: drop_ins.map(|file| file.path.as_str()).collect(),
             last_known_good: known_good.as_ref(),
             unknown,
-            hazards: Some(hazards::entries(&findings.hazards, invocation))
+            hazards: Some(hazards::entries(&findings.hazards, &[], invocation))
                 .filter(|it| host.is_some() || !it.is_empty()),
             unjudged_hazards: [&findings.doubts[..], &findings.unjudged].concat(),
             notes: host.map(|host| drift::disk_notes(&state.info, host)).unwrap_or_default(),

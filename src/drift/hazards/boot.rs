@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 
 use super::{Checker, Hazard, When, listed};
 use crate::finding::Code;
+use crate::hint::Hint;
 use crate::kubelet::{Duration, PROTECTED_SYSCTLS};
 use crate::record::node::{Boot, Preparation};
 
@@ -24,7 +25,8 @@ pub(super) fn check(checker: &mut Checker<'_>) {
             When::Boot,
             "the unit is not enabled, and no other unit starts it",
         );
-        checker.add(hazard.at(unit.name.clone()).fix(format!("run systemctl enable {}", unit.name)));
+        let fix = Hint::on_node("run", &[&["systemctl", "enable", &unit.name]]);
+        checker.add(hazard.at(unit.name.clone()).fix(fix));
     }
     swap(checker, boot);
     shutdown(checker, boot);
@@ -54,7 +56,8 @@ fn swap(checker: &mut Checker<'_>, boot: &Boot) {
     for source in boot.swap.iter().map(|swap| &swap.source) {
         let reason = "a reboot turns swap on, and failSwapOn is true";
         let hazard = Hazard::new(Code::SwapAtBoot, When::Boot, reason).at(source.clone());
-        let hazard = hazard.fix("remove this swap entry, mask swap.target, or set `failSwapOn: false`");
+        let words = "remove this swap entry, set `failSwapOn: false`, or run";
+        let hazard = hazard.fix(Hint::on_node(words, &[&["systemctl", "mask", "swap.target"]]));
         checker.add(hazard.unless(
             boot.swapoff.as_ref().map(|script| format!("{script} may turn it off before the kubelet starts")),
         ));

@@ -3,6 +3,7 @@
 use super::machine::absolute;
 use super::{Checker, Hazard, When};
 use crate::finding::Code;
+use crate::hint::Hint;
 use crate::kubelet::{CpuSet, Flags, Quantity};
 use crate::record::node::{Checkpoint, HostState, Machine, PathKind, Preparation};
 
@@ -30,6 +31,16 @@ pub(super) fn is_deleted_at_start(host: &HostState, path: &str) -> bool {
         .any(|(name, deletion)| path.ends_with(name) && host.facts.preparations.contains(deletion))
 }
 
+/// If the file cannot be deleted, the running kubelet is left alone.
+pub(super) fn delete_checkpoint(host: &HostState, machine: &Machine, path: &str) -> Hint {
+    let Some(unit) = &host.unit else {
+        return "drain the node, delete the file, and restart the kubelet".into();
+    };
+    let is_directory = machine.paths.get(path) == Some(&PathKind::Directory);
+    let delete: &[&str] = if is_directory { &["rm", "-r", path] } else { &["rm", path] };
+    Hint::on_node("drain the node, then run", &[delete, &["systemctl", "restart", &unit.name]])
+}
+
 pub(super) fn check(checker: &mut Checker<'_>) {
     let Some(machine) = &checker.host.facts.machine else { return };
     for (name, field, static_rule) in MANAGERS {
@@ -47,9 +58,10 @@ pub(super) fn check(checker: &mut Checker<'_>) {
         let policy = checker.text(field);
         let mismatch = match &checkpoint.policy {
             None => {
+                let fix = delete_checkpoint(checker.host, machine, &path);
                 let hazard =
                     Hazard::new(Code::CheckpointDamaged, When::Restart, "the checkpoint is damaged").at(path);
-                checker.add(hazard.fix("drain the node, stop the kubelet, and delete the file"));
+                checker.add(hazard.fix(fix));
                 continue;
             }
             Some(saved) if saved != policy => {
@@ -60,7 +72,8 @@ pub(super) fn check(checker: &mut Checker<'_>) {
             Some(_) => None,
         };
         if let Some((field, reason)) = mismatch {
-            let fix = "undo the change, or apply it with --reset-managers --drain";
+            let fix =
+                "undo the edit. To make this change safely, use apply and add: --reset-managers --drain";
             let hazard = Hazard::new(Code::CheckpointMismatch, When::Restart, reason)
                 .at(checker.source(field).unwrap_or(path.clone()))
                 .fix(fix);

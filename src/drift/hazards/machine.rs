@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::hazard::place;
 use super::{Checker, Hazard, When, listed, texts, value};
 use crate::finding::Code;
+use crate::hint::Hint;
 use crate::kubelet::{CpuSet, Effective, FieldPath, PROTECTED_SYSCTLS, Source, Sysctl, clean_path};
 use crate::record::node::{HostState, Machine, PathKind, Preparation};
 
@@ -38,7 +39,8 @@ fn swap(checker: &mut Checker<'_>) {
     {
         let hazard = Hazard::new(Code::SwapOn, When::Restart, "swap is on, and failSwapOn is true");
         let source = checker.source("failSwapOn").unwrap_or("/proc/swaps".to_owned());
-        checker.add(hazard.at(source).fix("run swapoff -a, or set `failSwapOn: false`"));
+        let fix = Hint::on_node("set `failSwapOn: false`, or run", &[&["swapoff", "-a"]]);
+        checker.add(hazard.at(source).fix(fix));
     }
 }
 
@@ -214,16 +216,19 @@ fn sysctls(checker: &mut Checker<'_>, machine: &Machine) {
         return;
     }
     let differs = |it: &&Sysctl| machine.sysctls.get(it.name).is_some_and(|value| value != it.demanded);
-    let wrong =
-        listed(PROTECTED_SYSCTLS.iter().filter(differs).map(|it| format!("{}={}", it.name, it.demanded)));
-    let reason = format!("{field} needs {wrong}, which the kernel does not have now");
+    let wrong = Vec::from_iter(
+        PROTECTED_SYSCTLS.iter().filter(differs).map(|it| format!("{}={}", it.name, it.demanded)),
+    );
+    let reason = format!("{field} needs {}, which the kernel does not have now", listed(&wrong));
     if wrong.is_empty() {
         if machine.sysctls.len() < PROTECTED_SYSCTLS.len() {
             checker.cannot(format!("{field}: the kernel's settings could not be read"));
         }
     } else {
         let hazard = Hazard::new(Code::KernelSettings, When::Restart, reason).at(checker.source(field));
-        checker.add(hazard.fix("set these with sysctl -w").unless(checker.prepares(Preparation::Sysctls)));
+        let settings = Vec::from_iter(wrong.iter().map(String::as_str));
+        let fix = Hint::on_node("run", &[&[&["sysctl", "-w"], &settings[..]].concat()]);
+        checker.add(hazard.fix(fix).unless(checker.prepares(Preparation::Sysctls)));
     }
 }
 

@@ -5,6 +5,7 @@ mod advice;
 mod boot;
 mod certificates;
 mod checkpoints;
+mod commands;
 mod hazard;
 mod identity;
 mod kubeconfig;
@@ -131,7 +132,7 @@ impl FutureStart {
         findings.hazards.extend(host.facts.unit_fault.iter().map(|fault| {
             Hazard::new(Code::UnitCannotStart, When::Restart, fault)
                 .at(unit.clone())
-                .fix("fix the unit, then run systemctl daemon-reload")
+                .fix(unit::then_reload("fix the unit"))
         }));
         findings.hazards.extend(self.value_hazards(host));
         let Ok(effective) = &self.loaded else { return findings };

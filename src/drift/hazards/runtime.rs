@@ -2,6 +2,7 @@
 
 use super::{Checker, Hazard, When, static_pods};
 use crate::finding::Code;
+use crate::hint::Hint;
 use crate::kubelet::Version;
 use crate::record::node::{CgroupDriver, NodeInfo, PodSupport, Runtime, Setting};
 
@@ -64,14 +65,17 @@ fn socket(endpoint: &str) -> &str {
 
 fn unit(checker: &mut Checker<'_>, runtime: &Runtime) {
     let Some(unit) = &runtime.unit else { return };
-    let (state, fix) = match &runtime.starter {
-        _ if runtime.is_masked => ("is masked", "unmask"),
-        None => ("is not enabled, and no other unit starts it", "enable"),
+    let state = match &runtime.starter {
+        _ if runtime.is_masked => "is masked",
+        None => "is not enabled, and no other unit starts it",
         Some(_) => return,
     };
+    let [unmask, enable] = ["unmask", "enable"].map(|verb| ["systemctl", verb, unit]);
+    let steps = [(runtime.is_masked, &unmask[..]), (runtime.starter.is_none(), &enable[..])];
+    let steps = Vec::from_iter(steps.into_iter().filter_map(|(is_needed, step)| is_needed.then_some(step)));
     let hazard =
         Hazard::new(Code::RuntimeAtBoot, When::Boot, format!("the container runtime's unit {state}"));
-    checker.add(hazard.at(unit.clone()).fix(format!("run systemctl {fix} {unit}")));
+    checker.add(hazard.at(unit.clone()).fix(Hint::on_node("run", &steps)));
 }
 
 /// If so, the two drivers always match, whatever the kubelet's config file sets.

@@ -1,6 +1,6 @@
 //! The directories, sockets, devices and checkpoints that a kubelet opens at startup.
 
-use super::checkpoints::is_deleted_at_start;
+use super::checkpoints::{delete_checkpoint, is_deleted_at_start};
 use super::machine::{absolute, sockets};
 use super::{Checker, Hazard, When};
 use crate::finding::Code;
@@ -116,7 +116,7 @@ fn checkpoints(checker: &mut Checker<'_>, machine: &Machine, inputs: &Inputs) {
                 "the checkpoint has changed, and is not in the kubelet's format",
             ),
         };
-        let hazard = hazard.at(path.clone()).fix("drain the node, stop the kubelet, and delete the file");
+        let hazard = hazard.at(path.clone()).fix(delete_checkpoint(checker.host, machine, path));
         checker.add(Hazard { checkpoint: gated.is_none().then(|| path.clone()), ..hazard });
     }
 }

@@ -52,9 +52,13 @@ impl Case {
     #[track_caller]
     fn has(&self, expected: &[&str]) {
         let Findings { hazards, unjudged, doubts, .. } = self.findings();
-        let hazards = hazards
-            .iter()
-            .map(|it| format!("{}{} {it}", it.when.name(), if it.is_fatal() { "!" } else { "" }));
+        let hazards = hazards.iter().map(|it| {
+            let commands = match it.fix.as_ref().and_then(|fix| fix.command.as_ref()) {
+                Some(crate::hint::Next::OnNode(commands)) => commands.concat().join(" "),
+                _ => String::new(),
+            };
+            format!("{}{} {it} {commands}", it.when.name(), if it.is_fatal() { "!" } else { "" })
+        });
         let found: Vec<_> =
             hazards.chain(doubts.iter().chain(&unjudged).map(|it| format!("? {it}"))).collect();
         let fits = |(found, expected): (&String, &&str)| {

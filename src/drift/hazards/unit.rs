@@ -2,6 +2,7 @@
 
 use super::{Checker, Hazard, When, listed};
 use crate::finding::Code;
+use crate::hint::Hint;
 use crate::kubelet::clean_path;
 use crate::record::node::{Inputs, Machine, NeedKind, PathKind, UnitNeed};
 
@@ -59,6 +60,10 @@ fn command_line(checker: &mut Checker<'_>, machine: &Machine, inputs: &Inputs) {
     }
 }
 
+pub(super) fn then_reload(edit: &str) -> Hint {
+    Hint::on_node(&format!("{edit}, then run"), &[&["systemctl", "daemon-reload"]])
+}
+
 pub(super) fn not_a_program(kind: PathKind) -> Option<&'static str> {
     match kind {
         PathKind::Program => None,
@@ -72,7 +77,7 @@ fn check_need(checker: &mut Checker<'_>, machine: &Machine, inputs: &Inputs, nee
     let UnitNeed { setting, file, name, kind } = need;
     let fatal = |state: &str| {
         Hazard::new(Code::UnitCannotStart, When::Restart, format!("{setting} names {name}, which {state}"))
-            .fix("fix that or remove the setting, then run systemctl daemon-reload")
+            .fix(then_reload("fix that or remove the setting"))
     };
     let pending = |state: &str| {
         Hazard::pending(Code::UnitCannotStart, format!("{setting} names {name}, which {state}"))

@@ -62,7 +62,9 @@ pub fn of_hazards(
                 continue;
             }
         };
-        objections.push(objection.found_by(hazard.code));
+        // The detail has the fix only if it is words.
+        let command = hazard.fix.filter(|fix| fix.command.is_some());
+        objections.push(command.into_iter().fold(objection.found_by(hazard.code), Objection::then));
     }
     (objections, others)
 }

@@ -44,7 +44,9 @@ pub fn field(transition: &Transition<'_>, change: &Difference, resets_managers: 
         }
         Procedure::Reboot => drained(format!("on the node: edit {file}, and reboot")),
         Procedure::Manual(step) => {
-            objection.then(step).then(format!("on the node: edit {file}; systemctl restart {unit}"))
+            let restart =
+                Hint::on_node(&format!("edit {file}, then run"), &[&["systemctl", "restart", unit]]);
+            objection.then(step).then(restart)
         }
     })
 }

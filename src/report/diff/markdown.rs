@@ -25,15 +25,16 @@ impl DiffReport<'_> {
             text.extend(problems.iter().map(|problem| format!("\n{}\n", code(problem))));
         }
         let hazards = |fatal: bool| {
-            let line = |hazard: &Hazard| {
+            let line = |hazard: &Hazard, names: &[&str]| {
                 let command = hazard.fix.iter().filter(|fix| fix.command.is_some());
-                let command = command.map(|fix| format!("; {}", self.nodes.invocation.plain(fix)));
+                let command =
+                    command.map(|fix| format!("; {}", self.nodes.invocation.plain(&fix.for_nodes(names))));
                 let accepted = hazard.accepted.iter().map(|why| format!("; accepted: {why}"));
                 [hazard.in_full()].into_iter().chain(accepted).chain(command).collect::<String>()
             };
             let groups =
                 self.hazards().into_iter().filter(move |(it, _)| (it.is_fatal() && it.is_serious()) == fatal);
-            groups.map(|(hazard, names)| (line(hazard), names)).collect()
+            groups.map(|(hazard, names)| (line(hazard, &names), names)).collect()
         };
         let lists = [
             ("Fatal hazards", hazards(true)),

@@ -108,7 +108,7 @@ impl Serialize for Nodes<'_> {
                 actual_sha256: node.actual_sha256(),
                 fields: &node.comparison.fields,
                 problems: node.problems(),
-                hazards: Some(hazards::entries(&node.findings.hazards, self.invocation))
+                hazards: Some(hazards::entries(&node.findings.hazards, &[&node.name], self.invocation))
                     .filter(|found| node.has_files || !found.is_empty()),
                 unjudged_hazards: &node.findings.unjudged,
                 excepted: &node.comparison.excepted,

@@ -231,7 +231,7 @@ impl<'a> Plan<'a> {
             forecast: forecast.as_ref(),
             checkpoints,
             findings: objections.iter().map(gate_entry).collect(),
-            hazards: hazards::entries(hazards, invocation),
+            hazards: hazards::entries(hazards, &[], invocation),
             unjudged_hazards,
             notes: notes.iter().map(|note| invocation.plain(&note.text)).collect(),
             advice: notes

@@ -6,6 +6,7 @@ mod confined;
 mod credentials;
 mod draining;
 mod faults;
+mod fixes;
 mod fleet;
 mod gates;
 mod history;

@@ -118,7 +118,7 @@ fn a_fatal_hazard_is_drift_in_every_form() {
     let hazard = json!({
         "code": "swap-on", "severity": "fatal",
         "when": "restart", "fatal": true, "reason": "swap is on, and failSwapOn is true", "source": "/proc/swaps",
-        "mend": "run swapoff -a, or set `failSwapOn: false`",
+        "mend": "set `failSwapOn: false`, or run on the node: swapoff -a",
     });
     assert_eq!((&nodes[1]["status"], &nodes[1]["hazards"][0]), (&json!("drift_detected"), &hazard));
     assert!(nodes[1]["problems"][0].as_str().unwrap().contains("swap is on"));
