@@ -94,7 +94,7 @@ pub const CASES: &[Case] = &[
 
     hazard("a changed environment", "[environment-changed]", &[Script("echo GOGC=90 >>/etc/default/kubelet")], &[Paste("kubectl kubeletcfg restart")])
         .from(&[(COMMANDS, "\"pending-change\""), ("drift/hazards/hazard.rs", "--allow pending-change")]),
-    hazard("a changed unit", "[unit-cannot-start]", &[Script(r"printf '[Service]\nExecStartPre=/bin/true\n' >/etc/systemd/system/kubelet.service.d/case.conf")], &[Paste("kubectl kubeletcfg restart")])
+    hazard("a changed unit", "[unit-cannot-start]", &[Script(r"printf '[Service]\nLimitNOFILE=50000\nRestrictRealtime=yes\n' >/etc/systemd/system/kubelet.service.d/case.conf")], &[Paste("kubectl kubeletcfg restart")])
         .undone_by(NO_OWN_DROP_IN),
     hazard("a unit that names a missing program", "[unit-cannot-start]", &[Script(MISSING_PROGRAM)], &[Script(NO_OWN_DROP_IN), OnNode("systemctl daemon-reload")])
         .from(&[("drift/hazards/unit.rs", "daemon-reload")]).undone_by(NO_OWN_DROP_IN),
