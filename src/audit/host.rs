@@ -147,7 +147,12 @@ pub fn files_of(host: &HostState) -> BTreeMap<&str, Sensitivity> {
         .pems
         .iter()
         .map(|(name, pem)| (name, if pem.has_key { Sensitivity::Secret } else { Sensitivity::Public }));
-    for (name, sensitivity) in kubeconfigs.chain(pems) {
+    // A key that has not changed is not opened, so only the kubeconfig says that there is one.
+    let keys = inputs.credentials.kubeconfigs.values().filter_map(|kubeconfig| match kubeconfig {
+        Kubeconfig::Context(context) => Some((context.key.as_ref()?, Sensitivity::Secret)),
+        _ => None,
+    });
+    for (name, sensitivity) in kubeconfigs.chain(pems).chain(keys) {
         // What a kubeconfig embeds is named PATH#FIELD.
         let path = name.split('#').next().unwrap_or(name);
         if machine.paths.get(path) != Some(&PathKind::Absent) {

@@ -41,7 +41,7 @@ pub enum Verdict {
 pub struct Memory {
     /// The sum of `kubeReserved` and `systemReserved`.
     pub reserved_bytes: Option<i64>,
-    /// The highest anonymous memory outside Pods. Page cache is not part of it.
+    /// The highest anonymous memory outside Pods. It is a lower bound: cache and kernel memory are not in it.
     pub needed_bytes: Option<i64>,
     /// The highest working set outside Pods. It includes active page cache.
     pub working_set_bytes: Option<i64>,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Lab, Node, eventually};
+use crate::harness::{CLASS_LABEL, Lab, Node, eventually};
 
 const PLANTED: &str = "
 authentication: {anonymous: {enabled: true}, x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}
@@ -18,7 +18,7 @@ enforceNodeAllocatable: [none]
 kubeReserved: {cpu: 100m, ephemeral-storage: 10m}
 imageMaximumGCAge: 2000h
 makeIPTablesUtilChains: false
-featureGates: {RotateKubeletServerCertificate: false}
+featureGates: {RotateKubeletServerCertificate: false, LoadBalancerIPMode: true}
 tlsCipherSuites: [TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA]
 clusterDNS: [10.96.0.10, dns]
 podPidsLimit: 100
@@ -85,14 +85,17 @@ fn each_planted_finding_is_named_and_the_reference_clears_it() {
         ["100m", "7%"]
     );
 
-    node.set("readOnlyPort: 10255").sh(&format!("chmod 666 {}", Node::CONFIG));
+    node.set("readOnlyPort: 10255")
+        .sh(&format!("chmod 666 {}; chmod 644 /etc/kubernetes/kubelet.conf", Node::CONFIG));
     let report = audit(&lab, "--files");
     assert!(
         codes(&report).is_superset(&["file-exposed", "file-readable", "read-only-port"].into()),
         "{report:#}"
     );
+    let findings = report["findings"].to_string();
+    assert!(findings.contains("config.yaml has mode 666") && findings.contains("kubelet.conf has mode 644"));
     assert!(!report["notChecked"].to_string().contains("mode"), "{report:#}");
-    node.set("readOnlyPort: 0").sh(&format!("chmod 600 {}", Node::CONFIG));
+    node.set("readOnlyPort: 0").sh(&format!("chmod 600 {} /etc/kubernetes/kubelet.conf", Node::CONFIG));
     let run = lab.run("audit $NODES --files -o wide");
     assert_eq!(run.code, 0, "{run}");
 }
@@ -101,6 +104,7 @@ fn each_planted_finding_is_named_and_the_reference_clears_it() {
 #[ignore = "it borrows three nodes"]
 fn a_file_of_layers_changes_only_the_nodes_that_differ() {
     let lab = Lab::borrow(3);
+    lab.write("kubeletcfg.yaml", format!("classLabel: {CLASS_LABEL}"));
     let tuned = "{kubeReserved: {memory: 1280Mi}, podPidsLimit: 4096, imageGCHighThresholdPercent: 80, \
                  imageGCLowThresholdPercent: 75, rotateCertificates: true}";
     let [sound, odd, noisy] = [0, 1, 2].map(|at| lab.nodes[at].set(tuned));
