@@ -52,8 +52,11 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("history worker-7 --revision 3", "See one revision of a node"),
     ("resume worker-7", "Finish a change that was interrupted"),
     ("release --operation 20260314-091500-1f2e", "Allow the values of a failed operation again"),
-    ("runbook worker-7", "Get the commands to paste on a node whose kubelet is down"),
-    ("runbook worker-7 -o script | ssh worker-7 sudo sh", "Run those commands on the node over SSH"),
+    ("runbook worker-7", "Show how to recover a node whose kubelet is down"),
+    (
+        "runbook worker-7 -o script | ssh worker-7 sudo sh",
+        "Find the cause, and restore the files if they are the cause",
+    ),
     ("drill worker-7", "Test on one node that a stopped kubelet is recovered automatically"),
     ("lint -f references/ --kubelet-version 1.34", "Check the references, for example in CI"),
     (

@@ -19,13 +19,18 @@ pub enum ExecError {
     /// The Pod exists, but its container is not running.
     #[error("the debug Pod is not running: {0}")]
     NoContainer(String),
-    /// The Pod was deleted, did not start in time, or exceeded the node's Pod limit.
+    /// The Pod was deleted, or did not start in time.
     #[error("the debug Pod is not running: {0}")]
     PodGone(String),
+    /// The kubelet rejected the Pod because it runs `maxPods` Pods already.
+    #[error(
+        "the node is full and rejected the debug Pod: {0}; remove a Pod from the node, or use --priority-class"
+    )]
+    Full(String),
     /// The kubelet rejected the Pod or could not start it. The text is the kubelet's reason.
     #[error("the debug Pod did not start: {0}")]
     NotStarted(String),
-    /// The node admits only critical Pods.
+    /// The node rejects or evicts every Pod that is not critical.
     #[error(
         "the node is under pressure and rejected the debug Pod: {0} To run it as a critical Pod, use --priority-class"
     )]

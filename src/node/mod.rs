@@ -19,7 +19,7 @@ pub use limits::Limits;
 pub use modes::{FileMode, file_modes};
 pub use pod::{
     CRITICAL_CLASS, CleanedPod, CleanupResult, DEFAULT_IMAGE, DebugPod, DebugPods, PodOptions, RemainingPod,
-    Scope, is_debug_pod, sweep,
+    Scope, free_slots, is_debug_pod, sweep,
 };
 pub use preflight::{Preflight, preflight};
 pub use read::{open, read_host, read_machine, unit_start};

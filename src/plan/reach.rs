@@ -41,9 +41,12 @@ pub fn approach(node: &NodeInfo, kind: Option<Kind>, reach: Reach, now: Timestam
     Approach { objection: is_unhealthy.then(|| NoChange::unhealthy(node, "it is not Ready")), patience }
 }
 
-/// Whether a new debug Pod might work, because the kubelet is starting or a guard is still running.
+/// Whether a new debug Pod might work, because the kubelet is starting, a guard is still running, or pressure
+/// has evicted the last one.
 pub fn may_be_temporary(node: &NodeInfo, error: &ExecError) -> bool {
-    error.kubelet_is_unreachable() || !error.is_client_side() && in_doubt(node).is_some()
+    let may_be_evicted = matches!(error, ExecError::NoContainer(_) | ExecError::StreamInterrupted(_))
+        && node.pressures().next().is_some();
+    error.kubelet_is_unreachable() || may_be_evicted || !error.is_client_side() && in_doubt(node).is_some()
 }
 
 pub fn out_of_reach(node: &NodeInfo, kind: Option<Kind>, error: &ExecError) -> NoChange {

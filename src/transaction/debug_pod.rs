@@ -8,8 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::machine::{DebugPodSign, FailedStart};
 use crate::node::guard::NODE;
-use crate::node::{DebugPod, DebugPods, ExecError};
-use crate::plan::free_slots;
+use crate::node::{DebugPod, DebugPods, ExecError, free_slots};
 use crate::record::node::NodeInfo;
 use crate::record::workload::{Owner, Phase, Pod};
 
@@ -27,7 +26,6 @@ pub struct CurrentPod {
     replacement: Option<JoinHandle<Attempt>>,
     /// The last two replacement Pods that failed to start, newest first.
     failures: Vec<(Instant, ExecError)>,
-    is_under_pressure: bool,
     /// From the last list of the node's Pods. `None` if that list could not be read.
     listed: Option<PodListing>,
 }
@@ -48,7 +46,6 @@ impl CurrentPod {
             requested_at,
             replacement: None,
             failures: Vec::new(),
-            is_under_pressure: false,
             listed: None,
         }
     }
@@ -58,6 +55,10 @@ impl CurrentPod {
     }
 
     pub fn observe(&mut self, node: Option<&NodeInfo>, pods: Option<&Vec<Pod>>) {
+        // A replacement's priority depends on the pressure and the Pod limit that the node has now.
+        if let Some(node) = node {
+            self.node.clone_from(node);
+        }
         let is_this_pod =
             |pod: &&Pod| pod.owner == Owner::Plugin && pod.name == self.pod.name() && !pod.finished();
         self.listed = pods.map(|pods| PodListing {
@@ -88,12 +89,10 @@ impl CurrentPod {
         let Some(listed) = self.listed.filter(|_| self.replacement.is_none()) else { return };
         let quota_is_full = matches!(self.failures.first(), Some((_, ExecError::QuotaFull(_))));
         let deletes_old_first = listed.phase.is_some() && (listed.free_slots == Some(0) || quota_is_full);
-        let has_room = match deletes_old_first {
-            true => self.pod.delete_and_wait().await,
-            false => listed.free_slots > Some(0),
-        };
-        // Without a free slot, a critical Pod would preempt another Pod.
-        let debug_pods = self.debug_pods.fail_fast().critical(self.is_under_pressure && has_room);
+        if deletes_old_first {
+            self.pod.delete_and_wait().await;
+        }
+        let debug_pods = self.debug_pods.fail_fast();
         let pauses = self.failures.first().is_some_and(|(_, error)| !error.is_caused_by_node());
         let node = self.node.clone();
         self.replacement = Some(tokio::spawn(async move {
@@ -125,7 +124,6 @@ impl CurrentPod {
             }
             Ok((requested_at, Err(error))) => {
                 tracing::debug!("{}: a new Pod did not start: {error}", self.node.name);
-                self.is_under_pressure |= matches!(error, ExecError::Pressure(_));
                 self.failures.insert(0, (requested_at, error));
                 self.failures.truncate(2);
             }

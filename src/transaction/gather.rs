@@ -14,7 +14,7 @@ use super::operation::{Event, Operation};
 use crate::cluster::Failure;
 use crate::drift;
 use crate::node::guard::NODE;
-use crate::node::{self, DebugPod, ExecError, Preflight};
+use crate::node::{self, CleanupResult, DebugPod, ExecError, Preflight, Scope};
 use crate::plan::{self, Decision, Facts, Need, NoChange, NoPlan, NodePlan, NodeReport};
 use crate::record::change::{FileHash, Kind, Summary};
 use crate::record::node::{Files, HostState, NodeInfo};
@@ -124,19 +124,21 @@ impl<'a> Visit<'a> {
         kind: Option<Kind>,
     ) -> Result<Result<Self, NoChange>, ExecError> {
         let requested_at = Instant::now();
-        let (pod, host) = match node::open(&operation.debug_pods, info).await {
-            Err(ExecError::Pressure(cause)) => {
+        let (pod, host) = match open_debug_pod(operation, info).await {
+            Err(rejection @ (ExecError::Pressure(_) | ExecError::Full(_))) => {
                 let pods = operation.cluster.pods(&info.name).await;
-                let pods = pods.as_deref().map_err(ToString::to_string);
-                if let Err(report) = plan::under_pressure(info, kind, &cause, pods) {
-                    return Ok(Err(report));
-                }
-                let how = "using a debug Pod with critical priority, which preempts no Pod on this node";
-                operation.remark(&info.name, format!("the node is under pressure ({cause}); {how}"));
-                node::open(&operation.debug_pods.critical(true), info).await?
+                return Ok(Err(plan::no_room(
+                    info,
+                    &rejection,
+                    pods.as_deref().map_err(ToString::to_string),
+                )));
             }
             opened => opened?,
         };
+        if pod.is_critical() {
+            let how = "using a debug Pod with critical priority, which preempts no Pod on this node";
+            operation.remark(&info.name, format!("the node is under pressure; {how}"));
+        }
         let channel = Channel::new(operation, info, pod, requested_at);
         // Every plan begins with /configz.
         let active = OptionFuture::from(kind.map(|_| operation.cluster.configz(&info.name)));
@@ -197,6 +199,20 @@ impl<'a> Visit<'a> {
             }
         }
     }
+}
+
+/// The debug Pod of a killed run may hold the node's last Pod slot, so such Pods are deleted first.
+async fn open_debug_pod(operation: &Operation, info: &NodeInfo) -> Result<(DebugPod, HostState), ExecError> {
+    let opened = node::open(&operation.debug_pods, info).await;
+    if matches!(opened, Err(ExecError::Pressure(_) | ExecError::Full(_)))
+        && let Ok(swept) = node::sweep(&operation.cluster, Scope::Node(&info.name, None), false).await
+        && swept.iter().any(|pod| pod.result == CleanupResult::Deleted)
+    {
+        // The kubelet frees the slot only after it has seen the deletion.
+        sleep(RETRY).await;
+        return node::open(&operation.debug_pods, info).await;
+    }
+    opened
 }
 
 /// Reads the paths that only the candidate names. A path that cannot be read is reported as not checked.

@@ -11,9 +11,10 @@ use super::gather::Visit;
 use super::machine::Conclusion;
 use super::operation::{Event, Operation};
 use crate::cluster::{Closing, Marked};
+use crate::drift;
 use crate::error::Result;
 use crate::hint::{Hint, Next};
-use crate::node::guard::NODE;
+use crate::node::guard::{Call, NODE};
 use crate::plan::{self, NoChange, NodeReport};
 use crate::record::change::{Change, Class, Journal, Kind, Outcome, Quarantined, Revision, Summary};
 use crate::record::node::{Configz, Files, NodeInfo};
@@ -68,10 +69,19 @@ pub async fn end(
     let id = &before.terms.operation;
     tracing::debug!("{}: recording {id} as {}", node.name, ending.outcome);
     let checked = if ending.outcome == Outcome::RolledBack { restore_point } else { candidate };
-    let verified_under =
-        |revision: &Revision| visit.facts.verified_under(checked.as_ref()?, &revision.paths(), is_restarted);
+    let mut verified = None;
+    let verified_under = |revision: &Revision| {
+        let files = checked.as_ref()?;
+        let conditions = visit.facts.verified_under(files, &revision.paths(), is_restarted)?;
+        verified = drift::with_files(&visit.facts.host, files).ok();
+        Some(conditions)
+    };
     journal.end(id, &ending, verified_under, Timestamp::now());
-    let closed = if is_settled { Some(close(visit, id, &journal, before.closed).await) } else { None };
+    let closed = if is_settled {
+        Some(close(visit, &NODE.close(id, &journal, before.closed, verified.as_ref())).await)
+    } else {
+        None
+    };
 
     let needs_runbook = !is_healthy_now && plan::needs_runbook(&ending, is_settled, is_cut_off);
     let mut report = NodeReport { needs_runbook, ..NodeReport::of(node, ending) };
@@ -217,8 +227,7 @@ async fn peers(visit: &Visit<'_>, of: &Summary) -> Result<Vec<Configz>> {
     Ok(join_all(reads).await.into_iter().flatten().collect())
 }
 
-async fn close(visit: &Visit<'_>, operation: &str, journal: &Journal, amend: bool) -> Result<(), String> {
-    let call = NODE.close(operation, journal, amend);
+async fn close(visit: &Visit<'_>, call: &Call<()>) -> Result<(), String> {
     let mut attempts = 1..CLOSE_ATTEMPTS;
     loop {
         match call.send(visit.channel.pod()).await {

@@ -227,7 +227,7 @@ pub struct PodArgs {
     fallback_image: Option<String>,
 
     /// The priority class for debug Pods. With a critical class, a debug Pod can preempt another Pod on a
-    /// full node
+    /// full node [default: system-node-critical on a node under pressure that has a free Pod slot, else none]
     #[arg(long, value_name = "NAME")]
     priority_class: Option<String>,
 

@@ -13,9 +13,11 @@ const CLUSTER: &str = "the cluster's record";
 
 /// Print the steps to recover a node whose kubelet is unreachable
 ///
-/// Run the printed commands on the node, over SSH or a console. They are based on the node's last change, as
-/// recorded in the cluster or in a copy saved on this machine, so this also works when the API server is
-/// down. For a node that was never changed, the command prints general steps.
+/// Send the script from `-o script` to the node over SSH. It finds the cause first. If files are the cause, it
+/// saves them aside and restores the last-known-good. If that does not help, it puts back what it found. It
+/// exits with 0 only if it saw the kubelet run and reach the API server.
+///
+/// This command also works when the API server is down, and for a node that the plugin has never changed.
 #[derive(clap::Args)]
 pub struct Args {
     /// The node's name
@@ -29,7 +31,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Output {
-    /// A script for `ssh NODE sudo sh`. It restores the old files, and never confirms a change
+    /// A script for `ssh NODE sudo sh`. It never confirms a change
     Script,
     Json,
     Yaml,
@@ -74,6 +76,8 @@ impl Args {
         };
         let copy = Saved::for_server(&cluster.identity().server).load(name);
         match cluster.node(name).await {
+            // A change is annotated before it starts, so this copy is from an earlier Node of the same name.
+            Ok(node) if Summary::annotated(&node).is_none() => Ok((Some(node), None)),
             Ok(node) => Ok((Some(node), copy)),
             Err(error) if error.failure == Failure::NotFound && copy.is_none() => {
                 Err(cluster.no_such_node(name))

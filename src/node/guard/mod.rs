@@ -20,13 +20,16 @@ use super::protocol::{self, Reply, Script};
 use super::shell::Shell;
 use crate::kubelet::file_has_secret;
 use crate::record::change::{
-    FileStep, History, HostView, JOURNAL_FORMAT, Journal, Request, STATE_DIR, Terms, Unreadable, Verdict,
+    FileHash, FileStep, History, HostView, JOURNAL_FORMAT, Journal, Request, STATE_DIR, Terms, Unreadable,
+    Verdict,
 };
-use crate::record::node::{Files, NodeInfo};
+use crate::record::node::{Files, HostState, NodeInfo};
 pub use reply::{Denial, Refusal};
 
 const COMMON: &str = include_str!("../scripts/common.sh");
 const GUARD: &str = include_str!("../scripts/guard.sh");
+const DIAGNOSE: &str = include_str!("../scripts/diagnose.sh");
+const KNOWN_GOOD: &str = include_str!("../scripts/known_good.sh");
 const RECOVER: &str = include_str!("../scripts/recover.sh");
 const STAGE: &str = include_str!("../scripts/stage.sh");
 const REQUEST: &str = include_str!("../scripts/request.sh");
@@ -135,9 +138,9 @@ impl Layout<'_> {
             ("terms", line(self.terms_line(terms))),
             ("files", terms.files.iter().flat_map(step).collect()),
             ("journal.json", json(staging.journal)),
-            ("guard", installed(GUARD)),
+            ("guard", installed(GUARD, &[COMMON]).into()),
             ("guard.service", self.guard_unit(terms).into()),
-            ("recover", installed(RECOVER)),
+            ("recover", recover_script().into()),
             ("checkpoints", terms.checkpoints.iter().flat_map(line).collect()),
         ];
         let mut call = self.call(&[STAGE], inputs, reply::staged);
@@ -193,10 +196,22 @@ impl Layout<'_> {
         self.call(&[PROBE, HISTORY], vec![("unit", line(unit))], read)
     }
 
-    /// If the operation is already closed, its result is replaced only with `amend`.
-    pub fn close(self, operation: &str, journal: &Journal, amend: bool) -> Call<()> {
-        let inputs =
-            vec![("request", line(format!("{operation} {}", yes(amend)))), ("journal.json", json(journal))];
+    /// If the operation is already closed, its result is replaced only with `amend`. `verified` is the node
+    /// as it passed its checks, if it did. The node keeps copies of those files for `recover`.
+    pub fn close(
+        self,
+        operation: &str,
+        journal: &Journal,
+        amend: bool,
+        verified: Option<&HostState>,
+    ) -> Call<()> {
+        // Without the unit's files, `recover` would take each of them for a new one.
+        let verified = verified.filter(|host| host.unit_files().is_some());
+        let inputs = vec![
+            ("request", line(format!("{operation} {}", yes(amend)))),
+            ("journal.json", json(journal)),
+            ("known-good", verified.map(known_good_list).unwrap_or_default()),
+        ];
         self.call(&[CLOSE, TIDY], inputs, |_| Ok(()))
     }
 
@@ -251,10 +266,24 @@ impl Layout<'_> {
     }
 }
 
+/// The script that a node keeps as `recover`, and that the runbook sends to any node.
+pub fn recover_script() -> String {
+    installed(RECOVER, &[COMMON, DIAGNOSE, KNOWN_GOOD])
+}
+
+/// Lists every file from which the kubelet's command line and configuration come. Credentials are not among them.
+fn known_good_list(host: &HostState) -> Vec<u8> {
+    let of_unit = host.unit_files().into_iter().flat_map(|it| [&it.environment, &it.drop_ins, &it.fragments]);
+    let files = host.files().chain(of_unit.flatten());
+    let lines = files.map(|file| format!("{} {}", FileHash::from(&file.content), file.path));
+    let directory = host.drop_ins.iter().map(|drop_ins| format!("directory {}", drop_ins.dir));
+    lines.chain(directory).filter(|text| !text.contains('\n')).flat_map(line).collect()
+}
+
 /// Builds a script that is stored on the node, with its header comment first.
-fn installed(script: &str) -> Vec<u8> {
+fn installed(script: &str, functions: &[&str]) -> String {
     let (description, code) = script.split_once("\n\n").unwrap_or(("", script));
-    format!("{description}\n\n{COMMON}\n{code}").into()
+    format!("{description}\n\n{}\n{code}", functions.join("\n"))
 }
 
 fn line(text: impl std::fmt::Display) -> Vec<u8> {

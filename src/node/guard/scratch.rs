@@ -111,7 +111,7 @@ impl Scratch {
     }
 
     pub fn close(&self) -> Option<()> {
-        self.call(&self.layout().close(&self.terms.operation, &self.journal(), false))
+        self.call(&self.layout().close(&self.terms.operation, &self.journal(), false, None))
     }
 
     /// Runs the guard, if systemd has started it, until it ends or would wait.

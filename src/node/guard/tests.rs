@@ -427,12 +427,12 @@ fn recover_says_why_it_stops() {
     let node = after(&[Stage, HandOver, Guard]);
     assert!(refusal(&node, &["older"]).contains("out of date"));
     node.damage_restore_point();
-    assert!(refusal(&node, &[]).contains("missing or damaged"));
+    assert!(refusal(&node, &["op"]).contains("missing or damaged"));
 
     let node = after(&[Stage, HandOver, Guard, Confirm, Guard, Close]);
-    assert!(refusal(&node, &[]).contains("--even-if-confirmed"));
+    assert!(refusal(&node, &["op"]).contains("--even-if-confirmed"));
     node.write("etc/config.yaml", "edited");
-    assert!(refusal(&node, &[]).contains("someone has edited it"));
+    assert!(refusal(&node, &["op"]).contains("someone has edited it"));
     assert!(node.recover(&["op", "--even-if-confirmed"]).status.success());
     assert_eq!((node.file().unwrap(), node.starts()), (OLD.to_vec(), 3));
     assert_eq!(node.text("state/edited-op-1"), "edited");

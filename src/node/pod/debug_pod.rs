@@ -27,13 +27,18 @@ impl DebugPod {
         &self.name
     }
 
+    /// Whether it was made critical because the node is under pressure.
+    pub fn is_critical(&self) -> bool {
+        self.debug_pods.is_critical
+    }
+
     /// Does not wait for the kubelet. After a failure, [`DebugPods::finish`] retries and reports it.
     pub async fn delete(&self) {
         let _ = self.remove().await;
     }
 
-    /// Deletes the Pod, and returns whether the kubelet has freed its Pod slot in time.
-    pub async fn delete_and_wait(&self) -> bool {
+    /// Deletes the Pod, and waits a limited time for the kubelet to free its Pod slot.
+    pub async fn delete_and_wait(&self) {
         let (cluster, path) = (&self.debug_pods.shared.cluster, self.path());
         // With a grace period, the object is removed only after the container has stopped.
         let is_deleted = cluster.delete(&format!("{path}?gracePeriodSeconds=1")).await.is_ok();
@@ -42,7 +47,9 @@ impl DebugPod {
                 sleep(DELETION_POLL_INTERVAL).await;
             }
         };
-        is_deleted && timeout(self.limits().request, gone).await.is_ok()
+        if is_deleted {
+            let _ = timeout(self.limits().request, gone).await;
+        }
     }
 
     /// Deletes the object. The Pod stays tracked only if its container may still be running.

@@ -4,6 +4,7 @@ mod cleanup;
 mod debug_pod;
 mod exec;
 mod manifest;
+mod priority;
 mod pull;
 mod run_lock;
 mod startup;
@@ -26,6 +27,7 @@ pub use cleanup::{CleanedPod, CleanupResult, Scope, sweep};
 pub use debug_pod::DebugPod;
 use manifest::Programs;
 pub use manifest::{CRITICAL_CLASS, DEFAULT_IMAGE, PodOptions, is_debug_pod};
+pub use priority::free_slots;
 use run_lock::RunLock;
 
 const CONCURRENT_DELETES: usize = 64;
@@ -79,11 +81,6 @@ impl DebugPods {
             pods: Mutex::default(),
         };
         Self { shared: Arc::new(shared), is_critical: false, fails_fast: false }
-    }
-
-    /// Critical Pods are admitted on a node under pressure, and preempt another Pod on a full node.
-    pub fn critical(&self, is_critical: bool) -> Self {
-        Self { is_critical, ..self.clone() }
     }
 
     /// Fails at the first error, instead of waiting for the kubelet to retry or for quota to become free.
@@ -167,11 +164,13 @@ impl DebugPods {
         if let Err(refusal @ ExecError::Refused(_)) = self.admission(node).await {
             return Err(refusal);
         }
-        match self.open_with(node, request, Programs::Image).await {
+        match self.open_with_priority(node, request, Programs::Image).await {
             Err(ExecError::ImagePull(cause)) => {
                 let fallback = match self.fallback_image(node).await {
-                    Ok(image) => (self.open_with(node, request, Programs::Host { image: &image }).await)
-                        .map_err(|error| pull::explain_fallback(&image, &error, node.version())),
+                    Ok(image) => {
+                        (self.open_with_priority(node, request, Programs::Host { image: &image }).await)
+                            .map_err(|error| pull::explain_fallback(&image, &error, node.version()))
+                    }
                     Err(reason) => Err(reason),
                 };
                 let fix = "use --image, --image-pull-secret or --fallback-image";
@@ -222,11 +221,13 @@ impl DebugPods {
             });
             match creation.await.map_err(|cause| ExecError::Runtime(cause.to_string()))? {
                 Ok(_) => return Ok(()),
-                // The dry run passed, so the quota has room again once the other debug Pods are gone.
+                // The dry run passed, so the quota has room again once the other debug Pods are gone. That dry run
+                // says nothing about a quota for critical Pods.
                 Err(error)
                     if matches!(error.failure, Failure::Conflict | Failure::Quota)
                         && Instant::now() < retry_until
-                        && !self.fails_fast =>
+                        && !self.fails_fast
+                        && !(self.is_critical && error.failure == Failure::Quota) =>
                 {
                     sleep(Duration::from_millis(fastrand::u64(500..1500))).await;
                 }

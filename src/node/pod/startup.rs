@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ContainerState, PodSpec, PodStatus};
 use serde::Deserialize;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::debug_pod::DebugPod;
@@ -71,12 +72,16 @@ impl DebugPod {
         let created = Instant::now();
         let limit = self.debug_pods.shared.options.start_timeout;
         let kubelet_answered = AtomicBool::new(false);
+        let missing_container = Notify::new();
         let tries = async {
             sleep(FIRST_TRY.saturating_sub(requested_at.elapsed())).await;
             loop {
                 match self.run(request, deadline).await {
                     end if created.elapsed() >= limit + 2 * STATUS_INTERVAL => return end,
-                    Err(ExecError::NoContainer(_)) => kubelet_answered.store(true, Ordering::Relaxed),
+                    Err(ExecError::NoContainer(_)) => {
+                        kubelet_answered.store(true, Ordering::Relaxed);
+                        missing_container.notify_one();
+                    }
                     // The API server can drop the stream before it reports that the container is missing.
                     Err(ExecError::StreamInterrupted(_))
                         if self.object().await.is_ok_and(|it| !is_running(&it.status)) => {}
@@ -88,7 +93,7 @@ impl DebugPod {
         };
         tokio::select! {
             end = tries => end,
-            failure = self.failure_to_start(created, limit, &kubelet_answered) => Err(failure),
+            failure = self.failure_to_start(created, limit, &kubelet_answered, &missing_container) => Err(failure),
         }
     }
 
@@ -120,14 +125,14 @@ impl DebugPod {
         created: Instant,
         limit: Duration,
         kubelet_answered: &AtomicBool,
+        missing_container: &Notify,
     ) -> ExecError {
         let mut first_failed_pull = None;
         loop {
             sleep(STATUS_INTERVAL).await;
             match self.object().await {
-                Ok(pod) if is_running(&pod.status) => {
-                    return std::future::pending().await;
-                }
+                // A running Pod may still be evicted before its first exec.
+                Ok(pod) if is_running(&pod.status) => missing_container.notified().await,
                 Ok(pod) => {
                     let waited = created.elapsed();
                     // The kubelet retries, so a warning normally counts only after the start timeout.
@@ -182,9 +187,7 @@ fn start_failure(
         };
         let detail = format!("{reason}: {}", message.trim());
         return Some(match reason.as_str() {
-            "OutOfpods" => {
-                ExecError::PodGone(format!("{detail}; remove a Pod from the node, or use --priority-class"))
-            }
+            "OutOfpods" => ExecError::Full(detail),
             Warning::EVICTED => ExecError::Pressure(message.trim().to_owned()),
             _ => ExecError::NotStarted(detail),
         });

@@ -16,3 +16,27 @@ rm -rf "$op/reserve"
 if ! has closed || [ "$amend" = yes ]; then
   install_file "$IN/journal.json" "$op/journal.json" && flush "$op" && mark closed || exit 1
 fi
+
+# Keeps a copy of every file that the verified kubelet started from, for `recover`. A file that has changed since gets none.
+keep_known_good() {
+  good=$state/known-good
+  mkdir -p "$good" || return 1
+  set --
+  while IFS= read -r line; do
+    hash=${line%% *} file=${line#* }
+    case $hash in absent | directory) continue ;; esac
+    [ -f "$good/$hash" ] || { cp -pL "$file" "$good/part" && [ "$(hash_of "$good/part")" = "$hash" ] &&
+      mv -f "$good/part" "$good/$hash"; } || continue
+    set -- "$@" "$good/$hash"
+  done <"$IN/known-good"
+  machine=
+  [ ! -r /etc/machine-id ] || read -r machine </etc/machine-id
+  echo "$(uname -n) $machine" >"$good/machine"
+  cat "$IN/known-good" >"$good/list.part" && flush "$good/list.part" "$good/machine" "$@" &&
+    mv -f "$good/list.part" "$good/list" && flush "$good" || return 1
+  for copy in "$good"/*; do
+    case " $* $good/list $good/machine " in *" $copy "*) ;; *) rm -f "$copy" ;; esac
+  done
+}
+
+[ ! -s "$IN/known-good" ] || keep_known_good

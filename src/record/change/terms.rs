@@ -214,12 +214,10 @@ impl Terms {
         self.return_differs() || self.hash(Role::Found) == self.hash(Role::Candidate) || self.guard_restores
     }
 
+    #[cfg(test)]
+    #[cfg(target_os = "linux")]
     pub fn guard_unit(&self) -> String {
         format!("kubeletcfg-guard-{}.service", self.operation)
-    }
-
-    pub fn directory(&self) -> String {
-        format!("{STATE_DIR}/operations/{}", self.operation)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use super::support::{ALL_CHECKS, MANUAL_STEPS, MARKER, RECOVER_SCRIPT, checks, says};
+use super::support::{ALL_CHECKS, MARKER, OWN_COPY, REVERT, checks, says};
 use crate::harness::{Lab, eventually};
 
-fn recover_by_hand(way: &str) {
+#[test]
+fn an_unguarded_kubelet_comes_back_by_the_nodes_own_script() {
     let lab = Lab::borrow(1);
     let node = lab.nodes[0].refuse_marker();
     let original = node.config();
@@ -41,21 +42,11 @@ fn recover_by_hand(way: &str) {
         "{saved}"
     );
 
-    let by_hand = node.follow(&run.stdout, way);
+    let by_hand = node.follow(&run.stdout, OWN_COPY);
     assert_eq!(by_hand.code, 0, "{by_hand}");
     let invocation = node.await_kubelet().invocation();
     assert_eq!(checks(&lab.resume(node).ended(3, "rolled_back")["rollback"], "passed"), ALL_CHECKS);
     assert_eq!((node.config(), node.invocation(), node.leftovers()), (original, invocation, String::new()));
-}
-
-#[test]
-fn an_unguarded_kubelet_comes_back_the_short_way() {
-    recover_by_hand(RECOVER_SCRIPT);
-}
-
-#[test]
-fn an_unguarded_kubelet_comes_back_the_long_way() {
-    recover_by_hand(MANUAL_STEPS);
 }
 
 #[test]
@@ -68,10 +59,8 @@ fn an_old_runbook_stops_after_a_newer_revision() {
     trial.wait().ended(0, "applied");
     let stops = |because: &str| {
         let before = (node.config(), node.invocation());
-        for way in [RECOVER_SCRIPT, MANUAL_STEPS] {
-            let by_hand = node.follow(&old, way);
-            assert!(by_hand.code == 1 && by_hand.to_string().contains(because), "{by_hand}");
-        }
+        let by_hand = node.follow(&old, REVERT);
+        assert!(by_hand.code == 1 && by_hand.to_string().contains(because), "{by_hand}");
         assert_eq!((node.config(), node.invocation()), before);
     };
     stops("confirmed");
@@ -148,7 +137,7 @@ fn a_node_that_we_never_changed_gets_a_general_runbook() {
     let report = lab.roll_back(node, "").ended(5, "unknown");
     let runbook = lab.run(format!("runbook {node}")).stdout;
     assert!(runbook.contains("no record of a change") && report["runbook"] == runbook, "{runbook}");
-    assert_eq!(node.follow(&runbook, "Restart the kubelet").code, 0);
+    assert_eq!(lab.rescue(node).code, 0);
     eventually("the kubelet", || node.answers());
     assert_eq!(checks(&lab.resume(node).ended(0, "unchanged")["apply"], "passed"), ALL_CHECKS);
 }

@@ -1,6 +1,6 @@
 //! The plugin is killed.
 
-use super::support::{MANUAL_STEPS, QUICK, says};
+use super::support::{QUICK, REVERT, says};
 use crate::harness::{Lab, Node, eventually};
 
 #[test]
@@ -65,13 +65,13 @@ fn exists(node: &Node, path: &str) -> bool {
 }
 
 #[test]
-fn the_long_way_restarts_no_kubelet_whose_file_was_never_replaced() {
+fn a_revert_restarts_no_kubelet_whose_file_was_never_replaced() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];
     let before = (node.config(), node.invocation());
     kill_at_the_handover(&lab, node);
-    let by_hand = node.follow(&lab.run(format!("runbook {node}")).stdout, MANUAL_STEPS);
-    assert!(by_hand.code == 1 && by_hand.stdout.contains("never touched the file"), "{by_hand}");
+    let by_hand = node.follow(&lab.run(format!("runbook {node}")).stdout, REVERT);
+    assert!(by_hand.code == 1 && by_hand.stderr.contains("did not change any file"), "{by_hand}");
     lab.resume(node).ended(1, "not_started");
     assert_eq!((node.config(), node.invocation()), before);
 }

@@ -13,6 +13,7 @@ mod obstacles;
 mod prompt;
 mod records;
 mod released;
+mod rescue;
 mod restore;
 mod restore_point;
 mod routine;

@@ -1,6 +1,6 @@
 //! Whatever stands in the way of a restore, the node ends with a kubelet.
 
-use super::support::{MANUAL_STEPS, MARKER, RECOVER_SCRIPT, says};
+use super::support::{MARKER, REVERT, says};
 use crate::harness::{Lab, Node, eventually};
 
 #[test]
@@ -65,15 +65,11 @@ fn an_edit_of_another_file_keeps_no_failed_flag_in_place() {
     says(&trial.wait().ended(3, "rolled_back")["notes"], "someone edited /var/lib/kubelet/config.yaml");
     assert!(files() == before && is_kept("# for the guard"));
 
-    for (way, limit) in [(RECOVER_SCRIPT, 5000), (MANUAL_STEPS, 6000)] {
-        let fields = format!("podPidsLimit: {limit}");
-        lab.open_trial(node, &fields, "--write=auto --no-auto-rollback").signal("KILL").wait();
-        edit(&format!("# for {way}"));
-        let by_hand = node.follow(&lab.run(format!("runbook {node}")).stdout, way);
-        assert!(by_hand.code == 0 && files() == before && is_kept(way), "{by_hand}");
-        lab.resume(node.await_kubelet()).ended(3, "rolled_back");
-        lab.kubectl("delete leases --all");
-    }
+    lab.open_trial(node, "podPidsLimit: 5000", "--write=auto --no-auto-rollback").signal("KILL").wait();
+    edit("# for the script");
+    let by_hand = node.follow(&lab.run(format!("runbook {node}")).stdout, REVERT);
+    assert!(by_hand.code == 0 && files() == before && is_kept("# for the script"), "{by_hand}");
+    lab.resume(node.await_kubelet()).ended(3, "rolled_back");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::support::{ALL_CHECKS, MANUAL_STEPS, MARKER, RECOVER_SCRIPT, checks, says};
+use super::support::{ALL_CHECKS, MARKER, OWN_COPY, REVERT, checks, says};
 use crate::harness::{Lab, Node, eventually};
 
 #[test]
@@ -64,7 +64,7 @@ fn a_restore_that_does_not_help_is_never_rolled_back() {
     assert_eq!(node.config(), original);
 
     node.sh("rm /broken");
-    assert_eq!(node.follow(report["runbook"].as_str().unwrap(), RECOVER_SCRIPT).code, 0);
+    assert_eq!(node.follow(report["runbook"].as_str().unwrap(), OWN_COPY).code, 0);
     says(&lab.resume(node).ended(3, "rolled_back")["notes"], "with the restore point also stopped");
     assert_eq!(lab.quarantine(), [json!(null); 0]);
 }
@@ -81,8 +81,7 @@ fn no_restore_starts_from_a_damaged_copy() {
     let report = trial.wait().ended(4, "failed");
     says(&report["reason"], "missing or damaged");
 
-    for way in [RECOVER_SCRIPT, MANUAL_STEPS] {
-        let by_hand = node.follow(report["runbook"].as_str().unwrap(), way);
+    for by_hand in [node.follow(report["runbook"].as_str().unwrap(), REVERT), lab.rescue(node)] {
         assert!(by_hand.code == 1 && by_hand.to_string().contains("missing or damaged"), "{by_hand}");
     }
     node.sh(&format!("rm /var/lib/kubeletcfg/files/{hash}"));

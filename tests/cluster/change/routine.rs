@@ -35,7 +35,7 @@ fn a_reviewed_plan_is_carried_out_found_again_and_outlasts_a_restart() {
 fn the_runbooks_script_brings_back_a_dead_kubelet_and_confirms_nothing() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];
-    let script = || node.exec(&["sh"], lab.run(format!("runbook {node} -o script")).stdout.as_bytes());
+    let script = || lab.rescue(node);
     let original = node.refuse_marker().config();
 
     let dead = lab.apply_to(node.await_lease(), MARKER, "--no-auto-rollback --start-timeout 8s");
@@ -52,5 +52,5 @@ fn the_runbooks_script_brings_back_a_dead_kubelet_and_confirms_nothing() {
     assert!(script().code == 0 && node.config().contains("maxPods: 55"));
     node.before_each_start(&format!("! grep -q 'maxPods: 55' {}", Node::CONFIG)).sh("systemctl stop kubelet");
     assert_eq!((script().code, node.config()), (0, original));
-    node.await_kubelet();
+    lab.resume(node).ended(3, "rolled_back");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::support::{MANUAL_STEPS, MARKER, QUICK, says};
+use super::support::{MARKER, QUICK, says};
 use crate::harness::{Lab, Node, eventually};
 
 const FLAGS: &str = "/etc/default/kubelet";
@@ -133,13 +133,13 @@ fn a_fatal_set_goes_back_though_systemd_upholds_the_kubelet() {
 }
 
 #[test]
-fn the_manual_steps_take_back_a_whole_set() {
+fn the_runbooks_script_takes_back_a_whole_set() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];
     node.write(FLAGS, "KUBELET_EXTRA_ARGS=--cpu-manager-policy=none\n").restart();
     let before = files(node);
     lab.open_trial(node, STATIC, &format!("{RESET} --write=auto --no-auto-rollback")).signal("KILL").wait();
-    let by_hand = node.follow(&lab.run(format!("runbook {node}")).stdout, MANUAL_STEPS);
+    let by_hand = lab.rescue(node);
     assert_eq!(by_hand.code, 0, "{by_hand}");
     lab.resume(node.await_kubelet()).ended(3, "rolled_back");
     assert_eq!((files(node), cpu_policy(node)), (before, [json!("none"), json!("none")]));

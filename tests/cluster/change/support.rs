@@ -107,8 +107,9 @@ impl Node {
     }
 }
 
-pub const RECOVER_SCRIPT: &str = "run the recover script";
-pub const MANUAL_STEPS: &str = "run the manual steps";
+/// Two headings of a runbook.
+pub const OWN_COPY: &str = "run the node's own copy";
+pub const REVERT: &str = "whatever the cause";
 
 impl Run {
     /// Asserts the exit code and the only node's outcome, and gives that node's report.

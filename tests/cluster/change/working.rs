@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::support::{ALL_CHECKS, MANUAL_STEPS, QUICK, RECOVER_SCRIPT, checks, hinted, says};
+use super::support::{ALL_CHECKS, QUICK, REVERT, checks, hinted, says};
 use crate::harness::{Lab, Node, eventually, minor};
 
 fn is_taken_back(lab: &Lab, fields: &str, flags: &str, cause: &str) {
@@ -125,14 +125,67 @@ fn under_disk_pressure_a_critical_pod_gets_in() {
     lab.apply_to(node, fields, "--allow pressure,harmful").ended(0, "applied");
     await_disk_pressure(node);
 
-    let refusal = lab.apply_to(node, "maxPods: 50", "--dry-run").ended(1, "refused");
-    says(&refusal["reason"], "[DiskPressure]");
-    says(&refusal["reason"], "would preempt nothing");
-    lab.run(hinted(&refusal, "on this node, run")).ended(0, "planned");
+    lab.apply_to(node, "maxPods: 50", "--dry-run").ended(0, "planned");
 
     let run = lab.roll_back(node, "");
     run.ended(0, "restored");
     assert!(run.stderr.contains("with critical priority, which preempts no Pod"), "{run}");
+}
+
+#[test]
+#[ignore = "waits for an eviction, and takes a minute"]
+fn under_memory_pressure_no_debug_pod_is_evicted() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    let fields = "evictionSoft: {memory.available: 99.9%}\nevictionSoftGracePeriod: {memory.available: 1s}";
+    lab.apply_to(node, fields, "--allow pressure,harmful").ended(0, "applied");
+    eventually("the pressure", || node.object()["spec"]["taints"].to_string().contains("memory-pressure"));
+    assert_eq!(lab.report(format!("history {node} -o json"))["revisions"].as_array().unwrap().len(), 2);
+
+    // This quota refuses critical Pods, as a managed cluster does outside kube-system.
+    let critical =
+        json!({"scopeName": "PriorityClass", "operator": "In", "values": ["system-node-critical"]});
+    let spec = json!({"hard": {"pods": "0"}, "scopeSelector": {"matchExpressions": [critical]}});
+    lab.apply(
+        &json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": spec}),
+    );
+    eventually("the quota", || lab.get("quota none")["status"]["used"]["pods"] == "0");
+    let ordinary = lab.run(format!("history {node}"));
+    assert!(ordinary.code == 0 || ordinary.stderr.contains("such as kube-system"), "{ordinary}");
+    lab.kubectl("delete quota none");
+
+    let mut trial = lab.open_trial(node, "maxPods: 50", "--allow pressure,harmful");
+    let container = json!({"name": "main", "image": "busybox:1.37", "command": ["sleep", "1000"]});
+    let spec =
+        json!({"nodeName": node.name, "tolerations": [{"operator": "Exists"}], "containers": [container]});
+    lab.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "ordinary"}, "spec": spec}));
+    eventually("an eviction", || lab.get("pod ordinary")["status"]["reason"] == "Evicted");
+    let running = lab.get("pods --field-selector status.phase=Running")["items"].take();
+    assert_eq!(running[0]["spec"]["priorityClassName"], "system-node-critical");
+    lab.end_trial(0);
+    trial.wait().ended(0, "applied");
+    let run = lab.roll_back(node, "--to-revision 1");
+    run.ended(0, "restored");
+    assert!(run.stderr.contains("with critical priority, which preempts no Pod"), "{run}");
+}
+
+#[test]
+fn on_a_full_node_resume_takes_the_slot_of_a_killed_run_and_never_says_that_the_kubelet_is_gone() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    node.set("maxPods: 1").restart();
+    lab.open_trial(node, "eventBurst: 77", "--no-auto-rollback").signal("KILL").wait();
+    lab.run(format!("resume {node} --soak 2s --verify-command true -o json")).ended(0, "applied");
+
+    eventually("the slot", || lab.our_pods(node).is_empty());
+    lab.pod("web", node);
+    let refusal = lab.resume(node).ended(1, "refused");
+    says(&refusal["reason"], "the kubelet answers, but the node has no free Pod slot");
+    says(&refusal["reason"], "/web");
+    assert_eq!(
+        (&refusal["runbook"], &lab.get("pod web")["status"]["phase"]),
+        (&json!(null), &json!("Running"))
+    );
 }
 
 #[test]
@@ -162,11 +215,9 @@ fn a_confirmed_change_that_is_recovered_by_hand_is_recorded_and_quarantined() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];
     let original = node.read(Node::CONFIG);
-    for (way, fields) in [(RECOVER_SCRIPT, "maxPods: 51"), (MANUAL_STEPS, "maxPods: 52")] {
-        lab.apply_to(node, fields, "").ended(0, "applied");
-        assert_eq!(node.follow(&lab.run(format!("runbook {node}")).stdout, way).code, 0);
-        lab.apply_to(node.await_kubelet(), fields, "").refused_by(&["quarantined"]);
-        assert_eq!(lab.report("status $NODES -o json")["nodes"][0]["lastChange"]["outcome"], "rolled_back");
-        assert_eq!(node.config(), original);
-    }
+    lab.apply_to(node, "maxPods: 51", "").ended(0, "applied");
+    assert_eq!(node.follow(&lab.run(format!("runbook {node}")).stdout, REVERT).code, 0);
+    lab.apply_to(node.await_kubelet(), "maxPods: 51", "").refused_by(&["quarantined"]);
+    assert_eq!(lab.report("status $NODES -o json")["nodes"][0]["lastChange"]["outcome"], "rolled_back");
+    assert_eq!(node.config(), original);
 }

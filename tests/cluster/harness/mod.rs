@@ -130,6 +130,13 @@ impl Lab {
         self.spawn(args).wait()
     }
 
+    /// Does what `runbook NODE -o script | ssh NODE sudo sh` does.
+    pub fn rescue(&self, node: &Node) -> Run {
+        let script = self.run(format!("runbook {node} -o script"));
+        assert_eq!(script.code, 0, "{script}");
+        node.exec(&["sh"], script.stdout.as_bytes())
+    }
+
     pub fn spawn(&self, args: impl Words) -> Running {
         Running::start(self.command(args))
     }

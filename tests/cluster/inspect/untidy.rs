@@ -51,11 +51,11 @@ fn a_full_node_keeps_its_pods_and_still_shows_configz() {
 }
 
 #[test]
-fn disk_pressure_and_a_dead_runtime_are_named() {
+fn a_node_under_disk_pressure_is_read_and_a_dead_runtime_is_named() {
     let lab = lab_with(1, AS_LENT);
     let node = lab.nodes[0].set("evictionHard: {nodefs.available: 1020Mi}").restart();
     eventually("disk pressure", || node.object().to_string().contains("KubeletHasDiskPressure"));
-    assert_unknown(&diff(&lab, "", 2)[0], "DiskPressure");
+    assert_eq!(diff(&lab, "", 0)[0]["status"], "in_sync");
     node.sh("systemctl stop containerd");
     assert_unknown(&diff(&lab, "", 2)[0], "containerd.sock");
 }

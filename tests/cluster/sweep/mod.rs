@@ -9,6 +9,7 @@
 pub mod cases;
 mod installers;
 mod node;
+mod rescue;
 
 use std::sync::Mutex;
 
@@ -46,6 +47,12 @@ impl Finding {
     }
 }
 
+fn is_lost_by_a_restart(lab: &Lab, case: &Case) -> bool {
+    // A kubelet that runs and starts no Pod is lost too: no `rollback` could get in.
+    let starts_pods = || lab.run("snapshot $NODES --no-workloads --pod-timeout 30s").code == 0;
+    !lab.nodes[0].survives_a_restart() || !case.is_everyday && !starts_pods()
+}
+
 fn try_case(lab: &Lab, case: &Case) -> Finding {
     let node = &lab.nodes[0];
     node.set_up(case).damage(case);
@@ -56,9 +63,7 @@ fn try_case(lab: &Lab, case: &Case) -> Finding {
     let hazards = found["hazards"].as_array().cloned().unwrap_or_default();
     let has = |key: &str| hazards.iter().any(|hazard: &Value| hazard[key] == true);
     let is_refused = dry_run.json()["nodes"][0]["outcome"] != "planned";
-    // A kubelet that runs and starts no Pod is lost too: no `rollback` could get in.
-    let starts_pods = || lab.run("snapshot $NODES --no-workloads --pod-timeout 30s").code == 0;
-    let is_lost = !node.survives_a_restart() || !case.is_everyday && !starts_pods();
+    let is_lost = is_lost_by_a_restart(lab, case);
     node.repair(case);
     let is_named = has("fatal") || has("pending") || found["hazards"].is_null();
     Finding {
@@ -70,7 +75,12 @@ fn try_case(lab: &Lab, case: &Case) -> Finding {
     }
 }
 
-fn sweep(nodes: usize, is_chosen: impl Fn(&Case) -> bool) {
+/// Spreads the chosen cases over this many nodes.
+fn for_each_case<T: Send>(
+    nodes: usize,
+    is_chosen: impl Fn(&Case) -> bool,
+    try_case: impl Fn(&Lab, &Case) -> T + Sync,
+) -> Vec<(&'static Case, T)> {
     let chosen: Vec<_> = CASES.iter().filter(|case| is_chosen(case)).collect();
     assert!(!chosen.is_empty());
     let (waiting, findings) = (Mutex::new(chosen.iter()), Mutex::new(Vec::new()));
@@ -80,18 +90,29 @@ fn sweep(nodes: usize, is_chosen: impl Fn(&Case) -> bool) {
             scope.spawn(|| {
                 let lab = Lab::borrow(1);
                 lab.write("reference.yaml", "maxPods: 110").nodes[0].prepare_for_damage();
-                while let Some(case) = next() {
+                while let Some(&case) = next() {
                     let finding = try_case(&lab, case);
-                    let said = if finding.is_refused { "refused" } else { "passed" };
-                    let did = if finding.is_lost { "lost" } else { "survived" };
-                    println!("{said:8}{did:9}{}: {}", case.name, finding.fault(case).unwrap_or("ok"));
                     findings.lock().unwrap().push((case, finding));
                 }
                 lab.nodes[0].restart();
             });
         }
     });
-    let findings = findings.into_inner().unwrap();
+    findings.into_inner().unwrap()
+}
+
+fn is_requested(case: &Case) -> bool {
+    std::env::var("SWEEP").unwrap_or_default().split(',').any(|words| case.name.contains(words))
+}
+
+fn sweep(nodes: usize, is_chosen: impl Fn(&Case) -> bool) {
+    let findings = for_each_case(nodes, is_chosen, |lab, case| {
+        let finding = try_case(lab, case);
+        let said = if finding.is_refused { "refused" } else { "passed" };
+        let did = if finding.is_lost { "lost" } else { "survived" };
+        println!("{said:8}{did:9}{}: {}", case.name, finding.fault(case).unwrap_or("ok"));
+        finding
+    });
     let lost = findings.iter().filter(|(_, finding)| finding.is_lost).count();
     println!("{} cases, of which {lost} lose the node", findings.len());
     let faults = findings
@@ -109,8 +130,7 @@ fn a_few_inputs_of_a_start() {
 #[test]
 #[ignore = "takes about ten minutes"]
 fn every_input_of_a_start() {
-    let filter = std::env::var("SWEEP").unwrap_or_default();
-    sweep(3, |case| filter.split(',').any(|words| case.name.contains(words)));
+    sweep(3, is_requested);
 }
 
 #[test]

@@ -105,7 +105,7 @@ fn a_runbook_keeps_odd_text_as_text() {
         change["terms"]["path"] = "/etc/it's $(reboot)".into();
     });
     assert!(run.stdout.contains(r"by eve\n    reboot\u{1b}[2J, at"), "{run}");
-    assert!(run.stdout.contains(r" '/etc/it'\''s $(reboot)'"), "{run}");
+    assert!(run.stdout.contains("\n  File: /etc/it's $(reboot)\n"), "{run}");
 
     let forged = saved_runbook(|change| change["terms"]["candidate"] = "$(reboot)".into());
     assert!(forged.stdout.contains("no record of a change") && !forged.stdout.contains("reboot"), "{forged}");

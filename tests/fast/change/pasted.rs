@@ -36,6 +36,9 @@ impl<'a> Shell<'a> {
         lab.write("my config", config.to_string()).write("bin/kubectl", KUBECTL);
         lab.write("my refs/kubeletcfg.yaml", format!("classLabel: {CLASS_LABEL}"));
         std::fs::set_permissions(home.join("bin/kubectl"), PermissionsExt::from_mode(0o755)).unwrap();
+        // It only checks the syntax of the script that it is sent.
+        lab.write("bin/ssh", "#!/bin/sh\nexec sh -n\n");
+        std::fs::set_permissions(home.join("bin/ssh"), PermissionsExt::from_mode(0o755)).unwrap();
         Self { lab, pasted: BTreeSet::new() }
     }
 
@@ -84,7 +87,7 @@ fn after_a_change() {
         .follow("history node-1 --revision 99");
     lab.write("my refs/worker.yaml", "cgroupRoot: /other");
     shell.follow(&format!("{apply} --all"));
-    let commands = ["drain", "history", "release", "resume", "rollback", "status", "uncordon"];
+    let commands = ["drain", "history", "release", "resume", "rollback", "runbook", "status", "uncordon"];
     assert_eq!(Vec::from_iter(shell.pasted), commands);
 }
 

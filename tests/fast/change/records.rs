@@ -169,7 +169,9 @@ fn no_record_holds_a_command_line() {
     let (node, flags) = (lab.nodes[0].refuse_marker(), "--verify-command=true#s3cr3t");
     let failed = lab.apply_to(node, MARKER, flags).ended(3, "rolled_back");
 
-    let mut running = lab.start_apply(node.hold_pods(true), "maxPods: 50", flags);
+    // With no free slot, the plugin does not try a critical Pod by itself.
+    lab.add_pod(node, "web");
+    let mut running = lab.start_apply(node.set("maxPods: 1").restart().hold_pods(true), "maxPods: 50", flags);
     eventually("the debug Pod", || !lab.our_pods(node).is_empty());
     let pod = format!("/api/v1/namespaces/{NAMESPACE}/pods/{}", lab.our_pods(node)[0]);
     let rejected = json!({"phase": "Failed", "reason": "Evicted", "message": "[DiskPressure]"});

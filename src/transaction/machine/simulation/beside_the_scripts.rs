@@ -35,7 +35,7 @@ fn apply_to_both(event: NodeEvent, real: &Scratch, model: &mut Node) {
         (Reboot, _) => (drop(real.reboot()), model.reboot()),
         (Edit, _) => (real.write("etc/config.yaml", "edited"), model.edit_by_hand()),
         (DamageCopy, _) => (real.damage_restore_point(), model.copy_whole = false),
-        (Recover, _) => (drop(real.recover(&[])), model.recover()),
+        (Recover, _) => (drop(real.recover(&["op"])), model.recover()),
         _ => (real.close().unwrap_or_default(), model.close()),
     };
 }

@@ -281,7 +281,7 @@ impl Node {
         self.checked_in = 0;
     }
 
-    /// `sh recover`.
+    /// `sh recover OPERATION`.
     pub fn recover(&mut self) {
         if self.untouched() {
             return self.claim(Verdict::Void);

@@ -150,6 +150,7 @@ impl Unit for Kubelet {
                 let process =
                     Process::start(self.root.command("cat").stdin(Stdio::piped()).stdout(Stdio::null()));
                 self.show_in_proc(process.pid(), &flags);
+                self.journal.push((started.as_second(), "\"Successfully registered node\"\n".to_owned()));
                 let report_at = Instant::now() + START_UP;
                 self.running = Some(Invocation { process, configz, started, has_reported: false, report_at });
             }

@@ -1,18 +1,16 @@
 //! The runbook: how to recover a node that cannot be reached through the cluster.
 
-mod shell;
-
 use std::fmt;
 
 use super::node::destination;
 use super::{outcome_words, when};
 use crate::hint::Next;
+use crate::node::guard::recover_script;
 use crate::plan::NodeReport;
 use crate::record::change::{Kind, Outcome, STATE_DIR, Summary};
 use crate::record::node::NodeInfo;
 use crate::report::invocation::Invocation;
 use crate::report::text::{escape, indented, quote};
-use shell::manual_steps;
 
 pub struct Runbook<'a> {
     pub name: &'a str,
@@ -47,14 +45,38 @@ impl<'a> Runbook<'a> {
             .filter(|it| it.outcome != Some(Outcome::NotStarted))
     }
 
+    /// A script for `ssh NODE sudo sh`. The work is in one function, so a truncated transfer runs nothing.
+    pub fn script(&self) -> String {
+        let operation = |change: &Summary| change.terms.operation.clone();
+        let started =
+            self.change.map(|(change, _)| change).filter(|it| it.outcome != Some(Outcome::NotStarted));
+        let variables = [
+            ("state", STATE_DIR.to_owned()),
+            ("node", self.name.to_owned()),
+            ("unit", self.change.map(|(change, _)| change.terms.unit.clone()).unwrap_or_default()),
+            ("recorded", started.map(operation).unwrap_or_default()),
+            ("unverified", self.suspect().filter(|it| !is_verified(it)).map(operation).unwrap_or_default()),
+            ("lint", self.invocation.spell(&Next::Lint { path: "-".to_owned() })),
+            ("resume", self.resume()),
+        ];
+        let variables = variables.map(|(name, value)| format!("{name}={}\n", quote(&value))).concat();
+        format!(
+            "#!/bin/sh\n\
+             # The recovery runbook for node/{} ({}). This script never confirms a change.\n\
+             main() {{\n\
+             [ \"$(id -u)\" = 0 ] || {{ echo 'Nothing was changed: this script must run as root.'; exit 1; }}\n\
+             {variables}\n{}}}\n\
+             main \"$@\" </dev/null\n",
+            escape(self.name),
+            self.addresses(),
+            recover_script(),
+        )
+    }
+
     fn resume(&self) -> String {
         let namespace = self.change.map(|(change, _)| change.author.namespace.clone());
         let namespace = namespace.filter(|it| !it.is_empty());
         self.invocation.spell(&Next::ResumeIn { node: self.name.to_owned(), namespace })
-    }
-
-    fn unit(&self) -> String {
-        self.change.map_or("kubelet".to_owned(), |(change, _)| quote(&change.terms.unit))
     }
 
     fn addresses(&self) -> String {
@@ -99,9 +121,7 @@ impl<'a> Runbook<'a> {
             };
         }
         for file in &terms.files {
-            writeln!(out, "  File:          {}", escape(&file.path))?;
-            writeln!(out, "  Candidate:     {}", file.candidate)?;
-            writeln!(out, "  Restore point: {}", file.restore_point)?;
+            writeln!(out, "  File: {}", escape(&file.path))?;
         }
         let verified =
             if change.restore_revision.is_some() { "passed every check" } else { "was never verified" };
@@ -127,6 +147,11 @@ fn is_verified(change: &Summary) -> bool {
     change.outcome.is_some_and(Outcome::is_verified_change) || change.verified_since.is_some()
 }
 
+const WHAT_IT_DOES: &str = "\
+The script finds the cause first. If files are the cause, it saves them aside and restores the
+last-known-good. If that does not help, it puts back what it found. It also reverts a change that
+was never verified, unless the cause lies elsewhere.";
+
 impl fmt::Display for Runbook<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = escape(self.name);
@@ -137,43 +162,28 @@ impl fmt::Display for Runbook<'_> {
             "What is not known:\n  Which file the node has now, and whether its kubelet is running.\n  \
              The Node's Ready condition can be out of date, so do not rely on it.\n"
         )?;
-        writeln!(out, "Log in to the node as root, over SSH or a console.\n")?;
-        let unit = self.unit();
         let commands = |out: &mut fmt::Formatter<'_>, title: &str, commands: &str| {
             writeln!(out, "{title}\n\n{}", indented("    ", commands))
         };
-        let inspect = format!("systemctl status {unit} --no-pager\njournalctl -u {unit} -n 30 --no-pager");
-        commands(out, "Check the kubelet's status and log:", &inspect)?;
-        match self.suspect() {
-            Some(change) => {
-                let confirmed = is_verified(change);
-                if confirmed {
-                    writeln!(
-                        out,
-                        "The last change was verified. Revert it only if the log shows that it is the cause.\n"
-                    )?;
-                }
-                let flag = if confirmed { " --even-if-confirmed" } else { "" };
-                let recover = format!("sh {STATE_DIR}/recover {}{flag}", quote(&change.terms.operation));
-                commands(out, "To revert the change, run the recover script:", &recover)?;
+        let script = self.invocation.spell(&Next::Runbook(self.name.to_owned()));
+        let over_ssh = format!("{script} -o script | ssh {} sudo sh", quote(self.name));
+        commands(out, "From your own machine, send the recover script to the node:", &over_ssh)?;
+        writeln!(out, "{WHAT_IT_DOES}\n")?;
+        if self.change.is_some() {
+            let recover = format!("sh {STATE_DIR}/recover");
+            commands(out, "Or, as root on the node's console, run the node's own copy:", &recover)?;
+            if let Some(change) = self.suspect() {
+                let flag = if is_verified(change) { " --even-if-confirmed" } else { "" };
+                let revert = format!("{recover} {}{flag}", quote(&change.terms.operation));
                 commands(
                     out,
-                    "Or run the manual steps, which need only coreutils and systemctl:",
-                    &manual_steps(&change.terms, confirmed),
+                    "To revert the last change whatever the cause, run this there instead:",
+                    &revert,
                 )?;
             }
-            None => {
-                commands(
-                    out,
-                    "Find the kubelet's file (--config) and flags, and fix the error that the log shows:",
-                    &format!("systemctl cat {unit}"),
-                )?;
-                commands(
-                    out,
-                    "Restart the kubelet:",
-                    &format!("systemctl reset-failed {unit}\nsystemctl restart {unit}"),
-                )?;
-            }
+        } else {
+            let inspect = "systemctl status kubelet --no-pager\njournalctl -u kubelet -n 30 --no-pager";
+            commands(out, "Or, as root on the node's console, read the kubelet's error:", inspect)?;
         }
         write!(
             out,
