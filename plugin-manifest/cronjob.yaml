@@ -47,7 +47,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: check
-              image: registry.example.com/kubeletcfg:0.1.0
+              image: registry.example.com/kubeletcfg:0.2.0
               env:
                 # Such as http://pushgateway.monitoring:9091. Without one, the Job fails if a check does.
                 - {name: PUSHGATEWAY, value: ""}
