@@ -104,7 +104,11 @@ impl Search<'_> {
         self.faults.extend(formats.is_none().then(|| format!("{line} lists no formats: {refusal}")));
         let run = self.run(code, line);
         for format in formats.into_iter().flat_map(|it| it.0.split(", ")) {
-            if format != "markdown" || line.starts_with("diff") || line.contains("--dry-run") {
+            if format != "markdown"
+                || line.starts_with("diff")
+                || line.starts_with("audit")
+                || line.contains("--dry-run")
+            {
                 self.run(code, &format!("{line} -o {format}"));
             }
         }
@@ -154,6 +158,11 @@ impl Search<'_> {
             self.expect(&values, "http://***@127.0.0.1:9/pods?***");
             self.run_in_every_format(1, &format!("diff -f in/other.yaml {source}"));
             self.run(1, &format!("diff -f in/other.yaml -u {source}"));
+        }
+        for line in ["audit", "audit --files --snapshot snapshot.json"] {
+            // Which findings these nodes have does not matter here, but they must have been read.
+            let code = self.lab.run(line.to_owned()).code.min(1);
+            self.run_in_every_format(code, line);
         }
         self.run(0, "diff --like node-1");
         self.run_in_every_format(0, "show node-2 -f in/other.yaml");
