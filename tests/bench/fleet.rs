@@ -72,7 +72,7 @@ fn serve(home: &Path, cluster: Cluster) -> Arc<Server> {
 /// The example's three nodes over and over, each with a name and an address of its own.
 fn write_snapshot(path: &Path, count: usize) {
     let mut snapshot: Value =
-        serde_json::from_slice(&std::fs::read(format!("{EXAMPLES}/snapshot.json")).unwrap()).unwrap();
+        serde_json::from_str(include_str!("../fixtures/snapshot/three-nodes.json")).unwrap();
     let recorded: Vec<String> = snapshot["nodes"].as_array().unwrap().iter().map(Value::to_string).collect();
     let copies = recorded.iter().cycle().take(count).enumerate().map(|(number, node)| {
         let address = format!("--node-ip=10.{}.{}.", number / 250, number % 250);

@@ -123,7 +123,7 @@ mod tests {
     #[test]
     fn yaml_becomes_the_json_that_it_was_written_from() {
         let mut snapshot: Value =
-            serde_json::from_str(include_str!("../../../docs/examples/snapshot.json")).unwrap();
+            serde_json::from_str(include_str!("../../../tests/fixtures/snapshot/three-nodes.json")).unwrap();
         snapshot["nodes"][0]["odd"] = json!([
             "yes", "on", "n", "true", "null", "~", "", "010", "0x1f", "1_000", "1e3", "1.10", "12:30", "inf", "nan",
             "2026-01-01", "a\n\n", " a", "<<", "=", 0.9, -1, u64::MAX, null, {}, [], {"1": 1, "true": false},

@@ -182,7 +182,7 @@ impl<'de, T: Deserialize<'de>, F: FnMut(T) -> ControlFlow<()>> DeserializeSeed<'
 mod tests {
     use super::*;
 
-    const EXAMPLE: &str = include_str!("../../../docs/examples/snapshot.json");
+    const EXAMPLE: &str = include_str!("../../../tests/fixtures/snapshot/three-nodes.json");
 
     fn read(json: &str) -> Result<(bool, usize), String> {
         let head = Snapshot::read_head(json.as_bytes())?;

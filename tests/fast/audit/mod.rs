@@ -29,7 +29,7 @@ struct Fleet {
 }
 
 fn example() -> Value {
-    serde_json::from_str(include_str!("../../../docs/examples/snapshot.json")).unwrap()
+    serde_json::from_str(include_str!("../../../tests/fixtures/snapshot/three-nodes.json")).unwrap()
 }
 
 /// As a JSON merge patch.

@@ -161,7 +161,7 @@ fn settings_from_elsewhere_are_carried_along() {
 
 #[test]
 fn a_snapshot_names_its_cluster_and_no_size_is_guessed() {
-    let (sandbox, snapshot) = (Sandbox::new(), project("docs/examples/snapshot.json"));
+    let (sandbox, snapshot) = (Sandbox::new(), project("tests/fixtures/snapshot/three-nodes.json"));
     sandbox.write("kubeletcfg.yaml", "layers: [{compute: {maxPods: 'cpu * 20'}}]");
     let run = |args: &str| {
         let mut command = sandbox.command(&Vec::from_iter(args.split(' ')));

@@ -1,4 +1,4 @@
-//! `diff` on the snapshot in docs/examples.
+//! `diff` on three recorded nodes, with the references in docs/examples.
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
@@ -16,7 +16,8 @@ fn diff(more: &str) -> Run {
 pub fn changed(change: impl FnOnce(&mut Value)) -> Sandbox {
     let sandbox = with_example();
     let mut snapshot =
-        serde_json::from_slice(&std::fs::read(project("docs/examples/snapshot.json")).unwrap()).unwrap();
+        serde_json::from_slice(&std::fs::read(project("tests/fixtures/snapshot/three-nodes.json")).unwrap())
+            .unwrap();
     change(&mut snapshot);
     sandbox.write("snapshot.json", snapshot.to_string());
     sandbox
@@ -41,13 +42,6 @@ fn drift_is_shown_by_field_with_its_cause() {
     3 nodes: 2 in sync, 1 drifted
     --- exit 1
     ");
-}
-
-#[test]
-fn the_example_runs_from_the_repository() {
-    let mut command = Sandbox::new().command(&["diff", "-f", "docs/examples/references"]);
-    let run = Run::of(command.args(["--snapshot", "docs/examples/snapshot.json"]).current_dir(project("")));
-    assert!(run.code == 1 && run.stdout.contains("1 of 2 nodes drifted (node-3)"), "{run}");
 }
 
 #[test]

@@ -10,14 +10,15 @@ mod untidy;
 use crate::plugin::{Run, Sandbox, project};
 use crate::server::{self, Server};
 
-/// A home with a copy of docs/examples: `references` and `snapshot.json`.
+/// A home with the example `references`, and three recorded nodes in `snapshot.json`.
 fn with_example() -> Sandbox {
     let sandbox = Sandbox::new();
     let files = project("docs/examples/references").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    for path in files.chain([project("docs/examples/snapshot.json")]) {
+    for path in files {
         let name = path.strip_prefix(project("docs/examples")).unwrap();
         sandbox.write(name.to_str().unwrap(), std::fs::read(&path).unwrap());
     }
+    sandbox.write("snapshot.json", include_str!("../../fixtures/snapshot/three-nodes.json"));
     sandbox
 }
 

@@ -79,8 +79,10 @@ impl Fleet {
             let run = sandbox.run(&["render", "--config=config.yaml", "--kubelet-version=1.34"]);
             (!run.stdout.is_empty()).then(|| run.json())
         };
-        let mut snapshot: Value =
-            serde_json::from_slice(&std::fs::read(project("docs/examples/snapshot.json")).unwrap()).unwrap();
+        let mut snapshot: Value = serde_json::from_slice(
+            &std::fs::read(project("tests/fixtures/snapshot/three-nodes.json")).unwrap(),
+        )
+        .unwrap();
         let mut node = snapshot["nodes"][0].take();
         let active = [values, ""].iter().find_map(render).unwrap();
         node["active"] = json!({"seen": active});

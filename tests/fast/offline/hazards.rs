@@ -11,7 +11,7 @@ fn read_json(path: &Path) -> Value {
 }
 
 fn example() -> Value {
-    read_json(&project("docs/examples/snapshot.json"))
+    read_json(&project("tests/fixtures/snapshot/three-nodes.json"))
 }
 
 fn diff(snapshot: &Value, flags: &str) -> Run {

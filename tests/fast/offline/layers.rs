@@ -11,7 +11,8 @@ const DIFF: &str = "diff --snapshot fleet.snapshot";
 /// these CPUs, this memory and these labels.
 fn fleet(nodes: &[(u8, &str, Value)]) -> Sandbox {
     let mut snapshot: Value =
-        serde_json::from_slice(&std::fs::read(project("docs/examples/snapshot.json")).unwrap()).unwrap();
+        serde_json::from_slice(&std::fs::read(project("tests/fixtures/snapshot/three-nodes.json")).unwrap())
+            .unwrap();
     let node = |(number, (cpus, memory, labels)): (usize, &(u8, &str, Value))| {
         let mut node = snapshot["nodes"][0].clone();
         node["info"]["name"] = format!("n{number}").into();

@@ -12,7 +12,7 @@ fn example(more: &str) -> Sandbox {
         sandbox.write(&format!("refs/{name}"), read(&format!("references/{name}")));
     }
     sandbox.write("refs/kubeletcfg.yaml", read("references/kubeletcfg.yaml") + more);
-    sandbox.write("snapshot.json", read("snapshot.json"));
+    sandbox.write("snapshot.json", include_str!("../../fixtures/snapshot/three-nodes.json"));
     sandbox
 }
 

@@ -9,7 +9,8 @@ const PLAN: &str = "apply -f refs --class-label=class --dry-run=client --snapsho
 /// Nodes `web-1` to `web-5` and `db-1`, whose class begins their name.
 pub fn fleet(adjust: impl FnOnce(&mut [Value])) -> Sandbox {
     let mut snapshot: Value =
-        serde_json::from_slice(&std::fs::read(project("docs/examples/snapshot.json")).unwrap()).unwrap();
+        serde_json::from_slice(&std::fs::read(project("tests/fixtures/snapshot/three-nodes.json")).unwrap())
+            .unwrap();
     let mut nodes = ["db-1", "web-1", "web-2", "web-3", "web-4", "web-5"].map(|name| {
         let mut node = snapshot["nodes"][1].clone();
         node["info"]["name"] = json!(name);

@@ -77,7 +77,8 @@ impl Cluster {
 
     fn register_nodes(&self, objects: &Objects) -> Kubelets {
         let snapshot: Value =
-            serde_json::from_str(include_str!("../../../../docs/examples/snapshot.json")).unwrap();
+            serde_json::from_str(include_str!("../../../../tests/fixtures/snapshot/three-nodes.json"))
+                .unwrap();
         let recorded = Arc::new(snapshot["nodes"][0].clone());
         let info = &recorded["info"];
         let images = (0..if self.is_full_size { 50 } else { 0 })
