@@ -6,7 +6,7 @@ use clap::{Arg, Command};
 
 use super::examples;
 
-const TABLE: &str = "| Argument | |\n|---|---|\n";
+const TABLE: &str = "| Argument | Meaning |\n|---|---|\n";
 
 /// The rows of the arguments that several commands share, by their heading.
 type Shared = BTreeMap<String, Vec<String>>;
@@ -34,13 +34,20 @@ fn row(arg: &Arg) -> String {
     format!("| `{}` | {} |\n", usage.trim().replace('|', "\\|"), help.replace('|', "\\|"))
 }
 
-fn section(command: &Command, shared: &mut Shared) -> String {
+/// The heading of an argument. Those that `apply` and `restart` share are also listed only once.
+fn heading<'a>(plugin: &Command, arg: &'a Arg) -> Option<&'a str> {
+    let commands = ["apply", "restart"].map(|name| plugin.find_subcommand(name).unwrap());
+    let is_shared = commands.iter().all(|it| it.get_arguments().any(|other| row(other) == row(arg)));
+    arg.get_help_heading().or(is_shared.then_some("Changes"))
+}
+
+fn section(plugin: &Command, command: &Command, shared: &mut Shared) -> String {
     let about = command.get_long_about().or(command.get_about()).unwrap();
     let mut text =
         format!("\n## {}\n\n{about}\n\n```sh\n{}```\n", command.get_name(), examples::of(command.get_name()));
     let (mut own, mut shared_names) = (String::new(), BTreeMap::<_, Vec<_>>::new());
     for arg in command.get_arguments().filter(|arg| !arg.is_hide_set() && arg.get_id() != "help") {
-        let Some(heading) = arg.get_help_heading() else {
+        let Some(heading) = heading(plugin, arg) else {
             own += &row(arg);
             continue;
         };
@@ -74,10 +81,25 @@ fn the_command_reference_is_current() {
         .to_owned();
     let mut shared = Shared::new();
     for command in plugin.get_subcommands().filter(|command| command.get_name() != "help") {
-        page += &section(command, &mut shared);
+        page += &section(&plugin, command, &mut shared);
     }
     for (heading, rows) in shared {
         page += &format!("\n## {heading}\n\n{TABLE}{}", rows.concat());
     }
     crate::generated::assert_current("reference/commands.md", &page);
+}
+
+/// The guides' commands are run by tests/fast/manual. Those of the other pages are only examples.
+#[test]
+fn the_examples_in_the_concepts_and_the_reference_parse() {
+    let docs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
+    for page in ["concepts", "reference"].iter().flat_map(|kind| docs.join(kind).read_dir().unwrap()) {
+        let text = std::fs::read_to_string(page.unwrap().path()).unwrap();
+        let lines = text.lines().map(|line| line.trim_start_matches("$ "));
+        for line in lines.filter(|line| line.starts_with("kubectl kubeletcfg ")) {
+            let words = line.split_whitespace().skip(1).take_while(|word| ![">", "|", "#"].contains(word));
+            let parsed = super::command().try_get_matches_from(words.map(|word| word.trim_matches('\'')));
+            parsed.unwrap_or_else(|error| panic!("{line}: {error}"));
+        }
+    }
 }
