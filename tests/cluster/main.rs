@@ -5,6 +5,7 @@
 mod change;
 mod chaos;
 mod fixes;
+mod guides;
 mod harness;
 mod inspect;
 mod model;

@@ -9,6 +9,7 @@ mod audit;
 mod change;
 mod inspect;
 mod layout;
+mod manual;
 mod offline;
 mod plan;
 mod plugin;
