@@ -12,7 +12,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::plugin::project;
-use crate::stand_in::{Lab, Run};
+use crate::stand_in::{Answer, Lab, Latch, Run};
 use case::{Bench, Case, Step};
 use cases::CASES;
 
@@ -89,7 +89,20 @@ impl Bench for Lab {
                 }
             }
             Step::KillTrialElsewhere(fields) => {
-                self.open_trial(&self.nodes[1], fields, "").signal("KILL").wait();
+                let confirm = Latch::default();
+                let held = confirm.clone();
+                self.door.intercept_exec(move |exec| {
+                    if !exec.requests("confirm") {
+                        return Answer::Pass;
+                    }
+                    held.hold();
+                    Answer::Cut
+                });
+                let mut running = self.start_apply(&self.nodes[1], fields, "");
+                confirm.await_arrival();
+                running.signal("KILL").wait();
+                self.door.remove_all();
+                confirm.release();
                 self.delete_our_pods();
             }
             _ => panic!("only a real node takes this step"),

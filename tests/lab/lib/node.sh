@@ -24,7 +24,7 @@ seed_node() { # NODE: writes what its disk holds when new
   mkdir -p "$root"/etc/{kubernetes/{manifests,pki},systemd/system/multi-user.target.wants}
   cp -r "$HERE/node-files/." "$root"
   cp "$RUN/pki/ca.crt" "$root/etc/kubernetes/pki/"
-  credentials "system:node:$node" system:nodes >"$root/etc/kubernetes/kubelet.conf"
+  (umask 077; credentials "system:node:$node" system:nodes >"$root/etc/kubernetes/kubelet.conf")
   put "$root/var/lib/kubelet/config.yaml" <"$RUN/kubelet-config.yaml"
   put "$root/var/lib/kubelet/kubeadm-flags.env" \
     <<<"KUBELET_KUBEADM_ARGS=\"--node-ip=$(node_address "$node") --node-labels=example.com/class=$class\""
