@@ -80,7 +80,8 @@ impl Request {
     }
 
     /// The same request for a scratch root.
-    #[cfg(all(test, target_os = "linux"))]
+    #[cfg(test)]
+    #[cfg(target_os = "linux")]
     pub fn with_script_text(&self, old: &str, new: &str) -> Self {
         let mut request =
             Self { mark: self.mark.clone(), parts: self.parts.clone(), stdin: self.stdin.clone(), ..*self };

@@ -122,7 +122,12 @@ fn run(is_chosen: impl Fn(&Case) -> bool) {
         result.err().map(|_| case.name)
     };
     let chosen = Vec::from_iter(CASES.iter().filter(|case| !case.needs_a_kubelet && is_chosen(case)));
-    let faults = Vec::from_iter(chosen.iter().copied().filter_map(fault));
+    // A case mostly waits, so a few run at once.
+    let faults: Vec<_> = std::thread::scope(|scope| {
+        let batches = chosen.chunks(7).map(|cases| cases.iter().copied().filter_map(fault));
+        let threads = Vec::from_iter(batches.map(|batch| scope.spawn(|| Vec::from_iter(batch))));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
     assert!(!chosen.is_empty() && faults.is_empty(), "{}", faults.join(", "));
 }
 

@@ -114,7 +114,7 @@ fn after_a_question() {
     shell.follow(&format!("diff {REFERENCES}")).follow("diff");
     assert_eq!(
         Vec::from_iter(shell.pasted),
-        ["apply", "diff", "explain", "export", "get", "init", "lint", "show", "snapshot"]
+        ["apply", "audit", "diff", "explain", "export", "get", "init", "lint", "show", "snapshot"]
     );
 }
 
