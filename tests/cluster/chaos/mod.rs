@@ -14,7 +14,7 @@ use fastrand::Rng;
 use crate::harness::{Lab, Node, Run};
 use oracle::Claims;
 
-const NODES_AT_ONCE: usize = 15;
+const NODES_AT_ONCE: usize = 8;
 const FLAGS: &str = "/etc/default/kubelet";
 const QUICK: &str = "--soak 3s -o json";
 /// These are set up before or after a trial, and do not disturb it.
