@@ -39,6 +39,7 @@ pub enum Next {
     Kubectl(Vec<String>),
     Lint {
         path: String,
+        kubelet_version: Option<String>,
     },
     MigrateFlags,
     /// Removes from the selected nodes what this kubelet version refuses.

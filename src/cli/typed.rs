@@ -89,7 +89,7 @@ mod tests {
             Next::Init,
             Next::InitWith { label: text(), directory: text() },
             Next::InstallRoles,
-            Next::Lint { path: text() },
+            Next::Lint { path: text(), kubelet_version: Some("1.34".to_owned()) },
             Next::MigrateFlags,
             Next::PrepareFor { version: "1.35".to_owned(), allows_harm: true },
             Next::Release { operation: text() },

@@ -62,7 +62,7 @@ impl RollbackTarget {
         };
         let undone = match (apply.outcome(), self) {
             (Some(Outcome::NotStarted), _) => Some("never started".to_owned()),
-            (Some(Outcome::RolledBack), _) => Some("failed and was reverted automatically".to_owned()),
+            (Some(Outcome::RolledBack), _) => Some("was reverted already".to_owned()),
             (_, Self::BeforeLastApply) => rolled_back_since()
                 .map(|(by, _)| format!("was already rolled back by revision {}", by.number)),
             _ => None,

@@ -66,9 +66,12 @@ impl Invocation {
         const ON_NODES: &[Group] = &[Connection, Namespace, ClassLabel, DebugPods];
         let plugin = |words: &[&str], groups: &[Group]| self.with_flags(PLUGIN, words, groups);
         let chosen = || self.nodes.iter().map(String::as_str);
+        let is_concurrent =
+            self.flags.iter().any(|(_, flag, value)| flag == "--allow" && value == "concurrent");
         let apply = |words: &[&str], option: Option<&str>| {
             let nodes = chosen().chain(self.nodes.is_empty().then_some("--all"));
             let words = ["apply"].into_iter().chain(words.iter().copied()).chain(nodes).chain(option);
+            let words = words.chain(is_concurrent.then_some("--allow=concurrent"));
             plugin(&Vec::from_iter(words), ON_NODES)
         };
         match next {
@@ -115,7 +118,10 @@ impl Invocation {
             Next::Kubectl(words) => {
                 self.with_flags("kubectl", &Vec::from_iter(words.iter().map(String::as_str)), &[Connection])
             }
-            Next::Lint { path } => plugin(&["lint", "-f", path], &[]),
+            Next::Lint { path, kubelet_version } => plugin(
+                &with_flag(&["lint", "-f", path], "--kubelet-version", kubelet_version.as_deref()),
+                &[],
+            ),
             Next::MigrateFlags => apply(&["--migrate-flags"], None),
             Next::PrepareFor { version, allows_harm } => {
                 apply(&["--kubelet-version", version], allows_harm.then_some("--allow=harmful"))
@@ -140,7 +146,7 @@ impl Invocation {
                 let mut words =
                     with_flag(&["rollback", "--operation", operation], "-n", namespace.as_deref());
                 // Without this, the rollback would take the Lease and stop the running rollout.
-                if self.flags.iter().any(|(_, flag, value)| flag == "--allow" && value == "concurrent") {
+                if is_concurrent {
                     words.extend(chosen().chain(["--allow", "concurrent"]));
                 }
                 match resets_managers {

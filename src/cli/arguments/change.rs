@@ -42,7 +42,7 @@ pub struct ChangeArgs {
     pub change_cause: Option<String>,
 
     /// Override these safety gates. The override is recorded in the history. With concurrent, one named node
-    /// can be changed while a rollout is running
+    /// can be changed while a rollout is running. A refusal names its gate
     #[arg(long, value_name = "GATE", value_delimiter = ',', value_parser = Gate::parse_allowed)]
     allow: Vec<Gate>,
 

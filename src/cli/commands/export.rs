@@ -146,7 +146,7 @@ impl Args {
         if let Some(fault) = reference.ignored_by(version).first() {
             return Err(Error::new(fault.to_string()).hint(Hint::run(
                 "see all problems with",
-                Next::Lint { path: references.origin.path.clone() },
+                Next::Lint { path: references.origin.path.clone(), kubelet_version: None },
             )));
         }
         let Exported { text, mut caveats } = match self.format {

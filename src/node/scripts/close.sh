@@ -32,10 +32,12 @@ keep_known_good() {
   machine=
   [ ! -r /etc/machine-id ] || read -r machine </etc/machine-id
   echo "$(uname -n) $machine" >"$good/machine"
+  read_room
+  echo "$room" >"$good/room"
   cat "$IN/known-good" >"$good/list.part" && flush "$good/list.part" "$good/machine" "$@" &&
     mv -f "$good/list.part" "$good/list" && flush "$good" || return 1
   for copy in "$good"/*; do
-    case " $* $good/list $good/machine " in *" $copy "*) ;; *) rm -f "$copy" ;; esac
+    case " $* $good/list $good/machine $good/room " in *" $copy "*) ;; *) rm -f "$copy" ;; esac
   done
 }
 

@@ -308,3 +308,13 @@ retire_guard() {
   # If systemd loaded the link at a boot or a reload, it keeps listing the unit until the next reload.
   case $(systemctl show -p WantedBy "$guard_unit") in WantedBy=?*) systemctl daemon-reload ;; esac
 }
+
+# Sets $room to the CPU weight and the memory limit of all Pods, as the last kubelet set them from its reservations.
+read_room() {
+  room=
+  for limit in cpu.weight cpu/cpu.shares memory.max memory/memory.limit_in_bytes; do
+    for pods in "/sys/fs/cgroup/${limit%"${limit#*/}"}"kubepods.slice "/sys/fs/cgroup/${limit%"${limit#*/}"}"kubepods; do
+      ! { read -r amount <"$pods/${limit#*/}"; } 2>/dev/null || room="$room $amount"
+    done
+  done
+}

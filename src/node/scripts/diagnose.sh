@@ -19,13 +19,18 @@ unit_log() { timeout 10 journalctl --quiet --no-pager --output=cat "--unit=$unit
 last_line() { tail -n 1 | cut -c1-1500; }
 error_matches() { printf '%s\n' "$error" | grep -qiE "$1"; }
 
-# Whether the kubelet listens, and has an outgoing connection on which nothing waits to be delivered or read.
-is_connected() {
+# The kubelet's lines of /proc/net/tcp.
+own_sockets() {
   sockets=$(for process in "$main_pid" $(cat "/proc/$main_pid/task/$main_pid/children" 2>/dev/null); do
     readlink "/proc/$process/fd"/* 2>/dev/null
   done | sed -n 's/^socket:\[\(.*\)\]$/ \1 /p')
   [ -n "$sockets" ] || return 1
-  grep -hsF "$sockets" "/proc/$main_pid/net/tcp" "/proc/$main_pid/net/tcp6" | sort -r -k4,4 | {
+  grep -hsF "$sockets" "/proc/$main_pid/net/tcp" "/proc/$main_pid/net/tcp6"
+}
+
+# Whether the kubelet listens, and has an outgoing connection on which nothing waits to be delivered or read.
+is_connected() {
+  own_sockets | sort -r -k4,4 | {
     listening=
     while read -r _ address _ socket_state queues _; do
       case $socket_state:$queues:$listening in
@@ -36,6 +41,12 @@ is_connected() {
     done
     exit 1
   }
+}
+
+# The API server cannot reach such a kubelet. Its health endpoint is on loopback in any case.
+listens_only_on_loopback() {
+  listeners=$(own_sockets | grep -E '^ *[0-9]+: [^ ]+ [^ ]+ 0A ') &&
+    ! printf '%s\n' "$listeners" | grep -qvE '^ *[0-9]+: (([0-9A-F]{24})?[0-9A-F]{6}7F|0{24}01000000):'
 }
 
 # Without its log, a kubelet that the API server refuses looks like one that works.
@@ -72,7 +83,9 @@ judge_process() {
     *"$registered"*:yes) [ "$age" -ge "$start_seconds" ] ;;
     *) [ "$waited" -ge "$renewal_seconds" ] && [ "$age" -ge "$start_seconds" ] && [ "$1" != T ] && is_connected && log_is_readable ;;
   esac || return 1
-  if ! lacks_serving_certificate; then
+  if listens_only_on_loopback; then
+    health=troubled error='It listens only on loopback, so the API server cannot reach it.'
+  elif ! lacks_serving_certificate; then
     health=works error=
   elif [ "$age" -ge "$grace" ]; then
     health=troubled error="It has no serving certificate: $serving is missing. Its request may wait for approval."
@@ -148,6 +161,8 @@ name_cause() {
       "the systemd unit, or a unit that it requires" "Check them: systemctl list-dependencies $unit; systemctl status $unit"
     cause_is unit '' . 'the systemd unit, or a program that it runs' "Check it: systemctl cat $unit; systemctl status $unit"
   fi
+  cause_is server 'listens only on loopback' 'address|enable-?server' "the address of the kubelet's server" \
+    'Check the settings address and enableServer.'
   # Two rows have an exception, for errors that belong to a later row.
   error_matches 'invalid kubeconfig' || cause_is files 'kubelet (config|flag)|unknown (shorthand )?(flag|command)|invalid (configuration|argument ")|feature gate|config(uration)? file "' . \
     "the kubelet's configuration or flags" 'Fix the value that the error names.'
@@ -182,7 +197,9 @@ stopped_runtime() {
 }
 
 print_error() {
-  printf '%s\n' "${error:-It logged no error.}" | tr -d '\000-\010\013-\037' | sed 's|://[^/@ ]*@|://***@|g; s/^/  /'
+  printf '%s\n' "${error:-It logged no error.}" | tr -d '\000-\010\013-\037' |
+    sed -E 's/.*(manifest-url-header|staticPodURLHeader).*/The value of \1 is wrong. It may be a secret, so the error is not shown./
+      s|://[^/@ ]*@|://***@|g; s/^/  /'
 }
 
 print_diagnosis() {

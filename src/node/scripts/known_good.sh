@@ -98,17 +98,44 @@ may_be_the_cause() {
 
 max_pods_in() { grep -hsvE '^ *#' "$1" | sed -nE 's/.*(maxPods"?:|--max-pods[= ]) *([0-9]+).*/\2/p' | tail -n 1; }
 
-# A kubelet that starts with a lower limit kills the Pods that no longer fit.
+# Whether a kubelet has given its Pods more CPU or memory since the last-known-good was verified.
+has_more_room() {
+  read_room
+  # shellcheck disable=SC2046 # a list of numbers
+  set -- $(cat "$good/room" 2>/dev/null)
+  for amount in $room; do
+    [ $# -gt 0 ] || return 1
+    case $1:$amount in max:*) ;; *:max) return 0 ;; *) [ "$amount" -le "$1" ] || return 0 ;; esac
+    shift
+  done
+  return 1
+}
+
+reservations_in() { grep -hsvE '^ *#' "$1" | grep -iE 'reserved|^ *"?(cpu|memory)"?:'; }
+
+# A kubelet that starts with less room kills the Pods that no longer fit.
 keeps_pods() {
   copy=/dev/null
   [ "$hash" = absent ] || find_copy || return 0
-  limit=$(max_pods_in "$copy")
-  [ "$limit" != "$(max_pods_in "$path")" ] || return 0
   running=$(grep -ohsE 'pod[0-9a-f_-]{32,36}' /proc/[0-9]*/cgroup | tr _ - | sort -u | wc -l)
-  [ "$running" -gt "${limit:-110}" ] || return 0
-  echo "$path is not restored: its earlier version allows ${limit:-110} Pods, and $running are running."
+  most=$(max_pods_in "$copy")
+  if [ "$most" != "$(max_pods_in "$path")" ] && [ "$running" -gt "${most:-110}" ]; then
+    echo "$path is not restored: its earlier version allows ${most:-110} Pods, and $running are running."
+  elif [ "$running" -gt 0 ] && [ "$(reservations_in "$copy")" != "$(reservations_in "$path")" ] && has_more_room; then
+    echo "$path is not restored: its earlier version reserves more than the last kubelet did, so running Pods could be killed."
+  else
+    return 0
+  fi
   [ "$hash" = absent ] || echo "That version is $copy."
   return 1
+}
+
+# print_edited_keys FILE: the settings that differ from the last-known-good. Their values may be secret.
+print_edited_keys() {
+  [ "$hash" != absent ] && find_copy || return 0
+  keys=$({ grep -svxFf "$copy" "$1"; grep -svxFf "$1" "$copy"; } |
+    sed -nE 's/^ *"?([A-Za-z][A-Za-z0-9_.]{0,60})"?(: |:$|=).*/\1/p' | sort -u | head -n 20 | tr '\n' ' ')
+  [ -z "$keys" ] || echo "  The edit changed: ${keys% }"
 }
 
 # The file that was found stays in its own directory under a second name, so putting it back needs no free space.
@@ -180,7 +207,9 @@ print_try() {
 
 print_kept() {
   if [ "$hash" = absent ]; then echo "$path is removed."; else echo "$path is restored."; fi
-  [ ! -e "$saved$path" ] || echo "  The file that was found is saved as $saved$path"
+  [ -e "$saved$path" ] || return 0
+  echo "  The file that was found is saved as $saved$path"
+  print_edited_keys "$saved$path"
 }
 
 # Whether the last try brought the kubelet back. One that exited before and now runs is better, even if the API server is

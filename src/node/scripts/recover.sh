@@ -13,7 +13,7 @@
 # The runbook's script sets these from the cluster's record.
 [ -n "${state:-}" ] || case $0 in */*) state=${0%/*} ;; *) state=. ;; esac
 : "${unit:=kubelet.service}" "${node:=}" "${recorded:=}" "${unverified:=}"
-: "${lint:=kubectl kubeletcfg lint -f -}" "${resume:=kubectl kubeletcfg resume NODE}"
+: "${lint:=kubectl kubeletcfg lint -f -}" "${resume:=}"
 good=$state/known-good op=$state/operations/none id='' trying='' start_refusal='' is_new=no
 
 stop() {
@@ -78,7 +78,7 @@ revert_on_request() {
 
 # A machine image can contain the state directory of the node that it was made from.
 is_inherited() {
-  owner=$(sed -n 's/^  "node": "\(.*\)",$/\1/p' "$state/operations/$current/journal.json" 2>/dev/null)
+  owner=$(sed -n 's/^  "node": "\([a-z0-9.-]*\)",$/\1/p' "$state/operations/$current/journal.json" 2>/dev/null)
   if [ -n "$node" ] && [ -n "$owner" ]; then
     [ "$owner" != "$node" ]
   else
@@ -137,7 +137,11 @@ note_edited_suspect() {
   if [ "$health" = exits ] || [ "${changed_at:-0}" -le $(($(date +%s) - age)) ]; then note_suspect; fi
 }
 
-print_edited() { echo "$path differs from its last-known-good version, and is left as it is."; }
+print_edited() {
+  echo "$path differs from its last-known-good version, and is left as it is."
+  print_edited_keys "$path"
+  [ "$hash" = absent ] || ! find_copy || echo "  The last-known-good version is $copy"
+}
 
 # Whether reverting the last change could explain the cause. Sets $before to its restore point.
 change_is_suspect() {
@@ -195,20 +199,28 @@ restore_files_at_fault() {
   return 1
 }
 
+environment_files() { systemctl show -p EnvironmentFiles "$unit" | sed -n 's/^[^=]*=\(.*\) (ignore.*/\1/p'; }
+
 config_path() {
-  unit_settings=$(systemctl show -p ExecStart -p Environment -p EnvironmentFiles "$unit")
   {
-    printf '%s\n' "$unit_settings"
-    printf '%s\n' "$unit_settings" | sed -n 's/^EnvironmentFiles\{0,1\}=\(.*\) (ignore.*/\1/p' |
-      while IFS= read -r path; do grep -hsv '^ *#' "$path"; done
+    systemctl show -p ExecStart -p Environment "$unit"
+    environment_files | while IFS= read -r path; do grep -hsv '^ *#' "$path"; done
   } | sed -nE "s/.*--config[= ]([^ \"';]+).*/\1/p" | tail -n 1
+}
+
+# Fails unless the error names a flag that one of the unit's files sets.
+print_flag_source() {
+  flag=$(printf '%s\n' "$error" | sed -nE 's/.*(unknown flag: |for \\?")(--[a-z0-9_-]+).*/\2/p')
+  [ -n "$flag" ] || return 1
+  { environment_files; systemctl show -p FragmentPath -p DropInPaths "$unit" | cut -d= -f2- | tr ' ' '\n'; } |
+    while IFS= read -r path; do ! grep -qsE -e "^[^#]*$flag" "$path" || echo "$flag is set in $path."; done | grep .
 }
 
 print_next_step() {
   runtime=$(stopped_runtime)
   [ -z "$runtime" ] || echo "$runtime is not running. To start it: systemctl start $runtime"
   echo "$next_step"
-  case $cause in files | other)
+  print_flag_source || case $cause in files | other)
     # The error may name a drop-in.
     config=$(printf '%s\n' "$error" | sed -nE 's|.*[" ](/[A-Za-z0-9_./-]+\.conf)[\\": ].*|\1|p')
     [ -f "$config" ] || config=$(config_path)
@@ -235,7 +247,11 @@ rescue() {
     fi
     echo "It cannot be reverted: $refusal"
     is_refused=yes
-  elif [ "$health" = works ] || restore_files_at_fault; then
+  elif [ "$health" = works ]; then
+    find_edited
+    each_line "$edited" print_edited
+    return 0
+  elif restore_files_at_fault; then
     return 0
   fi
   echo 'No file was changed.'
@@ -262,5 +278,6 @@ else
   [ "$is_diagnosed" = yes ] || print_diagnosis
   print_next_step
 fi
-echo "To check and record the node's state, run this on your own machine: $resume"
+! is_inherited || owner=
+echo "To check and record the node's state, run this on your own machine: ${resume:-kubectl kubeletcfg resume ${owner:-NODE}}"
 [ "$health" = works ] && [ "$is_refused" = no ]

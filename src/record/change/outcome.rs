@@ -63,6 +63,9 @@ pub struct Ending {
     /// When the kubelet that was confirmed had started, by the node's clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubelet_started_at: Option<Timestamp>,
+    /// Whether somebody reverted the change with the recover script.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_manual: bool,
     /// Set when the ending is written to the journal.
     pub recorded_at: Option<Timestamp>,
 }
@@ -85,6 +88,7 @@ impl Ending {
             apply: None,
             rollback: None,
             blames_values: false,
+            is_manual: false,
             lost_pods: Vec::new(),
             notes: Vec::new(),
             kubelet_log: Vec::new(),

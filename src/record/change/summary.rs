@@ -37,6 +37,9 @@ pub struct Summary {
     /// `None` while the change is unfinished.
     pub outcome: Option<Outcome>,
     pub reason: Option<String>,
+    /// Whether somebody reverted the change with the recover script.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_manual: bool,
     /// Whether the node's journal has the outcome, so that the node is no longer locked.
     pub closed: bool,
     /// When `resume` found the node healthy, although this change did not leave it verified.
@@ -65,6 +68,7 @@ impl Summary {
             record_part: change.record_part,
             outcome: change.outcome(),
             reason: change.ending.as_ref().map(|ending| ending.reason.clone()),
+            is_manual: change.ending.as_ref().is_some_and(|ending| ending.is_manual),
             closed: change.ending.is_some(),
             verified_since: None,
             kubelet_started_at: change.ending.as_ref().and_then(|ending| ending.kubelet_started_at),

@@ -296,8 +296,10 @@ fn unusable(path: &Path, document: &Document, groups: &[Group]) -> Option<Error>
 
 fn refusal(what: &str, faults: &[Fault], path: &Path) -> Error {
     let faults: String = faults.iter().map(|fault| format!("\n  {fault}")).collect();
-    Error::new(format!("{what} cannot be used:{faults}"))
-        .hint(Hint::run("see each problem in context with", Next::Lint { path: path.display().to_string() }))
+    Error::new(format!("{what} cannot be used:{faults}")).hint(Hint::run(
+        "see each problem in context with",
+        Next::Lint { path: path.display().to_string(), kubelet_version: None },
+    ))
 }
 
 /// The files that define classes, each with its name without the extension.

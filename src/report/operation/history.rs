@@ -6,7 +6,7 @@ use owo_colors::OwoColorize;
 
 use super::node::checks;
 use super::plan::{field_rows, fields};
-use super::{or_none, outcome_words, sentence, when};
+use super::{ending_words, or_none, outcome_words, sentence, when};
 use crate::record::change::{Author, Journal, Listed, Outcome, Revision};
 use crate::report::fit::{fitted, table};
 use crate::report::text::{escape, escape_lines, indented};
@@ -121,7 +121,7 @@ pub fn revision(journal: &Journal, revision: &Revision, file: Result<&str, &str>
 
 fn result(journal: &Journal, revision: &Revision) -> String {
     let result = match &revision.change {
-        Some(change) => outcome_words(change.outcome()),
+        Some(change) => ending_words(change.outcome(), change.ending.as_ref().is_some_and(|it| it.is_manual)),
         None if revision.verified => "verified".to_owned(),
         None => "not verified".to_owned(),
     };

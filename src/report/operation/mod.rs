@@ -86,6 +86,13 @@ fn outcome_words(outcome: Option<Outcome>) -> String {
     }
 }
 
+fn ending_words(outcome: Option<Outcome>, is_manual: bool) -> String {
+    match outcome {
+        Some(Outcome::RolledBack) if is_manual => "reverted manually".to_owned(),
+        _ => outcome_words(outcome),
+    }
+}
+
 fn when(at: Timestamp) -> String {
     format!("{at:.0}")
 }

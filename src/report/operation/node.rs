@@ -2,7 +2,7 @@
 
 use owo_colors::OwoColorize;
 
-use super::{View, outcome_words, plan, sentence};
+use super::{View, ending_words, outcome_words, plan, sentence};
 use crate::hint::{Hint, Next};
 use crate::plan::{NodeReport, shown};
 use crate::record::change::{CheckResult, Checks, FieldChange, Kind, Outcome, Summary};
@@ -17,7 +17,7 @@ const LOG_LINES_SHOWN: usize = 5;
 pub fn report(report: &NodeReport, view: View<'_>) -> String {
     let name = &report.node.name;
     let ending = &report.ending;
-    let words = outcome_words(Some(ending.outcome));
+    let words = ending_words(Some(ending.outcome), ending.is_manual);
     let mut text = match ending.outcome.exit_code() {
         0 => format!("node/{name}  {}\n", words.green()),
         1 | 3 => format!("node/{name}  {}\n", words.yellow().bold()),

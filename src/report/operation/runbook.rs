@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::node::destination;
-use super::{outcome_words, when};
+use super::{ending_words, when};
 use crate::hint::Next;
 use crate::node::guard::recover_script;
 use crate::plan::NodeReport;
@@ -50,13 +50,14 @@ impl<'a> Runbook<'a> {
         let operation = |change: &Summary| change.terms.operation.clone();
         let started =
             self.change.map(|(change, _)| change).filter(|it| it.outcome != Some(Outcome::NotStarted));
+        let kubelet_version = self.node.map(|node| node.kubelet_version.clone());
         let variables = [
             ("state", STATE_DIR.to_owned()),
             ("node", self.name.to_owned()),
             ("unit", self.change.map(|(change, _)| change.terms.unit.clone()).unwrap_or_default()),
             ("recorded", started.map(operation).unwrap_or_default()),
             ("unverified", self.suspect().filter(|it| !is_verified(it)).map(operation).unwrap_or_default()),
-            ("lint", self.invocation.spell(&Next::Lint { path: "-".to_owned() })),
+            ("lint", self.invocation.spell(&Next::Lint { path: "-".to_owned(), kubelet_version })),
             ("resume", self.resume()),
         ];
         let variables = variables.map(|(name, value)| format!("{name}={}\n", quote(&value))).concat();
@@ -104,7 +105,7 @@ impl<'a> Runbook<'a> {
             terms.operation,
             when(change.at)
         )?;
-        writeln!(out, "  Its outcome is: {}.", outcome_words(change.outcome))?;
+        writeln!(out, "  Its outcome is: {}.", ending_words(change.outcome, change.is_manual))?;
         if self.suspect().is_none() {
             return match terms.restarts && !terms.can_be_reverted() {
                 _ if change.kind == Kind::Restart && !terms.return_differs() => {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{outcome_words, when};
+use super::{ending_words, when};
 use crate::hint::Next;
 use crate::plan::shown;
 use crate::record::change::{Quarantined, Summary};
@@ -52,7 +52,11 @@ impl StatusReport {
                 text += &invocation.suggest("  If the node does not answer", Next::Runbook(name.clone()));
             } else if let Some(now) = node.now.as_ref().filter(|now| now.state.is_suspect()) {
                 text += &format!("\n{name}: {}\n", escape(&now.detail));
-                text += &invocation.suggest("  To see the recovery steps", Next::Runbook(name.clone()));
+                let words = match now.state {
+                    HealthState::Restarted => "  If it keeps restarting",
+                    _ => "  To see the recovery steps",
+                };
+                text += &invocation.suggest(words, Next::Runbook(name.clone()));
             }
             text.extend(
                 node.error
@@ -82,7 +86,7 @@ impl StatusReport {
 impl NodeStatus {
     fn row(&self) -> Option<Vec<String>> {
         let change = self.last_change.as_ref()?;
-        let mut outcome = outcome_words(change.outcome);
+        let mut outcome = ending_words(change.outcome, change.is_manual);
         if self.unfinished && change.outcome.is_some() {
             outcome += ", unfinished";
         }

@@ -24,7 +24,12 @@ fn a_fatal_edit_is_replaced_and_a_dead_runtime_reverts_nothing() {
     break_config(node);
     let lint = format!("ssh {node} sudo cat {} | kubectl kubeletcfg lint -f -", Node::CONFIG);
     assert_ended(&lab.rescue(node), 1, &["failed to load kubelet config file", "never changed", &lint]);
-    node.write(Node::CONFIG, &original).restart();
+    node.write(Node::CONFIG, &original).write(FLAGS, "KUBELET_EXTRA_ARGS=--manifest-url-header=s3cr3t\n");
+    node.sh("systemctl restart kubelet");
+    let run = lab.rescue(node);
+    assert_ended(&run, 1, &[&format!("--manifest-url-header is set in {FLAGS}")]);
+    assert!(!run.to_string().contains("s3cr3t"), "{run}");
+    node.write(FLAGS, "KUBELET_EXTRA_ARGS=\n").restart();
 
     lab.apply_to(node, "maxPods: 120", "").ended(0, "applied");
     let verified = node.config();
@@ -34,7 +39,8 @@ fn a_fatal_edit_is_replaced_and_a_dead_runtime_reverts_nothing() {
 
     node.write(FLAGS, "KUBELET_EXTRA_ARGS=--v=1\n").sh("systemctl start containerd");
     let broken = break_config(node);
-    assert_ended(&node.follow(&lab.run(format!("runbook {node}")).stdout, OWN_COPY), 0, &["is restored"]);
+    let words = ["is restored", "The edit changed: maxPods", &format!("kubeletcfg resume {node}")];
+    assert_ended(&node.follow(&lab.run(format!("runbook {node}")).stdout, OWN_COPY), 0, &words);
     assert_eq!((node.config(), node.leftovers()), (verified, String::new()));
     assert_eq!(node.sh(&format!("cat /var/lib/kubeletcfg/saved-*{}", Node::CONFIG)), broken);
     assert_eq!(node.read(FLAGS), "KUBELET_EXTRA_ARGS=--v=1\n", "a good edit stays");
@@ -103,6 +109,41 @@ fn several_files_are_restored_or_put_back_and_the_history_stays_true() {
     assert_ended(&lab.rescue(node), 1, &["The machine was replaced"]);
     lab.kubectl(format!("annotate node {node} kubeletcfg.io/last-change-"));
     assert_ended(&lab.run(format!("runbook {node}")), 0, &["no record of a change"]);
+}
+
+#[test]
+#[ignore = "takes two minutes"]
+fn a_cut_channel_is_restored_and_a_reservation_that_would_kill_pods_is_not() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    lab.apply_to(node, "kubeReserved: {cpu: 500m}", "").ended(0, "applied");
+    node.set("address: 127.0.0.1").sh("systemctl restart kubelet");
+    assert_ended(&lab.rescue(node), 0, &["listens only on loopback", "is restored"]);
+    lab.pod("a", node.await_kubelet());
+
+    // No kubelet has run with this lower reservation, so no Pod depends on it.
+    node.set("kubeReserved: {cpu: 100m}");
+    break_config(node);
+    assert_ended(&lab.rescue(node), 0, &["is restored"]);
+
+    node.set("kubeReserved: {cpu: 100m}").restart();
+    assert_ended(&lab.rescue(node), 0, &["differs from its last-known-good", "cpu"]);
+    let broken = break_config(node);
+    assert_ended(&lab.rescue(node), 1, &["running Pods could be killed", "No file was changed"]);
+    assert_eq!(node.config(), broken);
+}
+
+#[test]
+#[ignore = "takes half a minute"]
+fn a_confirmed_change_that_was_reverted_manually_is_not_called_a_failure() {
+    let lab = Lab::borrow(1);
+    let node = &lab.nodes[0];
+    lab.apply_to(node, "maxPods: 120", "").ended(0, "applied");
+    node.sh("sh /var/lib/kubeletcfg/recover --even-if-confirmed");
+    for command in [format!("resume {node} --soak 2s"), format!("status {node}"), format!("history {node}")] {
+        let run = lab.run(command);
+        assert!(run.stdout.contains("reverted manually") && !run.stdout.contains("automatically"), "{run}");
+    }
 }
 
 #[test]

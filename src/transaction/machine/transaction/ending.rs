@@ -1,7 +1,7 @@
 //! Turns what a transaction has seen into its ending.
 
 use super::{NextStep, RunRole, Transaction};
-use crate::record::change::{CheckName, CheckResult, Checks, Ending, KeptEdit, Kind, Outcome};
+use crate::record::change::{CheckName, CheckResult, Checks, Ending, KeptEdit, Kind, Outcome, Verdict};
 use crate::transaction::machine::conclusion::{self, Conclusion};
 use crate::transaction::machine::{Loss, Step};
 
@@ -66,7 +66,7 @@ impl Transaction {
         notes.extend(self.progress.kept_edits.iter().map(|KeptEdit { index, copy }| {
             let path = self.terms.files.get(*index).map_or("a file", |file| &file.path);
             format!(
-                "someone edited {path} during the trial. The restore replaced the edited file, and saved a \
+                "someone edited {path} after the plugin wrote it. The restore replaced the edited file, and saved a \
                  copy of it on the node as {copy}"
             )
         }));
@@ -74,6 +74,7 @@ impl Transaction {
             apply: (self.kind != Kind::Drill).then_some(tried),
             rollback: self.back.as_ref().map(|back| back.checks().clone()),
             blames_values: blamed,
+            is_manual: self.progress.verdict == Some(Verdict::Manual),
             lost_pods: self.workloads.lost_pods(),
             notes,
             kubelet_log: if exited { self.progress.kubelet_log.clone() } else { Vec::new() },
