@@ -54,11 +54,11 @@ groups:
           summary: "{{ $value }} kubelets of {{ $labels.context }} have the finding {{ $labels.code }}"
           description: "See the fix with: kubectl kubeletcfg audit"
       - alert: KubeletAuditIncomplete
-        expr: sum by (context) (kubeletcfg_audit_node_unread) > 0
+        expr: sum by (context) (kubeletcfg_audit_node_unread + kubeletcfg_audit_node_unmeasured) > 0
         for: 6h
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} kubelets of {{ $labels.context }} could not be audited"
+          summary: "{{ $value }} kubelets of {{ $labels.context }} could not be read or measured by audit"
           description: "See why with: kubectl kubeletcfg audit"
       - alert: KubeletAuditStale
         expr: time() - kubeletcfg_audit_timestamp_seconds > 26 * 3600

@@ -38,6 +38,12 @@ impl Fleet {
         Self { nodes, class_label }
     }
 
+    /// The class label, if no node has it.
+    pub fn unused_label(&self) -> Option<&str> {
+        let label = self.class_label.as_deref()?;
+        self.nodes.iter().all(|node| !node.info.labels.contains_key(label)).then_some(label)
+    }
+
     /// The positions of the readable nodes, by class and perhaps by machine size. Control planes are apart.
     pub fn peers(&self, by_size: bool) -> Vec<Vec<usize>> {
         let mut groups = BTreeMap::<_, Vec<usize>>::new();

@@ -1,10 +1,13 @@
 //! A finding as a rule reports it, and as the report shows it.
 
+use std::rc::Rc;
+
 use serde_json::Value;
 
+use crate::drift::FutureStart;
 use crate::finding::Code;
 use crate::hint::Hint;
-use crate::kubelet::FieldPath;
+use crate::kubelet::{FieldPath, Source};
 
 /// What a rule found on one node. The message is the same on similar nodes, so that a report can group them.
 #[derive(Clone, Debug)]
@@ -35,11 +38,28 @@ pub struct Finding {
 /// What `--files` adds for one node.
 #[derive(Default)]
 pub struct HostFindings {
-    pub found: Vec<Found>,
+    /// Each with the field behind it, if a value of the next start causes it.
+    pub found: Vec<(Found, Option<FieldPath>)>,
+    pub start: Option<Rc<FutureStart>>,
+    /// The fields that a restart would change.
+    pub pending_fields: Vec<FieldPath>,
+    /// Whether a restart would also pick up something else, such as new flags.
+    pub has_pending_input: bool,
     pub not_checked: Vec<String>,
     pub uses_client_certificate: Option<bool>,
     /// Why the files could not be read.
     pub unread: Option<String>,
+}
+
+impl HostFindings {
+    /// The flag that sets this field, and so overrides the files.
+    pub fn flag_of(&self, path: &FieldPath) -> Option<&str> {
+        let effective = self.start.as_ref()?.effective()?;
+        [path.clone(), path.whole()].iter().find_map(|path| match effective.source(path) {
+            Source::Flag(flag) => Some(flag.as_str()),
+            _ => None,
+        })
+    }
 }
 
 impl Found {

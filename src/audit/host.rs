@@ -5,10 +5,9 @@ use std::rc::Rc;
 
 use super::found::{Found, HostFindings};
 use super::node::next_version;
-use super::rules::security_field;
 use crate::drift::{Cache, Evidence, FutureStart, Hazard, When, likeness};
 use crate::finding::{Code, Needs, Severity};
-use crate::kubelet::{FieldPath, Flags, Version};
+use crate::kubelet::{Flags, Version};
 use crate::node::FileMode;
 use crate::record::node::{HostState, Kubeconfig, NodeState, PathKind, ServiceAddresses};
 
@@ -43,15 +42,15 @@ impl Hosts {
         let findings = start.judge(info, host, Some(services));
         let mut not_checked =
             Vec::from_iter(findings.open_questions().chain(findings.unjudged.iter().cloned()));
-        let mut found =
-            Vec::from_iter(findings.hazards.iter().filter_map(|hazard| of_hazard(hazard, next, active)));
+        let with_field = |hazard: &Hazard| Some((of_hazard(hazard, next)?, start.field_of(hazard).cloned()));
+        let mut found = Vec::from_iter(findings.hazards.iter().filter_map(with_field));
         match modes {
             Err(why) => not_checked.push(format!("the modes of files: {why}")),
             Ok(modes) => {
                 let mut readable = Vec::new();
                 for (path, sensitivity) in files_of(host) {
                     match modes.get(path).map(|mode| (exposed(path, sensitivity, *mode), mode.permissions)) {
-                        Some((Some(finding), _)) => found.push(finding),
+                        Some((Some(finding), _)) => found.push((finding, None)),
                         Some((None, mode))
                             if sensitivity == Sensitivity::Configuration && mode & 0o004 != 0 =>
                         {
@@ -66,12 +65,18 @@ impl Hosts {
                         Code::FileReadable,
                         format!("every user can read {}", readable.join(", ")),
                     );
-                    found.push(finding.advise("on the node, set the mode of each to 600"));
+                    found.push((finding.advise("on the node, set the mode of each to 600"), None));
                 }
             }
         }
+        let pending = start.effective().zip(active).map(|(next, active)| next.mismatches(active));
         HostFindings {
             found,
+            pending_fields: pending.into_iter().flatten().map(|difference| difference.path).collect(),
+            has_pending_input: FutureStart::has_new_command(info, host)
+                || host.next.seen().is_none()
+                || findings.hazards.iter().any(|hazard| hazard.evidence == Evidence::Pending),
+            start: Some(start),
             not_checked,
             uses_client_certificate: uses_client_certificate(host),
             unread: None,
@@ -87,7 +92,7 @@ fn uses_client_certificate(host: &HostState) -> Option<bool> {
     }
 }
 
-fn of_hazard(hazard: &Hazard, next: Option<Version>, active: Option<&serde_json::Value>) -> Option<Found> {
+fn of_hazard(hazard: &Hazard, next: Option<Version>) -> Option<Found> {
     let is_reported_elsewhere = hazard.when == When::Now && hazard.code.row().needs == Needs::Values
         || hazard.evidence == Evidence::Unsettled;
     // New defaults come with every version.
@@ -110,15 +115,7 @@ fn of_hazard(hazard: &Hazard, next: Option<Version>, active: Option<&serde_json:
         }
         _ => Found::new(hazard.code, reason),
     };
-    // The kubelet already runs with the safe value, so writing it back cannot lock anybody out.
-    let runs_with = |(field, safe): &(&'static str, _)| {
-        let path = FieldPath::new(*field);
-        active.is_some_and(|active| crate::kubelet::same(&path, path.get(active), Some(safe)))
-    };
-    Some(match security_field(hazard.code).filter(runs_with) {
-        Some((field, safe)) => found.set(field, safe),
-        None => Found { advice: hazard.fix.clone(), ..found },
-    })
+    Some(Found { advice: hazard.fix.clone(), ..found })
 }
 
 /// The files whose mode matters.

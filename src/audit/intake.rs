@@ -30,6 +30,7 @@ impl Intake {
             config,
             trouble: None,
             measured: unknown("it was not read"),
+            failed_samples: None,
             metrics: unknown("they were not read"),
             busiest_pod: None,
             requested: unknown("the Pods were not listed"),

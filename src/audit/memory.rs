@@ -9,6 +9,7 @@ use super::found::{Found, amount};
 use super::node::Node;
 use super::planner::Planner;
 use super::room;
+use super::rules::soft_memory_shortfall;
 use super::values::{RESERVATIONS, Values};
 use crate::finding::Code;
 use crate::kubelet::{FieldPath, Quantity};
@@ -22,6 +23,8 @@ const MOST_CACHE: i64 = 256 * MI;
 const DEFAULT_MAX_PODS: i64 = 110;
 /// A shorter sample may have missed the daily peak, so it never lowers a reservation.
 const LONG_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
+/// How much of that window a node's own samples may miss.
+const MOST_MISSED: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -94,6 +97,12 @@ fn on_full_node(node: &Node, values: Values<'_>, per_pod: i64) -> Option<i64> {
     Some(peak.rss_bytes?.saturating_add(growth.min(node.capacity("memory")? / 8)))
 }
 
+/// The working set outside Pods that a full node would have at least.
+pub fn working_set_when_full(node: &Node, values: Values<'_>) -> Option<i64> {
+    let now = node.measured.seen()?.peak.working_set_bytes?;
+    Some(on_full_node(node, values, ASSUMED_PER_POD).map_or(now, |full| full.max(now)))
+}
+
 /// The slope of memory over Pods, if the nodes differ enough to show it.
 fn measured_per_pod(nodes: &[&Node]) -> Option<i64> {
     let peaks = nodes.iter().filter_map(|node| node.measured.seen()).map(|measured| measured.peak);
@@ -129,18 +138,19 @@ fn code_of(node: &Node, values: Values<'_>, per_pod: Option<i64>, window: Durati
     let margin = reserved_bytes?.saturating_add(values.hard_memory_threshold(capacity));
     // Every default kubeadm node is short. That is only harmful with far more than the usual daemons.
     let is_usual = needed_bytes.is_none_or(|needed| needed <= GI.min(capacity / 4));
-    let grows = per_pod.or((max_pods(node, values) > DEFAULT_MAX_PODS).then_some(ASSUMED_PER_POD));
+    let watched = node.measured.seen().map_or(Duration::ZERO, |measured| measured.watched);
+    let is_long = window >= LONG_WINDOW && watched + MOST_MISSED >= LONG_WINDOW;
     Some(match verdict {
         _ if reserved_bytes == Some(0) && (is_usual || verdict != Verdict::Short) => {
             Code::NoMemoryReservation
         }
         Verdict::Short => Code::MemoryReservationShort,
         Verdict::Tight => Code::MemoryReservationTight,
-        _ if grows.and_then(|per_pod| on_full_node(node, values, per_pod)) > Some(margin) => {
+        _ if on_full_node(node, values, per_pod.unwrap_or(ASSUMED_PER_POD)) > Some(margin) => {
             Code::MemoryReservationTight
         }
         _ if working_set_bytes > Some(margin) => Code::SystemCacheLarge,
-        Verdict::Generous if window >= LONG_WINDOW => Code::MemoryReservationGenerous,
+        Verdict::Generous if is_long => Code::MemoryReservationGenerous,
         _ => return None,
     })
 }
@@ -198,6 +208,37 @@ pub fn size(planner: &mut Planner<'_>, alike: &[usize], window: Duration) {
         let planned = planner.planned(index);
         if planned.reserved_memory() < total {
             let found = reserve(found.clone(), planned, total);
+            planner.align(index, &found);
+        }
+    }
+}
+
+/// A higher reservation can leave the soft memory threshold without effect, so that rises with it.
+pub fn keep_soft_threshold(planner: &mut Planner<'_>, alike: &[usize]) {
+    let soft = |values: Values<'_>| values.get("evictionSoft")["memory.available"].clone();
+    let newly_late = |index: &usize| {
+        let node = planner.node(*index);
+        let least = soft_memory_shortfall(node, planner.planned(*index))?;
+        soft_memory_shortfall(node, planner.running(*index)).is_none().then_some((*index, least))
+    };
+    let late = BTreeMap::from_iter(alike.iter().filter_map(newly_late));
+    let Some(least) = late.values().max() else { return };
+    // At least 64Mi more than is needed, because the system's use varies.
+    let raised = (least / (64 * MI) + 2) * 64;
+    let old = Vec::from_iter(late.keys().map(|index| soft(planner.planned(*index))));
+    let message = "with the new reservation, Pods would be evicted without grace before the soft memory threshold is crossed";
+    for &index in alike {
+        let found = Found::new(Code::SoftMemoryThresholdLate, message);
+        let found = match planner.node(index).level("memory.available") {
+            Some(level) if level.available > raised.saturating_mul(MI) => found
+                .set_path(FieldPath::new("evictionSoft").entry("memory.available"), format!("{raised}Mi")),
+            _ => found.advise(format!(
+                "raise evictionSoft[memory.available] to {raised}Mi when more than that is free"
+            )),
+        };
+        if late.contains_key(&index) {
+            planner.add(index, found);
+        } else if old.contains(&soft(planner.planned(index))) {
             planner.align(index, &found);
         }
     }

@@ -6,6 +6,7 @@ mod found;
 mod host;
 mod intake;
 mod memory;
+mod next_start;
 mod node;
 mod outliers;
 mod planner;
@@ -36,6 +37,9 @@ pub fn audit(
     window: Duration,
 ) -> Vec<Audited> {
     let mut planner = Planner::new(fleet, settings);
+    let unused_label = fleet.unused_label().map(|label| {
+        format!("each class by itself: none of these nodes has the class label {label}, so they are judged as one class. Check --class-label or classLabel")
+    });
     // Each step plans on top of the fixes before it, so that no fix causes a finding that is left over.
     for (index, node) in fleet.nodes.iter().enumerate() {
         for rule in rules::RULES {
@@ -43,7 +47,8 @@ pub fn audit(
         }
         rules::of_node_object(node, server_version).into_iter().for_each(|found| planner.add(index, found));
         planner.audited[index].not_checked = rules::not_checked(node, server_version);
-        node.host.iter().flat_map(|host| &host.found).for_each(|found| planner.add(index, found.clone()));
+        planner.audited[index].not_checked.extend(unused_label.clone());
+        next_start::judge(&mut planner, index);
     }
     for class in fleet.peers(false) {
         class_rules::pid_limits(&mut planner, &class);
@@ -51,8 +56,10 @@ pub fn audit(
     }
     for alike in fleet.peers(true) {
         memory::size(&mut planner, &alike, window);
+        memory::keep_soft_threshold(&mut planner, &alike);
     }
     outliers::find(&mut planner);
+    (0..fleet.nodes.len()).for_each(|index| next_start::warn_of_other_edits(&mut planner, index));
     planner.audited
 }
 

@@ -1,6 +1,7 @@
 //! The little that an audit keeps of each node.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -12,12 +13,17 @@ use crate::record::reading::Reading;
 use crate::record::workload::{BusiestPod, KubeletMetrics, Level, Requested, SystemUse, Usage};
 use crate::reference::adopt::proposal::Sample;
 
+/// Between two samples that are further apart, the node counts as not watched.
+const LONGEST_GAP: Duration = Duration::from_secs(5 * 60);
+
 pub struct Node {
     pub info: NodeInfo,
     pub class: Option<String>,
     pub config: Reading<Rc<Config>>,
     pub trouble: Option<Trouble>,
     pub measured: Reading<Measured>,
+    /// How many samples failed, and why the last one did.
+    pub failed_samples: Option<(usize, String)>,
     pub metrics: Reading<KubeletMetrics>,
     /// Read only where a Pod could be near `podPidsLimit`.
     pub busiest_pod: Option<Reading<Option<BusiestPod>>>,
@@ -41,6 +47,8 @@ pub struct Measured {
     /// From the sample with the most anonymous memory, but with the highest working set of any sample.
     pub peak: SystemUse,
     pub samples: usize,
+    /// The time that the samples cover, by the node's own clock.
+    pub watched: Duration,
     first: SystemUse,
     last: SystemUse,
 }
@@ -84,8 +92,18 @@ impl Node {
         self.config.as_result().err().or(files)
     }
 
+    /// Whether the node was read, but what its system uses is not known.
+    pub fn is_unmeasured(&self) -> bool {
+        let needed = self.measured.seen().and_then(|measured| measured.peak.rss_bytes);
+        self.unread().is_none() && self.linux_config().is_some() && needed.is_none()
+    }
+
     /// A failed sample does not discard the earlier ones.
     pub fn add_sample(&mut self, sample: Result<(Usage, SystemUse), String>) {
+        if let Err(why) = &sample {
+            let earlier = self.failed_samples.as_ref().map_or(0, |(count, _)| *count);
+            self.failed_samples = Some((earlier + 1, why.clone()));
+        }
         match (&mut self.measured, sample) {
             (Reading::Seen(measured), Ok((levels, system))) => measured.add(levels, system),
             (Reading::Seen(_), Err(_)) => {}
@@ -98,7 +116,7 @@ impl Node {
 
 impl Measured {
     pub fn new(levels: Usage, system: SystemUse) -> Self {
-        Self { levels, peak: system, samples: 1, first: system, last: system }
+        Self { levels, peak: system, samples: 1, watched: Duration::ZERO, first: system, last: system }
     }
 
     fn add(&mut self, levels: Usage, system: SystemUse) {
@@ -113,6 +131,8 @@ impl Measured {
         let working_set_bytes = self.peak.working_set_bytes.max(system.working_set_bytes);
         self.peak =
             SystemUse { working_set_bytes, ..std::cmp::max_by_key(self.peak, system, |it| it.rss_bytes) };
+        let gap = system.time.zip(self.last.time).map(|(now, last)| now.duration_since(last).unsigned_abs());
+        self.watched += gap.filter(|gap| *gap <= LONGEST_GAP).unwrap_or_default();
         self.last = system;
         self.samples += 1;
     }

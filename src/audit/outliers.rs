@@ -9,10 +9,10 @@ use super::class_rules::{is_near, most_threads};
 use super::found::{Found, shown};
 use super::planner::Planner;
 use super::room;
+use super::rules::RULES;
 use super::values::Values;
 use crate::finding::{Code, Severity};
-use crate::kubelet::{self, FieldPath, SIGNALS};
-use crate::plan::certain_gate;
+use crate::kubelet::{self, FieldPath, Quantity, SIGNALS};
 use crate::reference::adopt::proposal::Sample;
 use crate::reference::adopt::written_value;
 
@@ -28,6 +28,25 @@ const BY_SIZE: [&str; 9] = [
     "imageGCHighThresholdPercent",
     "imageGCLowThresholdPercent",
 ];
+
+/// Rates and intervals. No value that most of a class runs with weakens security, stops a kubelet or takes
+/// room from Pods.
+const HARMLESS: [&str; 13] = [
+    "registryPullQPS",
+    "registryBurst",
+    "serializeImagePulls",
+    "maxParallelImagePulls",
+    "kubeAPIQPS",
+    "kubeAPIBurst",
+    "nodeStatusMaxImages",
+    "nodeStatusReportFrequency",
+    "fileCheckFrequency",
+    "httpCheckFrequency",
+    "volumeStatsAggPeriod",
+    "cpuManagerReconcilePeriod",
+    "containerLogMaxWorkers",
+];
+const NOT_SHOWN_SAFE: &str = "the usual value may not be right or safe for this node";
 
 pub fn find(planner: &mut Planner<'_>) {
     let fleet = planner.fleet;
@@ -106,12 +125,12 @@ fn compare(planner: &Planner<'_>, peers: &[(usize, &Sample)], path: &FieldPath) 
             peers.len()
         );
         let found = Found::new(Code::Outlier, message);
-        let found = match reason_to_keep(planner, index, path, &target) {
+        let found = match reason_to_keep(planner, [index, model], path, &target) {
             _ if usual.len() * 2 <= peers.len() => {
                 found.advise("no value has a majority, so decide which one is right")
             }
             Some(why) => found.advise(format!(
-                "change it, or add an exception if it is intended. -o reference leaves it, because {why}"
+                "decide which value is right, and add an exception if the difference is intended. -o reference leaves it, because {why}"
             )),
             None => found.set_path(path.clone(), target.clone()),
         };
@@ -122,35 +141,97 @@ fn compare(planner: &Planner<'_>, peers: &[(usize, &Sample)], path: &FieldPath) 
     outliers
 }
 
-fn reason_to_keep(planner: &Planner<'_>, index: usize, path: &FieldPath, target: &Value) -> Option<String> {
+/// A majority does not show that a value is right. So a node gets that of `model` only if this is known to be safe.
+fn reason_to_keep(
+    planner: &Planner<'_>,
+    [index, model]: [usize; 2],
+    path: &FieldPath,
+    target: &Value,
+) -> Option<String> {
+    let node = planner.node(index);
+    let Some(config) = node.linux_config() else { return Some(NOT_SHOWN_SAFE.to_owned()) };
     let planned = planner.planned(index);
+    // The fixes for other findings already make the nodes alike.
+    if kubelet::same(path, Some(planned.whole(path)), Some(target)) {
+        return None;
+    }
     let changes = planned.with(&[(path.clone(), target.clone())]);
-    let after = Values::planned(&planner.node(index).config.seen()?.values, &changes);
-    if after.reserved_memory() < planned.reserved_memory() {
-        return Some("it would lower the memory reservation".to_owned());
-    }
-    if after.reserved_memory() > planned.reserved_memory()
-        && let Err(why) = room::check(planner, &[index], after.reserved_memory())
-    {
-        return Some(why);
-    }
-    let is_crossed = |values: Values<'_>, signal: &str| {
-        let thresholds = ["evictionHard", "evictionSoft"].map(|field| values.threshold(field, signal));
-        let level = planner.node(index).level(signal);
-        level.is_some_and(|level| {
-            thresholds.iter().flatten().any(|it| level.available <= it.of(level.capacity))
-        })
+    let after = Values::planned(&config.values, &changes);
+    let codes = |values| {
+        BTreeSet::from_iter(RULES.iter().flat_map(|rule| rule(node, config, values)).map(|it| it.code))
     };
-    if let Some(signal) =
-        SIGNALS.iter().find(|signal| is_crossed(after, signal) && !is_crossed(planned, signal))
-    {
-        return Some(format!("the node would cross its threshold for {signal} at once"));
+    let caused = codes(after).difference(&codes(planned)).next().copied();
+    if let Some(code) = caused.or_else(|| unfixed_finding(planner, model, path)) {
+        return Some(format!("the usual value has the finding {code}"));
     }
-    let limit = target.as_i64().filter(|limit| *limit > 0 && path.name() == "podPidsLimit");
-    if limit
-        .is_some_and(|limit| most_threads(planner.node(index)).is_none_or(|threads| is_near(threads, limit)))
-    {
-        return Some("a Pod may need more threads".to_owned());
+    let only_if = |is_safe: bool| (!is_safe).then(|| NOT_SHOWN_SAFE.to_owned());
+    match path.name() {
+        "kubeReserved" | "systemReserved" => {
+            let others = |values: Values<'_>| {
+                let mut entries = values.whole(path).as_object().cloned().unwrap_or_default();
+                entries.shift_remove("memory");
+                entries
+            };
+            if after.reserved_memory() < planned.reserved_memory() {
+                return Some("it would lower the memory reservation".to_owned());
+            }
+            // An enforced reservation is also a limit for the daemons.
+            let is_enforced =
+                planned.lists("enforceNodeAllocatable", &path.name().replace("Reserved", "-reserved"));
+            only_if(others(after) == others(planned) && !is_enforced)
+                .or_else(|| lack_of_room(planner, index, after))
+        }
+        "evictionHard" => {
+            let is_safe = |signal: &&str| {
+                let [old, new] = [planned, after].map(|values| values.threshold("evictionHard", signal));
+                let is_same = planned.whole(path)[*signal] == target[*signal];
+                is_same
+                    || node.level(signal).zip(new).is_some_and(|(level, new)| {
+                        let new = new.of(level.capacity);
+                        // This threshold is also taken from the allocatable storage.
+                        let may_rise = *signal != "nodefs.available" && level.available > new;
+                        may_rise || old.is_some_and(|old| new <= old.of(level.capacity))
+                    })
+            };
+            only_if(SIGNALS.iter().all(is_safe)).or_else(|| lack_of_room(planner, index, after))
+        }
+        "podPidsLimit" => {
+            let Some(limit) = target.as_i64().filter(|limit| *limit > 0) else { return only_if(false) };
+            if most_threads(node).is_none_or(|threads| is_near(threads, limit)) {
+                return Some("a Pod may need more threads".to_owned());
+            }
+            let is_stricter = planned.whole(path).as_i64().is_none_or(|old| old <= 0 || limit < old);
+            only_if(is_stricter || planner.audited[index].changes.contains_key(path))
+        }
+        "containerLogMaxSize" => {
+            let size = |value: &Value| Some(value.as_str()?.parse::<Quantity>().ok()?.units());
+            only_if(size(target).zip(size(planned.whole(path))).is_some_and(|(new, old)| new < old))
+        }
+        name => only_if(HARMLESS.contains(&name)),
     }
-    certain_gate(path).map(|gate| format!("the safety gate {gate} blocks the change"))
+}
+
+/// A finding in this field of the node that its reference does not fix.
+fn unfixed_finding(planner: &Planner<'_>, index: usize, path: &FieldPath) -> Option<Code> {
+    let audited = &planner.audited[index];
+    let suspects = planner.node(index).config.seen()?.suspects.iter();
+    let own = suspects.filter(|it| it.path.as_ref().is_some_and(|it| it.overlaps(path))).map(|it| it.code());
+    let mut codes = own.chain((path.name() == "containerLogMaxSize").then_some(Code::LogsCanFillDisk));
+    codes.find(|code| audited.findings.iter().any(|it| it.code == *code && !it.is_in_reference))
+}
+
+/// Why the node's Pods may not fit into the memory that is allocatable with these values.
+fn lack_of_room(planner: &Planner<'_>, index: usize, after: Values<'_>) -> Option<String> {
+    let (node, planned) = (planner.node(index), planner.planned(index));
+    let capacity = node.capacity("memory").unwrap_or_default();
+    let kept =
+        |values: Values<'_>| values.reserved_memory().saturating_add(values.hard_memory_threshold(capacity));
+    let more = kept(after).saturating_sub(kept(planned));
+    if more <= 0 {
+        return None;
+    }
+    if node.requested.seen().and(node.allocatable_memory()).is_none() {
+        return Some("it is not known whether the Pods would still fit".to_owned());
+    }
+    room::check(planner, &[index], planned.reserved_memory().saturating_add(more)).err()
 }

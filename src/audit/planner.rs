@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::fleet::Fleet;
 use super::found::{Finding, Found, sentence};
 use super::node::Node;
-use super::rules::Rule;
+use super::rules::{Rule, security_field, security_rule_field};
 use super::values::{Changes, Values};
 use crate::drift::Cache;
 use crate::finding::{Code, Severity};
@@ -27,6 +27,8 @@ pub struct Audited {
     pub reasons: Vec<(FieldPath, Code, Rc<str>)>,
     pub not_checked: Vec<String>,
     pub recommended_memory: Option<i64>,
+    /// Whether applying `changes` needs `--allow pending-change`.
+    pub activates_other_edits: bool,
 }
 
 pub struct Planner<'a> {
@@ -80,7 +82,19 @@ impl<'a> Planner<'a> {
         later.iter().for_each(|found| self.align(index, found));
     }
 
-    pub fn add(&mut self, index: usize, found: Found) {
+    /// Adds to the message the flags that set its fields, which only `--files` shows.
+    fn name_flags(&self, index: usize, found: &mut Found) {
+        let Some(host) = &self.node(index).host else { return };
+        let own = security_field(found.code).map(|(field, _)| field).or(security_rule_field(found.code));
+        for path in found.settings.iter().map(|(path, _)| path.clone()).chain(own.map(FieldPath::new)) {
+            if let Some(flag) = host.flag_of(&path).filter(|flag| !found.message.contains(*flag)) {
+                found.message += &format!(" The flag {flag} sets {}.", path.whole());
+            }
+        }
+    }
+
+    pub fn add(&mut self, index: usize, mut found: Found) {
+        self.name_flags(index, &mut found);
         let accepted = self.settings.accept.reason(found.code, &self.node(index).info).map(str::to_owned);
         let mut is_in_reference = false;
         let mut fix = found.advice.clone();

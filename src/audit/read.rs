@@ -54,22 +54,22 @@ impl Reader<'_> {
     }
 
     pub async fn sample(&self, nodes: &mut [Node]) {
-        let sample = async |node: &mut Node| {
-            let sample = self.cluster.usage(&node.info.name).await;
-            node.add_sample(sample.map_err(|error| error.to_string()));
-        };
         let readable = nodes.iter_mut().filter(|node| node.config.seen().is_some());
-        stream::iter(readable).for_each_concurrent(self.concurrency, |node| sample(node)).await;
+        stream::iter(readable)
+            .for_each_concurrent(self.concurrency, |node| async move {
+                let sample = self.cluster.usage(&node.info.name).await;
+                node.add_sample(sample.map_err(|error| error.to_string()));
+            })
+            .await;
     }
 
     /// Reads the threads and the requests of Pods, but only if the measurements call for them.
     pub async fn pods(&self, nodes: &mut [Node]) {
-        let threads = async |node: &mut Node| {
-            node.busiest_pod = Some(self.cluster.busiest_pod(&node.info.name).await.into())
-        };
         let crowded = nodes.iter_mut().filter(|node| may_be_near_pid_limit(node));
         stream::iter(crowded)
-            .for_each_concurrent(LARGE_PAGES_AT_ONCE.min(self.concurrency), |node| threads(node))
+            .for_each_concurrent(LARGE_PAGES_AT_ONCE.min(self.concurrency), |node| async move {
+                node.busiest_pod = Some(self.cluster.busiest_pod(&node.info.name).await.into());
+            })
             .await;
         if !nodes.iter().any(may_be_raised) {
             return;

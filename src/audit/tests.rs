@@ -1,5 +1,6 @@
 //! What a snapshot cannot show. `tests/fast/audit` has the other cases.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -16,6 +17,11 @@ use crate::reference::directory::Settings;
 
 /// The new `kubeReserved` of the first node. Each reserves 8Gi, and uses these mebibytes.
 fn lowered(used: &[Option<i64>], hours: u64) -> Option<Value> {
+    lowered_despite(used, hours, 0..0)
+}
+
+/// The samples of these minutes fail.
+fn lowered_despite(used: &[Option<i64>], hours: u64, failing: Range<u64>) -> Option<Value> {
     let node = |(number, used): (usize, &Option<i64>)| {
         let capacity = [("memory".to_owned(), "64Gi".to_owned())].into();
         let info = NodeInfo {
@@ -26,10 +32,16 @@ fn lowered(used: &[Option<i64>], hours: u64) -> Option<Value> {
         };
         let mut node =
             Intake::default().node(info, Reading::Seen(json!({"kubeReserved": {"memory": "8Gi"}}).into()));
-        node.add_sample(Ok((
-            Usage::new(),
-            SystemUse { rss_bytes: used.map(|it| it << 20), pods: 110, ..SystemUse::default() },
-        )));
+        for minute in 0..=hours * 60 {
+            let time = jiff::Timestamp::from_second(minute as i64 * 60).ok();
+            let system =
+                SystemUse { time, rss_bytes: used.map(|it| it << 20), pods: 110, ..SystemUse::default() };
+            node.add_sample(if failing.contains(&minute) {
+                Err("timeout".into())
+            } else {
+                Ok((Usage::new(), system))
+            });
+        }
         node
     };
     let settings = Settings::default();
@@ -45,6 +57,13 @@ fn only_a_long_sample_of_every_node_lowers_a_reservation() {
     assert_eq!(lowered(&[Some(500), Some(1000)], 23), None);
     assert_eq!(lowered(&[Some(500), Some(5000)], 24), None);
     assert_eq!(lowered(&[Some(500), None], 24), None);
+}
+
+#[test]
+fn failed_samples_do_not_count_towards_a_long_window() {
+    assert!(lowered_despite(&[Some(500)], 24, 100..102).is_some());
+    assert_eq!(lowered_despite(&[Some(500)], 24, 1..1441), None);
+    assert_eq!(lowered_despite(&[Some(500)], 24, 600..660), None);
 }
 
 #[test]

@@ -7,7 +7,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("audit", "See what is wrong with the kubelets, and what to set"),
     ("audit --sample 30m -l pool=web", "Measure some nodes for 30 minutes, to include their peaks"),
     ("audit --files", "Also check files, flags and the next start, with a debug Pod on each node"),
-    ("audit -o reference > fixes.yaml", "Write the fixes as a reference, for apply -f"),
+    ("audit -o reference > fixes.yaml", "Write the fixes as a reference, for apply --write=auto -f"),
     ("diff -f references/", "Compare every node with the reference of its class"),
     ("diff -f worker.yaml -l pool=web -u", "Compare some nodes with one file, as a unified diff"),
     ("diff -f references/ --active-only", "Compare only the running values, without debug Pods"),

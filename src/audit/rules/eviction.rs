@@ -1,6 +1,7 @@
 //! Eviction settings that are valid, but do not do what they seem to.
 
 use crate::audit::found::{Found, amount};
+use crate::audit::memory::working_set_when_full;
 use crate::audit::node::{Config, Node};
 use crate::audit::values::Values;
 use crate::finding::Code;
@@ -50,17 +51,22 @@ pub fn settings(node: &Node, _: &Config, values: Values<'_>) -> Vec<Found> {
                 .advise("give Pods memory limits, or upgrade to 1.37"),
         );
     }
-    let soft = values.threshold("evictionSoft", "memory.available").map(|soft| soft.of(capacity));
-    let system = node.measured.seen().and_then(|measured| measured.peak.working_set_bytes);
-    let margin = hard.saturating_add(values.reserved_memory());
-    if soft
-        .zip(system)
-        .is_some_and(|(soft, system)| hard > 0 && soft > hard && soft < margin.saturating_sub(system))
-        && values.lists("enforceNodeAllocatable", "pods")
-    {
+    if soft_memory_shortfall(node, values).is_some() {
+        let margin = hard.saturating_add(values.reserved_memory());
         let message = "Pods reach the allocatable memory and are evicted without grace before the soft memory threshold is crossed";
         let advice = format!("raise evictionSoft[memory.available] towards {}, or remove it", amount(margin));
         found.push(Found::new(Code::SoftMemoryThresholdLate, message).advise(advice));
     }
     found
+}
+
+/// If the soft memory threshold comes too late even on a full node, the lowest one that would not.
+pub fn soft_memory_shortfall(node: &Node, values: Values<'_>) -> Option<i64> {
+    let capacity = node.capacity("memory")?;
+    let hard = values.hard_memory_threshold(capacity);
+    let soft = values.threshold("evictionSoft", "memory.available")?.of(capacity);
+    let least =
+        hard.saturating_add(values.reserved_memory()).saturating_sub(working_set_when_full(node, values)?);
+    (hard > 0 && soft > hard && soft < least && values.lists("enforceNodeAllocatable", "pods"))
+        .then_some(least)
 }

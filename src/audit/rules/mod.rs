@@ -12,7 +12,9 @@ use super::node::{Config, Node, next_version};
 use super::values::Values;
 use crate::kubelet::Version;
 use crate::record::reading::Reading;
+pub use eviction::soft_memory_shortfall;
 pub use node_object::of_node_object;
+pub use security::{field_of as security_rule_field, settings as security_settings};
 pub use suspects::security_field;
 
 pub type Rule = fn(&Node, &Config, Values<'_>) -> Vec<Found>;
@@ -43,6 +45,9 @@ pub fn not_checked(node: &Node, server_version: &Reading<String>) -> Vec<String>
     match node.measured.as_result() {
         Err(why) => gaps.push(format!("memory, CPU, disks and process IDs: {why}")),
         Ok(measured) => {
+            gaps.extend(node.failed_samples.iter().map(|(count, why)| {
+                format!("usage during a part of the window, because {count} of the samples failed: {why}")
+            }));
             let missing = [
                 (measured.peak.rss_bytes.is_none(), "the system's anonymous memory"),
                 (node.level("nodefs.available").and(node.level("imagefs.available")).is_none(), "disk space"),

@@ -12,6 +12,19 @@ use crate::kubelet::{Duration, FieldPath};
 const DAY: i64 = 24 * 60 * 60;
 const SERVING_ROTATION: &str = "RotateKubeletServerCertificate";
 
+/// The field behind each finding of [`settings`].
+pub fn field_of(code: Code) -> Option<&'static str> {
+    Some(match code {
+        Code::NoClientCa => "authentication.x509.clientCAFile",
+        Code::NoStreamingTimeout => "streamingConnectionIdleTimeout",
+        Code::NoIptablesChains => "makeIPTablesUtilChains",
+        Code::NoClientRotation => "rotateCertificates",
+        Code::NoServingRotation => "featureGates",
+        Code::WeakTlsCiphers => "tlsCipherSuites",
+        _ => return None,
+    })
+}
+
 pub fn settings(node: &Node, _: &Config, values: Values<'_>) -> Vec<Found> {
     let mut found = Vec::new();
     let is_serving = values.get("enableServer") != false;

@@ -93,9 +93,7 @@ impl FutureStart {
         let main = host.config.as_ref().map(|file| &file.content);
         let loaded = kubelet.load(main);
         let status = match (&loaded, active) {
-            _ if host.has_new_flags() || pending_upgrade(&info.kubelet_version, host).is_some() => {
-                ConfigStatus::Pending
-            }
+            _ if Self::has_new_command(info, host) => ConfigStatus::Pending,
             (Ok(disk), Some(active)) if disk.mismatches(active).is_empty() => ConfigStatus::Running,
             (Ok(_), None) => ConfigStatus::Unobserved,
             _ => ConfigStatus::Pending,
@@ -110,6 +108,21 @@ impl FutureStart {
             loaded,
             status,
         }
+    }
+
+    /// Whether the next start has other flags or another version than the running kubelet.
+    pub fn has_new_command(info: &NodeInfo, host: &HostState) -> bool {
+        host.has_new_flags() || pending_upgrade(&info.kubelet_version, host).is_some()
+    }
+
+    /// `None` if the files cannot be loaded.
+    pub fn effective(&self) -> Option<&Effective> {
+        self.loaded.as_ref().ok()
+    }
+
+    /// The field behind a hazard in the values.
+    pub fn field_of(&self, hazard: &Hazard) -> Option<&FieldPath> {
+        self.suspects.iter().find(|it| it.code() == hazard.code && it.message == hazard.reason)?.path.as_ref()
     }
 
     pub fn of_candidate(info: &NodeInfo, host: &HostState, target: &Target) -> Self {

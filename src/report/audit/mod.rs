@@ -54,6 +54,8 @@ pub struct Scope<'a> {
 pub struct Totals {
     pub nodes: usize,
     pub unread: usize,
+    /// Nodes that were read, but whose use of memory is not known.
+    pub unmeasured: usize,
     pub fatal: usize,
     pub harmful: usize,
     pub advice: usize,
@@ -92,6 +94,8 @@ struct NodeEntry<'a> {
     unread: Option<&'a str>,
     /// How many different samples the kubelet gave.
     samples: usize,
+    #[serde(skip)]
+    is_unmeasured: bool,
     memory: MemoryEntry,
     cpu: Cpu,
 }
@@ -142,6 +146,7 @@ impl<'a> AuditReport<'a> {
             class: node.class.as_deref(),
             kubelet_version: &node.info.kubelet_version,
             unread: node.unread(),
+            is_unmeasured: node.is_unmeasured(),
             samples: node.measured.seen().map_or(0, |measured| measured.samples),
             memory: MemoryEntry { fit: Memory::of(node), recommended_bytes: audited.recommended_memory },
             cpu: Cpu {
@@ -156,6 +161,7 @@ impl<'a> AuditReport<'a> {
         let summary = Totals {
             nodes: nodes.len(),
             unread: nodes.iter().filter(|node| node.unread.is_some()).count(),
+            unmeasured: fleet.nodes.iter().filter(|node| node.is_unmeasured()).count(),
             fatal: codes(Severity::Fatal),
             harmful: codes(Severity::Harmful),
             advice: codes(Severity::Advice),
@@ -197,10 +203,30 @@ impl<'a> AuditReport<'a> {
         let Totals { fatal, harmful, advice, .. } = self.summary;
         let counts =
             [(fatal, "fatal"), (harmful, "harmful"), (advice, "advice")].into_iter().filter(|it| it.0 > 0);
-        counts
+        let counts = counts
             .map(|(number, name)| format!("{number} {name}"))
+            .reduce(|all, next| format!("{all}, {next}"));
+        match counts {
+            Some(counts) => self.missed().iter().fold(counts, |all, missed| format!("{all}, {missed}")),
+            None => self.qualified("No findings"),
+        }
+    }
+
+    /// "2 nodes not read, 1 node not measured".
+    fn missed(&self) -> Option<String> {
+        let counts = [(self.summary.unread, "read"), (self.summary.unmeasured, "measured")];
+        let counts = counts.into_iter().filter(|it| it.0 > 0);
+        counts
+            .map(|(nodes, verb)| format!("{} not {verb}", count(nodes, "node")))
             .reduce(|all, next| format!("{all}, {next}"))
-            .unwrap_or("No findings".to_owned())
+    }
+
+    /// Limits a claim to what was checked, if nodes were missed.
+    fn qualified(&self, claim: &str) -> String {
+        match self.missed() {
+            Some(missed) => format!("{claim} in what was checked ({missed})"),
+            None => claim.to_owned(),
+        }
     }
 
     fn node(&self, name: &str) -> Option<&NodeEntry<'a>> {

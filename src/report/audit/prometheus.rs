@@ -33,6 +33,11 @@ impl AuditReport<'_> {
                 "1 if the node could not be read, and else 0.",
                 each(|node| Some(node.unread.is_some().into())),
             ),
+            (
+                "node_unmeasured",
+                "1 if the node was read but its use of memory is not known, and else 0.",
+                each(|node| Some(node.is_unmeasured.into())),
+            ),
             ("memory_verdict", "How the memory reservation of each node fits.", verdicts.collect()),
             (
                 "memory_reserved_bytes",

@@ -12,6 +12,8 @@ use crate::reference::document::{LAYERS_KIND, LAYERS_VERSION};
 use crate::report::text::{escape, grouped, indented};
 
 const COMMENT_WIDTH: usize = 96;
+pub(super) const NOTHING_TO_FIX: &str = "There is nothing that a reference could fix";
+pub(super) const OTHER_EDITS: &str = "A restart would also activate other edits. Check them with diff, and then apply with --allow pending-change.";
 
 impl AuditReport<'_> {
     /// A layer may select a class by its label only if the audit has seen `every_node` of the cluster.
@@ -22,7 +24,13 @@ impl AuditReport<'_> {
         let mut text =
             comment(&format!("From kubectl kubeletcfg audit of {}: {}.", self.scope.context, self.heading()));
         if layers.is_empty() {
-            return text + &comment("There is nothing that a reference could fix.");
+            return text + &comment(&format!("{}.", self.qualified(NOTHING_TO_FIX)));
+        }
+        text.extend(self.missed().map(|missed| comment(&format!("It may be incomplete: {missed}."))));
+        text +=
+            &comment("Apply it with --write=auto, which also changes a value that a flag or a drop-in sets.");
+        if self.audited.iter().any(|node| node.activates_other_edits) {
+            text += &comment(OTHER_EDITS);
         }
         let gates = BTreeSet::from_iter(
             layers.iter().flat_map(|(changes, _)| changes.keys()).filter_map(certain_gate),

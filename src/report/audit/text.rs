@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use owo_colors::OwoColorize;
 
+use super::reference::{NOTHING_TO_FIX, OTHER_EDITS};
 use super::{AuditReport, Finding, NodeEntry};
 use crate::audit::amount;
 use crate::finding::Severity;
@@ -42,22 +43,17 @@ impl AuditReport<'_> {
             );
         }
         text += "\n";
-        for (reason, nodes) in self.unread() {
-            text += &format!("{} {}: {}\n", "could not be read:".red(), self.place(&nodes), escape(reason));
-        }
-        if self.fleet.nodes.iter().any(|node| node.trouble == Some(Trouble::NoAccess)) {
-            text += &self.invocation.suggest("To see which permissions you lack, run", Next::Doctor);
-        }
-        for gap in &self.not_checked {
-            text += &format!("{} {}: {}\n", "not checked:".cyan(), self.place(&gap.nodes), escape(gap.what));
-        }
+        text += &self.gaps();
         text += &self.totals();
         text += if lines.is_empty() { "." } else { " (-o wide explains all)." };
         if self.findings.iter().any(|finding| finding.in_reference) {
-            text += " -o reference prints the fixes for apply -f.";
+            text += " -o reference prints the fixes for apply --write=auto -f.";
         }
         if self.nodes.iter().any(|node| node.memory.fit.reserved_bytes.is_none()) {
             text += " For nodes that could not be read, only the Node object was checked.";
+        }
+        if self.audited.iter().any(|node| node.activates_other_edits) {
+            text += &format!("\n{OTHER_EDITS}");
         }
         if !self.scope.files_checked {
             text += &format!("\n{FILES_NOT_CHECKED}");
@@ -106,20 +102,33 @@ impl AuditReport<'_> {
     /// For stderr, beside the reference.
     pub fn left_out_of_reference(&self) -> String {
         let changed = self.audited.iter().filter(|node| !node.changes.is_empty()).count();
-        let mut text = match changed {
-            0 => format!("{}. There is nothing that a reference could fix.\n", self.heading()),
-            _ => format!("{}. The reference has fixes for {}.\n", self.heading(), count(changed, "node")),
+        let result = match changed {
+            0 => NOTHING_TO_FIX.to_owned(),
+            _ => format!("The reference has fixes for {}", count(changed, "node")),
         };
+        let mut text = format!("{}. {}.\n", self.heading(), self.qualified(&result));
         for finding in self.findings.iter().filter(|it| !it.in_reference && it.accepted.is_none()) {
             text += &format!(
-                "{} {} on {}\n",
+                "{} {} on {}: {}\n",
                 "not in the reference:".yellow(),
                 finding.code,
-                self.place(&finding.nodes)
+                self.place(&finding.nodes),
+                escape(&finding.message)
             );
         }
+        text + &self.gaps()
+    }
+
+    fn gaps(&self) -> String {
+        let mut text = String::new();
         for (reason, nodes) in self.unread() {
             text += &format!("{} {}: {}\n", "could not be read:".red(), self.place(&nodes), escape(reason));
+        }
+        if self.fleet.nodes.iter().any(|node| node.trouble == Some(Trouble::NoAccess)) {
+            text += &self.invocation.suggest("To see which permissions you lack, run", Next::Doctor);
+        }
+        for gap in &self.not_checked {
+            text += &format!("{} {}: {}\n", "not checked:".cyan(), self.place(&gap.nodes), escape(gap.what));
         }
         text
     }

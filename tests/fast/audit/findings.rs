@@ -156,18 +156,17 @@ fn an_outlier_gets_the_value_of_its_class_but_keeps_a_higher_reservation() {
     );
     assert!(fix(&report, "d", "outlier").contains("would lower the memory reservation"));
     fleet.apply_reference("");
-    assert_eq!(["c", "d"].map(|name| findings(&fleet.report(), name).len()), [0, 1]);
+    assert_eq!(["c", "d"].map(|name| findings(&fleet.report(), name).len()), [1, 1]);
     let excepted =
-        fleet.settings("exceptions: [{nodes: [d], field: 'kubeReserved[memory]', reason: ships logs}]");
+        fleet.settings("exceptions: [{nodes: [d], field: 'kubeReserved[memory]', reason: ships logs}, {nodes: [c], field: maxPods, reason: few addresses}]");
     assert_eq!(excepted.report()["findings"], json!([]));
 }
 
 #[test]
 fn values_that_are_valid_only_together_are_fixed_together() {
-    let node = |name: &str| Node::tuned(name, "web").runs("evictionMaxPodGracePeriod: 9");
-    let soft = node("c")
-        .runs("{evictionSoft: {nodefs.available: 12%}, evictionSoftGracePeriod: {nodefs.available: 1m}}");
-    let mut fleet = Fleet::of([node("a"), node("b"), soft]);
+    let node =
+        |name: &str| Node::tuned(name, "web").runs("{serializeImagePulls: false, maxParallelImagePulls: 5}");
+    let mut fleet = Fleet::of([node("a"), node("b"), Node::tuned("c", "web")]);
     fleet.apply_reference("");
     assert_eq!(fleet.report()["findings"], json!([]));
 }
@@ -227,4 +226,124 @@ fn a_streaming_timeout_of_zero_is_named() {
         fix(&fleet.report(), "a", "no-streaming-timeout"),
         "set streamingConnectionIdleTimeout to 4h."
     );
+}
+
+#[test]
+fn a_majority_does_not_undo_hardening_stop_a_kubelet_or_displace_pods() {
+    for (usual, odd) in [
+        (
+            "rotateCertificates: null",
+            "{seccompDefault: true, protectKernelDefaults: true, tlsMinVersion: VersionTLS13}",
+        ),
+        (
+            "{authentication: {x509: {clientCAFile: null}}, tlsCipherSuites: [TLS_RSA_WITH_3DES_EDE_CBC_SHA]}",
+            "{}",
+        ),
+        ("{failCgroupV1: true, failSwapOn: true}", "{failCgroupV1: false, failSwapOn: false}"),
+        ("{}", "{maxPods: 120, allowedUnsafeSysctls: [net.core.somaxconn], rotateCertificates: null}"),
+        ("kubeReserved: {cpu: 1900m}", "{}"),
+        ("podPidsLimit: 8192", "{}"),
+        ("evictionHard: {memory.available: 13000Mi}", "{}"),
+        ("containerLogMaxSize: 20Mi", "containerLogMaxSize: 10Mi"),
+    ] {
+        let node = |name: &str, values: &str| Node::tuned(name, "web").runs(values);
+        let fleet = Fleet::of([node("a", usual), node("b", usual), node("c", odd)]);
+        assert!(fleet.reference().is_null(), "{usual}: {}", fleet.reference());
+        assert!(fix(&fleet.report(), "c", "outlier").starts_with("decide which value is right"), "{usual}");
+    }
+}
+
+#[test]
+fn an_outlier_is_aligned_where_the_checks_show_that_it_is_safe() {
+    let node = |name: &str| Node::tuned(name, "web").requests(100);
+    let odd = "{registryBurst: 20, kubeReserved: {memory: 20Mi}, evictionHard: {memory.available: 10Mi, nodefs.available: null}}";
+    let mut fleet = Fleet::of([node("a"), node("b").runs(odd), node("c").runs("containerLogMaxSize: 500Mi")]);
+    fleet.apply_reference("");
+    assert_eq!(fleet.report()["findings"], json!([]));
+}
+
+#[test]
+fn each_outlier_that_is_left_out_is_named_with_its_field() {
+    let node = |name: &str| Node::tuned(name, "web");
+    let fleet = Fleet::of([
+        node("a"),
+        node("b"),
+        node("c").runs("{maxPods: 100, failSwapOn: true, seccompDefault: true}"),
+    ]);
+    let run = fleet.run("audit -o reference");
+    assert!(
+        run.stderr.contains("outlier on c: maxPods") && run.stderr.contains("outlier on c: seccompDefault"),
+        "{run}"
+    );
+}
+
+#[test]
+fn a_flag_is_named_and_the_suggested_apply_changes_it() {
+    let mut node =
+        Node::tuned("a", "web").runs("readOnlyPort: 10255").with(json!({"onDisk": {"readOnlyPort": null}}));
+    for command in ["/host/seen/running/command/args", "/host/seen/next/seen/command/args"] {
+        node.0.pointer_mut(command).unwrap().as_array_mut().unwrap().push(json!("--read-only-port=10255"));
+    }
+    let fleet = Fleet::of([node]);
+    let run = fleet.run("audit --files");
+    assert!(run.stdout.contains("The flag --read-only-port") && run.stdout.contains("--write=auto"), "{run}");
+    assert!(fleet.run("audit -o reference").stdout.contains("--write=auto"));
+}
+
+#[test]
+fn a_pending_value_with_a_finding_is_named_and_written_back() {
+    let pending = json!({"rotateCertificates": false, "makeIPTablesUtilChains": false, "podPidsLimit": 20});
+    let node = Node::tuned("a", "web").with(json!({"onDisk": pending}));
+    let fleet = Fleet::of([node.clone()]);
+    let report = fleet.run("audit --files -o json").json();
+    for (code, words) in [
+        ("no-client-rotation", "set rotateCertificates to true."),
+        ("no-iptables-chains", "set makeIPTablesUtilChains to true."),
+        ("pod-pids-limit-low", "set podPidsLimit to 4096."),
+    ] {
+        assert_eq!(fix(&report, "a", code), words);
+    }
+    let apply = |fleet: &Fleet, flags: &str| {
+        fleet.sandbox.write("fixes.yaml", fleet.run("audit --files -o reference").stdout);
+        fleet.run(&format!("apply -f fixes.yaml --all --dry-run=client --write=auto{flags}")).code
+    };
+    assert_eq!(apply(&fleet, ""), 0);
+
+    let fleet = Fleet::of([node.runs("readOnlyPort: 10255").with(json!({"onDisk": {"maxPods": 90}}))]);
+    for form in ["wide", "reference", "json"] {
+        let run = fleet.run(&format!("audit --files -o {form}"));
+        assert!(run.stdout.contains("pending-change"), "{run}");
+    }
+    assert_ne!(apply(&fleet, ""), 0);
+    assert_eq!(apply(&fleet, " --allow=pending-change"), 0);
+}
+
+#[test]
+fn a_node_that_was_not_measured_is_counted_in_every_form() {
+    let young =
+        json!({"workloads": {"system": {"time": "2026-01-01T00:01:00Z", "booted": "2026-01-01T00:00:00Z"}}});
+    let mut silent = tuned("silent");
+    silent.0["active"] = json!({"unknown": "the kubelet does not answer"});
+    let fleet = Fleet::of([tuned("a").with(json!({"workloads": null})), tuned("young").with(young), silent]);
+    assert_eq!(fleet.report()["summary"]["unmeasured"], 1);
+    for form in ["wide", "markdown", "reference"] {
+        let run = fleet.run(&format!("audit -o {form}"));
+        let words = Vec::from_iter(run.stdout.split_whitespace().filter(|word| *word != "#")).join(" ");
+        assert!(words.contains("1 node not read, 1 node not measured"), "{run}");
+    }
+    assert!(fleet.run("audit -o reference").stderr.contains("not checked: a: memory"));
+    let metrics = fleet.run("audit -o prometheus").stdout;
+    let raised =
+        metrics.lines().filter(|it| it.starts_with("kubeletcfg_audit_node_unmeasured") && it.ends_with(" 1"));
+    assert_eq!(Vec::from_iter(raised.map(|line| line.contains("node=\"a\""))), [true]);
+}
+
+#[test]
+fn a_class_label_that_no_node_has_is_named() {
+    let fleet = Fleet::of([tuned("a"), tuned("b")]);
+    let gaps = |label: &str| {
+        fleet.run(&format!("audit -o json --class-label {label}")).json()["notChecked"].to_string()
+    };
+    assert!(gaps("no/such").contains("none of these nodes has the class label no/such"));
+    assert_eq!(gaps(super::CLASS), "[]");
 }

@@ -111,3 +111,15 @@ fn files_are_read_with_a_debug_pod_that_is_deleted() {
     assert!(run.code == 0 && !run.stdout.contains("add --files") && !run.stdout.contains("mode"), "{run}");
     assert_eq!((server.count("/exec"), server.pods().len()), (2, 0));
 }
+
+#[test]
+fn a_sample_that_failed_is_counted() {
+    let round = AtomicI64::new(0);
+    let cluster = Cluster::default().with_fault(move |request| {
+        let is_later = request.path.ends_with("stats/summary") && round.fetch_add(1, Ordering::Relaxed) > 0;
+        is_later.then(|| Response::status(403, "forbidden"))
+    });
+    let report = run(&cluster.serve(), "audit --sample 100ms -o json").json();
+    assert_eq!(report["nodes"][0]["samples"], 1);
+    assert!(report["notChecked"].to_string().contains("1 of the samples failed"), "{report:#}");
+}

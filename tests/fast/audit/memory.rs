@@ -20,8 +20,9 @@ fn the_verdict_follows_anonymous_memory_and_not_the_cache() {
     let cases = [
         (node("short", 256).uses(737, 0), "short", Some("memory-reservation-short")),
         (node("tight", 256).uses(356, 0), "tight", Some("memory-reservation-tight")),
-        (node("fits", 256).uses(256, 0), "fits", None),
-        (node("cached", 256).uses(200, 5000), "fits", Some("system-cache-large")),
+        (node("fits", 1024).uses(256, 0), "fits", None),
+        (node("fits-until-full", 256).uses(240, 0), "fits", Some("memory-reservation-tight")),
+        (node("cached", 1024).uses(200, 5000), "fits", Some("system-cache-large")),
         (node("many-pods", 512).runs("maxPods: 250"), "fits", Some("memory-reservation-tight")),
         // One sample never lowers a reservation.
         (node("generous", 4096), "generous", None),
@@ -114,4 +115,18 @@ fn a_change_that_apply_would_refuse_is_left_out() {
     let layer =
         json!({"selector": "example.com/class=enforced", "fields": {"systemReserved": {"memory": "1344Mi"}}});
     assert_eq!(fleet.reference()["layers"], json!([layer]));
+}
+
+#[test]
+fn a_higher_reservation_leaves_the_soft_threshold_working() {
+    for (soft, after) in [("500Mi", "500Mi"), ("200Mi", "512Mi")] {
+        let values = format!(
+            "{{evictionSoft: {{memory.available: {soft}}}, evictionSoftGracePeriod: {{memory.available: 1m}}, evictionMaxPodGracePeriod: 9}}"
+        );
+        let node = |name: &str, used: i64| reserving(name, "web", 256).uses(used, 0).runs(&values);
+        let mut fleet = Fleet::of([node("a", 700), node("b", 650)]);
+        fleet.apply_reference("");
+        assert_eq!(fleet.report()["findings"], json!([]));
+        assert_eq!(fleet.nodes[0].values()["evictionSoft"]["memory.available"], after);
+    }
 }

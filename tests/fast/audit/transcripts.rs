@@ -58,7 +58,8 @@ fn text_from_a_node_stays_text() {
     let fleet =
         Fleet::of([odd("a"), odd("b"), odd("c").runs(r#"clusterDomain: "x\e[2J\nreadOnlyPort: 1|`""#)]);
     for form in ["wide", "markdown", "reference"] {
-        let text = fleet.run(&format!("audit -o {form}")).stdout;
+        let run = fleet.run(&format!("audit -o {form}"));
+        let text = run.stdout + &run.stderr;
         assert!(
             text.contains("clusterDomain") && !text.contains('\x1b') && !text.contains("\nreadOnlyPort"),
             "{text}"
