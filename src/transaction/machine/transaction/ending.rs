@@ -74,7 +74,9 @@ impl Transaction {
             apply: (self.kind != Kind::Drill).then_some(tried),
             rollback: self.back.as_ref().map(|back| back.checks().clone()),
             blames_values: blamed,
-            is_manual: self.progress.verdict == Some(Verdict::Manual),
+            // The guard and the plugin revert only after this verdict.
+            is_manual: outcome == Outcome::RolledBack
+                && !matches!(self.progress.verdict, Some(Verdict::Restore(_))),
             lost_pods: self.workloads.lost_pods(),
             notes,
             kubelet_log: if exited { self.progress.kubelet_log.clone() } else { Vec::new() },
