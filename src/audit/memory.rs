@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::found::{Found, amount};
+use super::full_node::{ASSUMED_PER_POD, on_full_node};
 use super::node::Node;
 use super::planner::Planner;
 use super::room;
@@ -16,11 +17,8 @@ use crate::kubelet::{FieldPath, Quantity};
 
 const MI: i64 = 1 << 20;
 const GI: i64 = 1 << 30;
-/// For the shim of each Pod and its share of the kubelet. Vendors assume 6.5Mi to 11Mi.
-const ASSUMED_PER_POD: i64 = 8 * MI;
 /// Daemons also need their binaries in memory, and kernel memory. Cache beyond this is not reserved.
 const MOST_CACHE: i64 = 256 * MI;
-const DEFAULT_MAX_PODS: i64 = 110;
 /// A shorter sample may have missed the daily peak, so it never lowers a reservation.
 const LONG_WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
 /// How much of that window a node's own samples may miss.
@@ -82,25 +80,6 @@ impl Memory {
             verdict: verdict().unwrap_or(Verdict::Unknown),
         }
     }
-}
-
-fn max_pods(node: &Node, values: Values<'_>) -> i64 {
-    let per_core = values.get("podsPerCore").as_i64().filter(|pods| *pods > 0).zip(node.capacity("cpu"));
-    let most = values.get("maxPods").as_i64().unwrap_or(DEFAULT_MAX_PODS);
-    per_core.map_or(most, |(pods, cpus)| most.min(pods.saturating_mul(cpus)))
-}
-
-/// What the system would need with `maxPods` Pods. A small machine is full long before that.
-fn on_full_node(node: &Node, values: Values<'_>, per_pod: i64) -> Option<i64> {
-    let peak = node.measured.seen()?.peak;
-    let growth = max_pods(node, values).saturating_sub(peak.pods).max(0).saturating_mul(per_pod);
-    Some(peak.rss_bytes?.saturating_add(growth.min(node.capacity("memory")? / 8)))
-}
-
-/// The working set outside Pods that a full node would have at least.
-pub fn working_set_when_full(node: &Node, values: Values<'_>) -> Option<i64> {
-    let now = node.measured.seen()?.peak.working_set_bytes?;
-    Some(on_full_node(node, values, ASSUMED_PER_POD).map_or(now, |full| full.max(now)))
 }
 
 /// The slope of memory over Pods, if the nodes differ enough to show it.

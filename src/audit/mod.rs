@@ -3,6 +3,7 @@
 mod class_rules;
 mod fleet;
 mod found;
+mod full_node;
 mod host;
 mod intake;
 mod memory;

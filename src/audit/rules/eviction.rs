@@ -1,7 +1,7 @@
 //! Eviction settings that are valid, but do not do what they seem to.
 
 use crate::audit::found::{Found, amount};
-use crate::audit::memory::working_set_when_full;
+use crate::audit::full_node::working_set_when_full;
 use crate::audit::node::{Config, Node};
 use crate::audit::values::Values;
 use crate::finding::Code;
