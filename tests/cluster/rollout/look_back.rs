@@ -51,7 +51,8 @@ fn a_crash_loop_under_a_ready_node_stops_this_rollout_and_the_next() {
     assert_eq!(fingerprint(third), untouched);
 
     canary.sh("rm /run/doomed");
-    canary.restart();
+    // systemd keeps its count of restarts if the unit is stopped while it waits for one.
+    canary.await_kubelet().restart();
     let last = lab.run(format!("apply -f reference.yaml {third} --dry-run=client"));
     assert_eq!(last.code, 0, "a clean restart ends it: {last}");
 

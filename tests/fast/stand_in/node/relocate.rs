@@ -5,7 +5,8 @@ use std::sync::Mutex;
 
 use super::root::{KUBELET, Root, STAND_INS};
 
-const MOVED: [&str; 4] = ["/etc", "/var", "/run", KUBELET];
+const CGROUPS: &str = "/sys/fs/cgroup";
+const MOVED: [&str; 5] = ["/etc", "/var", "/run", CGROUPS, KUBELET];
 /// Not moved, so no script may name them. Of /proc they read the clock, the boot and our own processes.
 const FORBIDDEN: [&str; 8] = ["/boot", "/dev/shm", "/home", "/opt", "/root", "/srv", "/sys", "/tmp"];
 
@@ -44,7 +45,7 @@ pub fn host_script(root: &Root, script: &str) -> String {
 fn escapes(line: &str) -> bool {
     let avoids_stand_in = |name: &&str| *name != "kubelet" && line.contains(&format!("bin/{name}"));
     let keeps_stand_ins_first = |value: &str| ["/", "$PATH", "${PATH"].iter().any(|it| value.starts_with(it));
-    FORBIDDEN.iter().any(|path| mentions(line, path))
+    FORBIDDEN.iter().any(|path| mentions(&line.replace(CGROUPS, ""), path))
         || STAND_INS.iter().any(avoids_stand_in)
         || !line.split("PATH=").skip(1).all(keeps_stand_ins_first)
         || line.contains("env -i") && !line.contains("PATH=/")
