@@ -3,6 +3,7 @@
 #[path = "../../src/reference"]
 mod reference {
     pub mod document;
+    pub mod selector;
 }
 #[path = "../../src/kubelet/properties/invariants.rs"]
 pub mod invariants;
