@@ -1,10 +1,11 @@
 # shellcheck shell=sh disable=SC2154,SC2034 # it follows read.sh, and shares its variables
 # Functions that observe the kubelet's kubeconfig and certificates. machine.sh calls them. They write nothing.
 # Keys, tokens and passwords stay on the node: each filter names what may pass, and drops everything else.
+# A filter that ends in `exec` must run in a subshell.
 
 # Prints each whole certificate, and the word "key" in place of a private key.
 certificates_of() {
-  sed -n '/-----BEGIN /{h;d;}
+  exec sed -n '/-----BEGIN /{h;d;}
     H
     /^-----END CERTIFICATE-----/{s/.*//;x;/^-----BEGIN CERTIFICATE-----/p;d;}
     /^-----END .*PRIVATE KEY-----/{s/.*/key/;p;}' "$@"
@@ -27,7 +28,7 @@ public_key_hash() {
 outline_of() {
   public='apiVersion|kind|name|cluster|user|current-context|server|certificate-authority|client-certificate|client-key|tokenFile|command'
   quoted='"([^"\\]|\\.)*"'"|'[^']*'"
-  sed -E 's/\r$//; s/-data: [A-Za-z0-9+\/=]+$/-data: x/; s/:\/\/[^\/ ]*@/:\/\//; /^--- *$/b
+  exec sed -E 's/\r$//; s/-data: [A-Za-z0-9+\/=]+$/-data: x/; s/:\/\/[^\/ ]*@/:\/\//; /^--- *$/b
     s/^/\n/
     :next
     s/\n("?('"$public"')"?: +('"$quoted"'|[^ {#][^ ,}]*)|"('"$public"')":('"$quoted"'))/\1\n/; t next

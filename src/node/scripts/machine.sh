@@ -79,6 +79,13 @@ wish() {
   esac
 }
 
+# Copies the kubelet's files and its unit's into one text, in which paths are then sought.
+gather_text() {
+  set -- /dev/null
+  [ ! -e "$IN/.sources" ] || while IFS= read -r source; do set -- "$@" "$source"; done <"$IN/.sources"
+  head -c "$longest" "$@" >"$IN/.text.files" 2>/dev/null
+}
+
 # A guess from the text of the files and flags. The plugin judges only what it finds here.
 look_at_named_paths() {
   keys='clientCAFile|tls(Cert|PrivateKey)File|resolvConf|[a-z]+ReservedCgroup|podLogsDir|(containerRuntime|imageService)Endpoint'
@@ -121,6 +128,8 @@ find_lasting_units() {
   units=''
   for folder in /etc/systemd/system /usr/local/lib/systemd/system /usr/lib/systemd/system /lib/systemd/system \
     /run/systemd/generator.late; do
+    # shellcheck disable=SC3013 # as a rule /lib is a link to /usr/lib
+    [ "$folder" != /lib/systemd/system ] || ! [ "$root$folder" -ef "$root/usr$folder" ] || continue
     resolve "$folder"
     case "$units " in *" $root$resolved "*) ;; *) [ ! -d "$root$resolved" ] || units="$units $root$resolved" ;; esac
   done
@@ -183,6 +192,7 @@ send_boot() {
 # What cannot be read here leaves a hazard unjudged, and no more.
 # shellcheck disable=SC2317 # the functions of read.sh call it
 fail() { exit 1; }
+gather_text
 (send_runtime_and_static_pods)
 send_kernel
 [ -z "$unit" ] || (send_boot)

@@ -16,6 +16,9 @@ emit() {
   { printf '\n%s section %s\n%s' "$_mark" "$1" "${2-}" && case $# in 1) cat ;; esac; } >>"$_scratch/reply" || { rm -f "$_scratch/whole"; return 1; }
 }
 
+# append COMMAND...: adds what COMMAND prints to the last section.
+append() { "$@" >>"$_scratch/reply"; }
+
 # A shell that was killed with its Pod has left its directory.
 for _old in "$1"/kubeletcfg.*/pid; do
   read -r _pid <"$_old" && [ ! -d "/proc/$_pid" ] && rm -rf "${_old%/pid}"
@@ -26,12 +29,14 @@ trap 'rm -rf "$_scratch"' EXIT
 echo $$ >"$_scratch/pid"
 trap 'exit 1' HUP INT TERM PIPE
 # By length, since not every exec protocol can signal the end of stdin.
-head -c "$3" >"$_scratch/stdin"
-[ "$(sha256sum <"$_scratch/stdin")" = "$4  -" ] || _refuse 'the input arrived damaged'
+_stdin=$_scratch/stdin
+[ $# != 6 ] || _stdin=$IN/$5
+head -c "$3" >"$_stdin"
+[ "$(sha256sum <"$_stdin")" = "$4  -" ] || _refuse 'the input arrived damaged'
 shift 4
 _offset=1
-while [ $# -gt 0 ]; do
-  tail -c "+$_offset" "$_scratch/stdin" 2>/dev/null | head -c "$2" >"$IN/$1" || _refuse 'no room for the input'
+[ $# = 2 ] || while [ $# -gt 0 ]; do
+  tail -c "+$_offset" "$_stdin" 2>/dev/null | head -c "$2" >"$IN/$1" || _refuse 'no room for the input'
   _offset=$((_offset + $2))
   shift 2
 done
@@ -41,7 +46,7 @@ done
 # shellcheck source=/dev/null
 (. "$IN/.script") </dev/null >"$_scratch/log" 2>&1
 _status=$?
-emit .log <"$_scratch/log"
+if [ -s "$_scratch/log" ]; then emit .log <"$_scratch/log"; else emit .log ''; fi
 [ -e "$_scratch/whole" ] || _status=incomplete
 _sum=$(sha256sum <"$_scratch/reply")
 cat "$_scratch/reply"

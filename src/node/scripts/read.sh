@@ -1,13 +1,17 @@
 # shellcheck shell=sh
 # Observes the kubelet from a Pod in the host's process namespace. It writes nothing.
 # start.sh, credentials.sh and machine.sh follow it.
+# Most of a reading's time goes into starting processes, so the scripts start as few as they can.
 # The inputs config, config-dir and binary say what to look at; without them, the running kubelet's.
 proc=/proc
 newline='
 '
 load_stamp=/run/systemd/systemd-units-load
+longest=1048577 # one byte more than the plugin accepts of a file
 
+# It returns only inside send_if_readable.
 fail() {
+  [ -z "${is_optional:-}" ] || return 1
   emit failure "$1"
   exit 1
 }
@@ -30,9 +34,12 @@ resolve() {
     esac
     if [ -L "$root$resolved/$part" ]; then
       hops=$((hops + 1)) links=$links$resolved/$part$newline
-      [ "$hops" -le 40 ] || fail "$1 is a loop of symlinks"
-      target=$(readlink "$root$resolved/$part" && echo .) || fail "cannot follow the link $1"
-      target=${target%"$newline."}
+      [ "$hops" -le 40 ] || fail "$1 is a loop of symlinks" || return
+      readlink "$root$resolved/$part" >"$IN/.link" || fail "cannot follow the link $1" || return
+      # $(...) would drop a line end that is part of the name.
+      target=''
+      while IFS= read -r piece; do target=$target$piece$newline; done <"$IN/.link"
+      target=${target%"$newline"}
       case $target in /*) resolved='' ;; esac
       rest=$target/$rest
     else
@@ -119,20 +126,17 @@ is_unloaded() {
 
 # send KIND PATH: the path, where it ends, and the content unless it is absent.
 send() {
-  resolve "$2"
+  resolve "$2" || return
   emit "$1" "$2"
   emit resolved "$resolved"
   if [ -f "$root$resolved" ]; then
+    { true <"$root$resolved"; } 2>/dev/null || fail "cannot read $2" || return
     case $1 in
-      # These are small, and name no path to look at.
-      sysctl | os-release | logind | systemd-settings)
-        { true <"$root$resolved"; } 2>/dev/null || fail "cannot read $2"
-        emit content <"$root$resolved" ;;
-      *)
-        sent=$((${sent:-0} + 1))
-        head -c 1048577 "$root$resolved" >"$IN/.text.$1.$sent" || fail "cannot read $2"
-        emit content <"$IN/.text.$1.$sent" ;;
+      # These are small.
+      sysctl | os-release | logind | systemd-settings) emit content <"$root$resolved" ;;
+      *) emit content ''; append head -c "$longest" "$root$resolved" || fail "cannot read $2" ;;
     esac
+    case $1 in config | drop-in | unit-* | environment-file) printf '%s\n' "$root$resolved" >>"$IN/.sources" ;; esac
   elif [ "$resolved" = /dev/null ]; then
     emit content ''
   elif [ -e "$root$resolved" ]; then
@@ -143,11 +147,11 @@ send() {
 }
 
 # For a file that is not essential.
-send_if_readable() (
-  # shellcheck disable=SC2317 # send calls it
-  fail() { exit 1; }
+send_if_readable() {
+  is_optional=yes
   send "$@"
-)
+  is_optional=''
+}
 
 # each_conf DIRECTORY COMMAND...: runs COMMAND with the path of each *.conf in DIRECTORY.
 each_conf() {
@@ -180,14 +184,16 @@ is_threaded_kubelet() {
   [ "${18}" -gt 1 ]
 }
 
-# Sets $process. Anything can call itself kubelet, so it must also be root's and the host's.
+# Sets $process, and $runtimes to the ids of what may be a container runtime.
+# Anything can call itself kubelet, so it must also be root's and the host's.
 find_kubelet() {
-  services='' others='' embedded='' kubelet_unit=''
+  services='' others='' embedded='' kubelet_unit='' runtimes=''
   for candidate in "$proc"/[0-9]*; do
     { read -r name <"$candidate/comm"; } 2>/dev/null || continue
     case $name in
       kubelet) is_threaded_kubelet "$candidate" || continue ;;
       k3s* | kubelite) ;;
+      containerd | crio) runtimes="$runtimes ${candidate##*/}"; continue ;;
       *) continue ;;
     esac
     # shellcheck disable=SC3013,SC3067 # dash, bash and busybox all have -ef and -O
@@ -242,7 +248,9 @@ send_process() {
   set -- ${stat##*) }
   send_clock "${20}"
   emit exe "$(readlink "$process/exe")"
-  cwd=$(readlink "$process/cwd")
+  cwd=/
+  # shellcheck disable=SC3013
+  [ "$process/cwd" -ef "$process/root" ] || cwd=$(readlink "$process/cwd")
   emit cwd "$cwd"
   environment=$newline$(tr '\n\0' '\1\n' <"$process/environ")
   emit environment "$environment"

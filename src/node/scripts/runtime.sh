@@ -119,9 +119,9 @@ send_runtime_starter() {
 
 # Every runtime of the host: the plugin knows which socket the kubelet uses.
 send_runtimes() {
-  for runtime in "$proc"/[0-9]*; do
+  for runtime in $runtimes; do
+    runtime=$proc/$runtime
     { read -r name <"$runtime/comm"; } 2>/dev/null || continue
-    case $name in containerd | crio) ;; *) continue ;; esac
     # shellcheck disable=SC3013,SC3067
     { [ -O "$runtime" ] && [ "$runtime/ns/pid" -ef "$proc/1/ns/pid" ] && unit_of "$runtime"; } || continue
     emit runtime "$name"

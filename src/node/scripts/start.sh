@@ -37,6 +37,8 @@ ask_host() {
 look_at_unit_path() {
   look "$1"
   [ "$kind" = program ] || return 0
+  # shellcheck disable=SC3013
+  [ ! "$root$resolved" -ef "$process/exe" ] || { emit compiled "$1"; return; }
   case $(head -c 4 "$root$resolved") in ?ELF) emit compiled "$1" ;; esac
 }
 
