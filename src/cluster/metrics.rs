@@ -1,4 +1,6 @@
-//! The few figures that `audit` takes from a kubelet's metrics.
+//! The few figures that the plugin takes from a kubelet's metrics.
+
+use std::collections::BTreeSet;
 
 use super::{ApiError, Cluster};
 use crate::record::workload::{BusiestPod, KubeletMetrics, Rotation};
@@ -6,6 +8,11 @@ use crate::record::workload::{BusiestPod, KubeletMetrics, Rotation};
 impl Cluster {
     pub async fn kubelet_metrics(&self, node: &str) -> Result<KubeletMetrics, ApiError> {
         Ok(kubelet_metrics(&String::from_utf8_lossy(&self.kubelet(node, "metrics").await?)))
+    }
+
+    /// The host and port of each API server that has answered the running kubelet, as its kubeconfig named it.
+    pub async fn servers_of_kubelet(&self, node: &str) -> Result<BTreeSet<String>, ApiError> {
+        Ok(servers(&String::from_utf8_lossy(&self.kubelet(node, "metrics").await?)))
     }
 
     /// The page is large. The stats summary cannot replace it, because it counts processes and not threads.
@@ -39,15 +46,28 @@ fn kubelet_metrics(page: &str) -> KubeletMetrics {
     }
 }
 
+/// The labels and the value of each sample of a metric.
+fn samples<'a>(page: &'a str, metric: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    page.lines().filter_map(move |line| line.strip_prefix(metric)?.strip_prefix('{')?.rsplit_once('}'))
+}
+
+fn label<'a>(labels: &'a str, name: &str) -> Option<&'a str> {
+    labels.split(',').find_map(|it| it.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'))
+}
+
+fn servers(page: &str) -> BTreeSet<String> {
+    let answered = samples(page, "rest_client_requests_total")
+        .filter(|(labels, _)| label(labels, "code").is_some_and(|code| code.starts_with('2')));
+    answered.filter_map(|(labels, _)| label(labels, "host")).map(str::to_owned).collect()
+}
+
 /// A Pod's cgroup counts the threads of all its containers, so it has the Pod's highest figure.
 fn busiest_pod(page: &str) -> Option<BusiestPod> {
-    let pod = |line: &str| {
-        let (labels, value) = line.strip_prefix("container_threads{")?.rsplit_once('}')?;
-        let label = |name: &str| labels.split(',').find_map(|it| it.strip_prefix(name)?.strip_suffix('"'));
-        let name = label("pod=\"").filter(|name| !name.is_empty())?;
-        Some(BusiestPod { name: format!("{}/{name}", label("namespace=\"")?), threads: number(value)? })
+    let pod = |(labels, value)| {
+        let name = label(labels, "pod").filter(|name| !name.is_empty())?;
+        Some(BusiestPod { name: format!("{}/{name}", label(labels, "namespace")?), threads: number(value)? })
     };
-    page.lines().filter_map(pod).max_by_key(|pod| pod.threads)
+    samples(page, "container_threads").filter_map(pod).max_by_key(|pod| pod.threads)
 }
 
 #[cfg(test)]
@@ -67,6 +87,13 @@ mod tests {
             metrics,
             KubeletMetrics { cgroup_version: Some(2), client_certificate, serving_certificate: None }
         );
+    }
+
+    #[test]
+    fn a_server_counts_only_if_it_has_answered() {
+        let page = r#"rest_client_requests_total{code="200",host="10.0.0.1:6443",method="GET"} 16
+rest_client_requests_total{code="<error>",host="api.example.com",method="GET"} 3"#;
+        assert_eq!(servers(page), ["10.0.0.1:6443".to_owned()].into());
     }
 
     #[test]

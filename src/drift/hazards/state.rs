@@ -44,6 +44,13 @@ pub(super) fn check(checker: &mut Checker<'_>, machine: &Machine, inputs: &Input
         let source = checker.source(field).unwrap_or(path.to_owned());
         checker.add(hazard.at(source).fix("restart the container runtime, or set the correct socket path"));
     }
+    let lock = checker.flags.value("lock-file").map(|path| absolute(checker.host, path));
+    let lock_directory = lock.as_ref().and_then(|path| Some(path.rsplit_once('/')?.0));
+    if let Some(path) = lock_directory.filter(|path| machine.paths.get(*path) == Some(&PathKind::Absent)) {
+        let hazard =
+            Hazard::new(Code::MissingFile, When::Restart, "the directory of --lock-file does not exist");
+        checker.add(hazard.at(path.to_owned()).fix("create the directory"));
+    }
     if machine.paths.get("/dev/kmsg") == Some(&PathKind::Absent)
         && !checker.has_gate("KubeletInUserNamespace", None)
     {
@@ -72,7 +79,7 @@ fn directories(checker: &mut Checker<'_>, machine: &Machine, inputs: &Inputs) {
                 ("is read-only", "mount it read-write")
             }
             Some(PathKind::Directory | PathKind::Absent) | None => continue,
-            Some(_) => ("is not a directory", "move the file away"),
+            Some(_) => ("is not a directory", "move the file away, or fix it if it is a link"),
         };
         let hazard = Hazard::new(
             Code::UnwritableDirectory,

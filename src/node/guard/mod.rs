@@ -11,12 +11,14 @@ pub mod scratch;
 #[cfg(target_os = "linux")]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::error::ExecError;
 use super::limits::Limits;
 use super::pod::{DebugPod, DebugPods};
 use super::protocol::{self, Reply, Script};
+use super::read::mount_units;
 use super::shell::Shell;
 use crate::kubelet::file_has_secret;
 use crate::record::change::{
@@ -244,15 +246,15 @@ impl Layout<'_> {
 
     fn guard_unit(self, terms @ Terms { operation, unit, .. }: &Terms) -> String {
         let state = self.state;
-        // A file may be on a separate mount. A path that needs quoting relies on the default mount order.
-        let is_plain = |path: &&str| path.starts_with('/') && path.split('/').skip(1).all(Terms::is_word);
-        let files =
-            Vec::from_iter(terms.files.iter().map(|file| file.path.as_str()).filter(is_plain)).join(" ");
+        // A file may be on a separate mount. RequiresMountsFor= would also start a mount that is only
+        // meant for the next boot, and so hide the files of the running kubelet.
+        let paths = terms.files.iter().map(|file| file.path.as_str()).chain([state]);
+        let mounts = Vec::from_iter(BTreeSet::from_iter(paths.flat_map(mount_units))).join(" ");
         format!(
             "[Unit]\n\
              Description=kubeletcfg guard of operation {operation}\n\
              Before={unit}\n\
-             RequiresMountsFor={state} {files}\n\
+             After={mounts}\n\
              StartLimitIntervalSec=0\n\
              [Service]\n\
              ExecStartPre=/bin/sh {state}/operations/{operation}/guard boot {operation}\n\

@@ -1,5 +1,6 @@
 //! One debug Pod.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::de::IgnoredAny;
@@ -30,6 +31,10 @@ impl DebugPod {
     /// Whether it was made critical because the node is under pressure.
     pub fn is_critical(&self) -> bool {
         self.debug_pods.is_critical
+    }
+
+    pub async fn servers_of_kubelet(&self) -> Result<BTreeSet<String>, ApiError> {
+        self.debug_pods.shared.cluster.servers_of_kubelet(&self.node).await
     }
 
     /// Does not wait for the kubelet. After a failure, [`DebugPods::finish`] retries and reports it.

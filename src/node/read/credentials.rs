@@ -1,6 +1,6 @@
 //! Parses the reply of `credentials.sh`. No I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use rustls::pki_types::CertificateDer;
@@ -14,7 +14,7 @@ use super::files::{headed, texts};
 use crate::kubelet::clean_path;
 use crate::kubelet::mask_urls;
 use crate::node::protocol::Reply;
-use crate::record::node::{Certificate, Credentials, KubeContext, Kubeconfig, Pem, ServerState};
+use crate::record::node::{Certificate, Credentials, Inputs, KubeContext, Kubeconfig, Pem, ServerState};
 
 const PEM_FIELDS: [&str; 3] = ["certificate-authority", "client-certificate", "client-key"];
 const ESTABLISHED: &str = "01";
@@ -138,6 +138,27 @@ fn server_state(reply: &Reply, context: &KubeContext) -> Option<ServerState> {
     let is_plain = server.scheme_str() == Some("https") && server.path() == "/";
     (is_plain && peers.any(|peer| peer.port() == port && addresses.contains(&peer.ip())))
         .then_some(ServerState::Connected)
+}
+
+/// The kubeconfigs that are newer than the kubelet, and lead to an address that it is connected to.
+pub fn changed_and_connected(inputs: &mut Inputs) -> Vec<&mut KubeContext> {
+    let changed =
+        inputs.credentials.kubeconfigs.iter_mut().filter(|(path, _)| inputs.changed.contains_key(*path));
+    let contexts = changed.filter_map(|(_, kubeconfig)| match kubeconfig {
+        Kubeconfig::Context(context) => Some(&mut **context),
+        _ => None,
+    });
+    contexts.filter(|context| context.server_state == ServerState::Connected).collect()
+}
+
+/// `used` has the host and port of each server that has answered the running kubelet.
+pub fn confirm_name(context: &mut KubeContext, used: &BTreeSet<String>) {
+    let name = |authority: &str| authority.trim_end_matches(":443").to_ascii_lowercase();
+    let server = context.server.parse::<http::Uri>().ok();
+    let named = server.as_ref().and_then(http::Uri::authority).map(|it| name(it.as_str()));
+    if !used.iter().any(|it| Some(name(it)) == named) {
+        context.server_state = ServerState::Unconfirmed;
+    }
 }
 
 /// `/proc/net/tcp` prints an address as 32-bit words, which are little-endian on most machines.

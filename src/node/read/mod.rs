@@ -18,7 +18,7 @@ use super::protocol::{Reply, Request, Script};
 use super::shell::Shell;
 use crate::record::node::{HostState, Machine, NodeInfo};
 use observation::Observation;
-pub use systemd::start as unit_start;
+pub use systemd::{mount_units, start as unit_start};
 
 const READ: Script<'static> = Script::in_pod(concat!(
     include_str!("../scripts/read.sh"),
@@ -32,7 +32,10 @@ const READ: Script<'static> = Script::in_pod(concat!(
 pub async fn open(debug_pods: &DebugPods, node: &NodeInfo) -> Result<(DebugPod, HostState), ExecError> {
     let (pod, reply) = debug_pods.open(node, &Request::new(READ, &[])).await?;
     match complete(&pod, node, reply).await {
-        Ok(host) => Ok((pod, host)),
+        Ok(host) => {
+            let host = with_server_confirmed(&pod, host).await;
+            Ok((pod, host))
+        }
         Err(error) => {
             pod.delete().await;
             Err(error)
@@ -41,7 +44,22 @@ pub async fn open(debug_pods: &DebugPods, node: &NodeInfo) -> Result<(DebugPod, 
 }
 
 /// `node` gives the version of the running kubelet.
-pub async fn read_host(shell: &impl Shell, node: &NodeInfo) -> Result<HostState, ExecError> {
+pub async fn read_host(pod: &DebugPod, node: &NodeInfo) -> Result<HostState, ExecError> {
+    Ok(with_server_confirmed(pod, run_reading(pod, node).await?).await)
+}
+
+/// A connection shows only an address. The server's certificate must also be valid for the name in the kubeconfig.
+async fn with_server_confirmed(pod: &DebugPod, mut host: HostState) -> HostState {
+    let inputs = host.facts.machine.as_mut().and_then(|machine| machine.inputs.as_mut());
+    let contexts = inputs.map(credentials::changed_and_connected).unwrap_or_default();
+    if !contexts.is_empty() {
+        let used = pod.servers_of_kubelet().await.unwrap_or_default();
+        contexts.into_iter().for_each(|context| credentials::confirm_name(context, &used));
+    }
+    host
+}
+
+async fn run_reading(shell: &impl Shell, node: &NodeInfo) -> Result<HostState, ExecError> {
     complete(shell, node, shell.run(&Request::new(READ, &[]), shell.limits().script).await?).await
 }
 

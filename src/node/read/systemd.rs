@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::record::node::{CommandLine, Content, HostFile, Preparation, UnitFiles};
 
+const LONGEST_UNIT_NAME: usize = 255;
+
 #[derive(Debug)]
 pub struct Start {
     pub command: CommandLine,
@@ -203,6 +205,21 @@ fn environment_files<'a>(entry: &str, unit: &'a UnitFiles) -> Result<Vec<&'a Hos
         return Err(NoStart::Fails(format!("{} needs {path}, which is missing", unit.name)));
     }
     Ok(files)
+}
+
+/// The names of the units that would mount this absolute path or a directory above it, other than `/`.
+pub fn mount_units(path: &str) -> impl Iterator<Item = String> {
+    let escape = |byte: u8| match byte {
+        b'.' | b'_' | b':' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
+        _ => format!("\\x{byte:02x}"),
+    };
+    let parts = path.split('/').filter(|part| !part.is_empty());
+    let names = parts.scan(String::new(), move |name, part| {
+        name.extend((!name.is_empty()).then_some('-'));
+        name.extend(part.bytes().map(escape));
+        Some(format!("{name}.mount"))
+    });
+    names.filter(|name| name.len() <= LONGEST_UNIT_NAME && !name.starts_with('.'))
 }
 
 /// Removes comments and joins continuation lines.

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 
 use super::environment;
-use super::files::texts;
+use super::files::{files, headed, texts};
 use super::systemd::{self, Directive, ServiceUnit};
+use crate::kubelet::clean_path;
 use crate::node::protocol::Reply;
 use crate::record::node::{NeedKind, UnitFiles, UnitInputs, UnitNeed};
 
@@ -54,6 +55,7 @@ const SAFE_OR_CHECKED: &[&str] = &[
 const START_COMMANDS: [&str; 4] = ["ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost"];
 const SYSTEM_DIRECTORIES: [&str; 4] = ["/usr/bin/", "/usr/sbin/", "/bin/", "/sbin/"];
 const INTERPRETERS: [&str; 6] = ["sh", "bash", "dash", "python", "python3", "perl"];
+const LIMITS: [&str; 3] = ["LimitNOFILE", "LimitNPROC", "TasksMax"];
 /// A limit on files or tasks that is high enough for any kubelet.
 const SUFFICIENT_LIMIT: u64 = 65535;
 
@@ -71,7 +73,7 @@ pub fn of(reply: &Reply, unit: &UnitFiles, changed: &BTreeMap<String, i64>, has_
         let is_the_kubelet = has_command && key == "ExecStart";
         if !is_replaced && !is_the_kubelet {
             let need = |(name, kind)| UnitNeed { setting: key.clone(), file: (*file).to_owned(), name, kind };
-            inputs.needs.extend(needs(reply, directive).into_iter().map(need));
+            inputs.needs.extend(needs(reply, directive, changed).into_iter().map(need));
         }
         if (changed.contains_key(*file) || was_never_loaded(reply, directive))
             && !is_harmless(reply, &service, directive)
@@ -86,16 +88,52 @@ pub fn of(reply: &Reply, unit: &UnitFiles, changed: &BTreeMap<String, i64>, has_
         let (name, setting) = (base_name(link).to_owned(), "Requires".to_owned());
         UnitNeed { setting, file: link.to_owned(), kind: NeedKind::Unit(unit_state(reply, &name)), name }
     }));
+    // The start waits for such a unit if that one has `Before=`.
+    inputs.needs.extend(texts(reply, "wanted-link").filter(|link| changed.contains_key(*link)).filter_map(
+        |link| {
+            let (name, setting) = (base_name(link).to_owned(), "Wants".to_owned());
+            let state = unit_state(reply, &name);
+            (!is_settled(state.as_deref())).then(|| UnitNeed {
+                setting,
+                file: link.to_owned(),
+                kind: NeedKind::Unit(state),
+                name,
+            })
+        },
+    ));
+    for (file, name) in low_default_limits(reply, changed) {
+        inputs.unproven_settings.entry(file).or_default().insert(name);
+    }
     if has_command {
         inputs.changed_variables = environment::differences(reply, unit, changed);
     }
     inputs
 }
 
-fn needs(reply: &Reply, directive: &Directive<'_>) -> Vec<(String, NeedKind)> {
+fn needs(
+    reply: &Reply,
+    directive: &Directive<'_>,
+    changed: &BTreeMap<String, i64>,
+) -> Vec<(String, NeedKind)> {
     let value = &directive.value;
     match directive.key.as_str() {
-        key if START_COMMANDS.contains(&key) => programs(reply, value),
+        key if START_COMMANDS.contains(&key) && !command(value).0 => programs(reply, value),
+        // These may fail, but a new script can still hang, or delete what the next start needs.
+        key if key.starts_with("ExecStop") || START_COMMANDS.contains(&key) => {
+            let is_new = |(path, kind): &(String, NeedKind)| {
+                *kind != NeedKind::SystemProgram && changed.contains_key(&clean_path(path))
+            };
+            programs(reply, value)
+                .into_iter()
+                .filter(is_new)
+                .map(|(path, _)| (path, NeedKind::Script))
+                .collect()
+        }
+        "RequiresMountsFor" => {
+            let units = value.split_whitespace().filter_map(|path| systemd::mount_units(path).last());
+            let inactive = units.filter(|name| unit_state(reply, name).as_deref() == Some("inactive"));
+            inactive.map(|name| (name, NeedKind::Unit(Some("not mounted yet".to_owned())))).collect()
+        }
         "Requires" | "Requisite" | "BindsTo" => {
             let names = value.split_whitespace().filter(|name| !name.contains('%'));
             // A unit that only runs once is inactive afterwards.
@@ -142,7 +180,7 @@ fn command(line: &str) -> (bool, Vec<String>) {
 }
 
 fn programs(reply: &Reply, line: &str) -> Vec<(String, NeedKind)> {
-    let (false, words) = command(line) else { return Vec::new() };
+    let (_, words) = command(line);
     let Some((name, arguments)) = words.split_first().filter(|(name, _)| !name.contains('%')) else {
         return Vec::new();
     };
@@ -163,7 +201,10 @@ fn programs(reply: &Reply, line: &str) -> Vec<(String, NeedKind)> {
         .filter(|_| base_name(path).ends_with("sh"));
     let called =
         inline.into_iter().flat_map(|text| called_programs(text)).map(|it| (it.to_owned(), NeedKind::Called));
-    [program].into_iter().chain(script.map(|path| (path.clone(), NeedKind::Script))).chain(called).collect()
+    let interpreter = headed(reply, "interpreter").find(|(script, _)| *script == path);
+    let interpreter = interpreter.map(|(_, path)| (path.to_owned(), NeedKind::SystemProgram));
+    let script = script.map(|path| (path.clone(), NeedKind::Script));
+    [program].into_iter().chain(interpreter).chain(script).chain(called).collect()
 }
 
 /// The programs that an inline script calls by path, except system programs and those it tests for.
@@ -188,7 +229,43 @@ fn unit_state(reply: &Reply, name: &str) -> Option<String> {
     let mut units = texts(reply, "required").flat_map(|text| text.split("\n\n"));
     let unit = units
         .find(|unit| property(unit, "Names=").is_some_and(|names| names.split(' ').any(|it| it == name)))?;
-    property(unit, "LoadState=").filter(|state| state != "loaded").or(property(unit, "ActiveState="))
+    // If the kubelet's own unit needs a reload, the guard makes one, and that loads every other edit too.
+    let is_edited = |unit| property(unit, "NeedDaemonReload=").as_deref() == Some("yes");
+    let kubelet = texts(reply, "required").next()?.split("\n\n").next()?;
+    let edited =
+        (is_edited(kubelet) && is_edited(unit)).then(|| "edited, and not yet loaded by systemd".to_owned());
+    property(unit, "LoadState=")
+        .filter(|state| state != "loaded")
+        .or(edited)
+        .or(property(unit, "ActiveState="))
+}
+
+/// Whether there is nothing to start for a unit that is only wanted.
+fn is_settled(state: Option<&str>) -> bool {
+    matches!(state, Some("active" | "not-found" | "masked"))
+}
+
+fn is_sufficient(limits: &str) -> bool {
+    limits
+        .split(':')
+        .all(|limit| limit == "infinity" || limit.parse().is_ok_and(|it: u64| it >= SUFFICIENT_LIMIT))
+}
+
+/// The limits for all services that a changed file of systemd's own settings lowers, each with its file.
+fn low_default_limits(reply: &Reply, changed: &BTreeMap<String, i64>) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    let settings = files(reply, "systemd-settings").unwrap_or_default();
+    for file in settings.iter().filter(|file| changed.contains_key(&file.path)) {
+        for line in systemd::logical_lines(&systemd::text(file)) {
+            let Some((key, value)) = line.split_once('=') else { continue };
+            let is_limit = key.trim().strip_prefix("Default").is_some_and(|it| LIMITS.contains(&it));
+            // A kubelet raises its soft limit to the hard one.
+            if is_limit && !value.rsplit(':').next().is_some_and(|hard| is_sufficient(hard.trim())) {
+                found.push((file.path.clone(), key.trim().to_owned()));
+            }
+        }
+    }
+    found
 }
 
 fn is_harmless(reply: &Reply, service: &ServiceUnit<'_>, directive: &Directive<'_>) -> bool {
@@ -209,18 +286,14 @@ fn is_harmless(reply: &Reply, service: &ServiceUnit<'_>, directive: &Directive<'
                     .iter()
                     .any(|it| it.key == key && it.value.split_whitespace().any(|it| it == name))
             };
-            !lists("Wants")
-                || !lists("After")
-                || matches!(unit_state(reply, name).as_deref(), Some("active" | "not-found" | "masked"))
+            !lists("Wants") || !lists("After") || is_settled(unit_state(reply, name).as_deref())
         }),
         "Type" => matches!(value, "simple" | "exec" | "notify"),
         "KillMode" => matches!(value, "process" | "mixed" | "control-group"),
         "Group" => matches!(value, "root" | "0"),
         "StandardOutput" | "StandardError" => matches!(value, "journal" | "inherit" | "null"),
         "Slice" => texts(reply, "own-cgroups").any(|groups| groups.contains(&format!("/{value}/"))),
-        "LimitNOFILE" | "LimitNPROC" | "TasksMax" => value
-            .split(':')
-            .all(|limit| limit == "infinity" || limit.parse().is_ok_and(|it: u64| it >= SUFFICIENT_LIMIT)),
+        _ if LIMITS.contains(&key) => is_sufficient(value),
         _ => path_condition(directive).is_some(),
     }
 }
@@ -230,7 +303,12 @@ fn is_harmless_command(reply: &Reply, line: &str) -> bool {
     let words: Vec<_> = words.iter().map(String::as_str).collect();
     let is_directory = |path: &&str| texts(reply, "path").any(|it| it.strip_prefix("folder ") == Some(path));
     // With `-`, systemd ignores a failure, but a script that hangs still blocks the start.
-    may_fail && !words.first().is_some_and(|program| INTERPRETERS.contains(&base_name(program)))
+    let is_script = |program: &&str| {
+        INTERPRETERS.contains(&base_name(program))
+            || texts(reply, "path").any(|it| it.strip_prefix("program ") == Some(program))
+                && !texts(reply, "compiled").any(|it| it == *program)
+    };
+    may_fail && !words.first().is_some_and(is_script)
         || words.split_first().is_some_and(|(program, arguments)| match (base_name(program), arguments) {
             ("true", [])
             | ("swapoff", ["-a"])

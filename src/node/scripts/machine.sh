@@ -64,6 +64,8 @@ wish() {
   case $1 in
     *Cgroup | *cgroup) look_at_reserved_cgroup "$2" ;;
     --root?dir) look_at_state "$path" ;;
+    podLogsDir) look_at_directory "$path" ;;
+    --lock?file) look "${path%/*}/" ;;
     --node?ip) send_addresses ;;
     --cert?dir)
       look "$path"
@@ -89,7 +91,7 @@ gather_text() {
 # A guess from the text of the files and flags. The plugin judges only what it finds here.
 look_at_named_paths() {
   keys='clientCAFile|tls(Cert|PrivateKey)File|resolvConf|[a-z]+ReservedCgroup|podLogsDir|(containerRuntime|imageService)Endpoint'
-  flags='client.ca.file|tls.[a-z_-]+.file|resolv.conf|[a-z]+.reserved.cgroup|(bootstrap.)?kubeconfig|(root|cert).dir|node.ip'
+  flags='client.ca.file|tls.[a-z_-]+.file|resolv.conf|[a-z]+.reserved.cgroup|(bootstrap.)?kubeconfig|(root|cert).dir|lock.file|node.ip'
   flags="$flags|image.credential.provider.[a-z_-]+|(container.runtime|image.service).endpoint"
   tr '\0' ' ' <"$process/cmdline" >"$IN/.text.running"
   grep -Eho -e "($keys|--($flags))[\"']?[:= ][ \"']*[^]\"',}\\\\[:space:]]+" "$IN"/.text.* >"$IN/.named"

@@ -387,13 +387,13 @@ send_unit() {
       directories=$directories${place#"$root"}/$extras/.$newline
       each_conf "$units/$extras" send_unit_file unit-drop-in
     done
-    # What `systemctl enable` makes of RequiredBy=.
-    for link in "$place/$unit.requires"/*; do
+    # What `systemctl enable` makes of RequiredBy= and WantedBy=.
+    for link in "$place/$unit.requires"/* "$place/$unit.wants"/*; do
       listed "$link" || continue
-      links='' resolved=${link#"$root"}
-      note_places "$units/$unit.requires/${link##*/}"
-      emit required-link "$units/$unit.requires/${link##*/}"
-      printf 'Requires %s\n' "${link##*/}" >>"$IN/.unit-lines"
+      links='' resolved=${link#"$root"} named=$units${link#"$place"}
+      note_places "$named"
+      case ${link%/*} in *.wants) emit wanted-link "$named"; key=Wants ;; *) emit required-link "$named"; key=Requires ;; esac
+      printf '%s %s\n' "$key" "${link##*/}" >>"$IN/.unit-lines"
     done
   done
   all_places=${places:-} places=${places:-}$directories$load_stamp

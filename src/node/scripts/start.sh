@@ -39,7 +39,27 @@ look_at_unit_path() {
   [ "$kind" = program ] || return 0
   # shellcheck disable=SC3013
   [ ! "$root$resolved" -ef "$process/exe" ] || { emit compiled "$1"; return; }
-  case $(head -c 4 "$root$resolved") in ?ELF) emit compiled "$1" ;; esac
+  case $(head -c 4 "$root$resolved") in
+    ?ELF) emit compiled "$1" ;;
+    '#!'*) look_at_interpreter "$1" ;;
+  esac
+}
+
+look_at_interpreter() {
+  read -r first <"$root$resolved"
+  first=/${first#*/}
+  first=${first%%[[:space:]]*}
+  emit interpreter "$1$newline$first"
+  look "$first"
+}
+
+# The kubelet creates a directory that is missing, but not through a link that leads nowhere.
+look_at_directory() {
+  look "$1"
+  [ "$kind" = absent ] && [ -n "$links" ] || return 0
+  last=${links%"$newline"}
+  resolve "${last##*"$newline"}"
+  [ -e "$root$resolved" ] || emit path "file $1"
 }
 
 # look_at_unit_line KEY WORD...: a guess at what the line names. The plugin judges only what it finds here.
@@ -94,7 +114,7 @@ send_systemd_settings() {
 
 # look_at_state ROOT_DIR
 look_at_state() {
-  for name in '' /pods /plugins /plugins_registry /pod-resources /checkpoints; do look "$1$name"; done
+  for name in '' /pods /plugins /plugins_registry /pod-resources /checkpoints; do look_at_directory "$1$name"; done
   for name in cpu_manager memory_manager dra_manager allocated_pods actuated_pods; do
     look "$1/${name}_state"
     case $kind in file | program | empty) send checkpoint "$1/${name}_state" ;; esac
@@ -113,7 +133,8 @@ send_addresses() {
 
 # What every kubelet uses, whatever its configuration says.
 look_at_fixed_inputs() {
-  for name in "$binary" /dev/kmsg /var/lib/kubelet/device-plugins /etc/passwd; do look "$name"; done
+  for name in "$binary" /dev/kmsg /etc/passwd; do look "$name"; done
+  look_at_directory /var/lib/kubelet/device-plugins
   emit mounts "$(sed -En '/^[^ ]+( [^ ]+){5}$/!{s/^[^ ]* ([^ ]+).*/odd \1/p;d;}
     /\/pods\/|\/netns\/|\/io\.containerd\.[^ ]* [a-z]+ r/d; s/^[^ ]+ ([^ ]+) [^ ]+ (r[ow]).*/\2 \1/p' "$process/mounts")"
   account=$(cd "$root/etc" && grep -so '^kubelet:[0-9:]*' passwd subuid subgid)

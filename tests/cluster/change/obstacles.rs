@@ -21,6 +21,15 @@ fn a_rename_that_fails_for_a_while_is_tried_again() {
 }
 
 #[test]
+fn a_mount_that_is_meant_for_the_next_boot_is_not_started() {
+    let lab = Lab::borrow(1);
+    let node = lab.nodes[0].write("/etc/fstab", "/srv /var/lib/kubelet none bind 0 0\n");
+    node.sh("systemctl daemon-reload");
+    lab.apply_to(node, "maxPods: 63", "").ended(0, "applied");
+    assert_eq!(node.sh("systemctl show -P ActiveState var-lib-kubelet.mount").trim(), "inactive");
+}
+
+#[test]
 fn a_restore_needs_no_free_inode() {
     let lab = Lab::borrow(1);
     let node = &lab.nodes[0];

@@ -53,6 +53,8 @@ const PROVIDER: &str = r#"program /opt/case/bin/p true; flags --image-credential
     printf '%s\n' 'apiVersion: kubelet.config.k8s.io/v1' 'kind: CredentialProviderConfig' providers: '- name: p' '  matchImages: [example.com]' \
       '  apiVersion: credentialprovider.kubelet.k8s.io/v1' '  defaultCacheDuration: 1h' >/opt/case/p.yaml"#;
 const FAILING_SERVICE: &str = "printf '[Service]\\nType=oneshot\\nExecStart=false\\n[Install]\\nRequiredBy=kubelet.service\\n' >/run/systemd/system/helper.service; systemctl enable --runtime helper";
+const WAITED_FOR_SERVICE: &str = "printf '[Unit]\\nBefore=kubelet.service\\n[Service]\\nType=oneshot\\nExecStart=sleep 2\\n[Install]\\nWantedBy=kubelet.service\\n' >/run/systemd/system/helper.service; systemctl enable --runtime helper";
+const PENDING_MOUNT: &str = "mkdir -p /opt/case/disk; echo /opt/case/disk /etc/kubernetes none bind 0 0 >/etc/fstab; systemctl daemon-reload";
 const FILES: &str = "cp /issued/own.* $PKI; refer client-certificate $PKI/own.crt; refer client-key $PKI/own.key; refer certificate-authority pki/ca.crt";
 const NAMED_SERVER: &str =
     "echo 10.213.0.1 kubernetes >>/etc/hosts; sed -i 's|//10.213.0.1|//kubernetes|' $CONF";
@@ -91,6 +93,7 @@ pub const CASES: &[Case] = &[
     everyday("everyday: the kubelet's account with a range", "echo kubelet:65536:7208960 | tee /etc/subuid /etc/subgid; echo kubelet:x:990:990::/:/bin/false >>/etc/passwd").after("program /usr/local/bin/getsubids 'echo 0: kubelet 65536 7208960'").undone_by("rm /usr/local/bin/getsubids"),
     everyday("everyday: a proxy's password with escapes", "true").after(r"unit Environment=FTP_PROXY=http://a:s3cr3t%40b@127.0.0.1 'Environment=A=s3cr3t\x41'"),
     everyday("everyday: a comment beside a required unit that has run", COMMENT).after("printf '[Service]\\nType=oneshot\\nExecStart=true\\n' >/run/systemd/system/helper.service; unit '[Unit]' Requires=helper.service After=helper.service").undone_by(NO_OWN_SERVICE),
+    everyday("everyday: an edit of a required unit that no reload would load", "echo '# note' >>/run/systemd/system/helper.service").after(OWN_SERVICE).undone_by(NO_OWN_SERVICE),
     everyday("everyday: a unit saved with CRLF", "true").after(r"sed -i 's/$/\r/' $UNIT"),
     everyday("everyday: new files beside the old ones", "touch /etc/kubernetes/new $PKI/new $DROP_INS/new /opt/case/new").after(EKS),
 
@@ -120,6 +123,12 @@ pub const CASES: &[Case] = &[
     damage("unit: waits for a new unit", "printf '[Service]\\nType=oneshot\\nExecStart=sleep 2\\n' >/run/systemd/system/helper.service; unit '[Unit]' Wants=helper.service After=helper.service").undone_by(NO_OWN_SERVICE).says("After, Wants"),
     damage("unit: an inline script's program removed", "rm /opt/case/prepare").after("program /opt/case/prepare true; unit 'ExecStartPre=/bin/sh -ec \"if true; then /opt/case/prepare; fi\"'").says("/opt/case/prepare"),
     damage("unit: a condition's file emptied", ": >/opt/case/on").after("program /opt/case/on true; unit '[Unit]' ConditionFileNotEmpty=/opt/case/on").says("is empty"),
+    damage("unit: its script's interpreter removed", "rm /opt/case/shell").after("program /opt/case/prepare true; cp /bin/sh /opt/case/shell; sed -i 1s,/bin/sh,/opt/case/shell, /opt/case/prepare; unit ExecStartPre=/opt/case/prepare").says("/opt/case/shell, which does not exist"),
+    damage("unit: its stop script now deletes the kubeconfig", "program /opt/case/stop \"rm -f $CONF\"").after("program /opt/case/stop true; unit ExecStopPost=/opt/case/stop").undone_by("rm /opt/case/stop").says("/opt/case/stop, which has changed"),
+    damage("unit: a new script that may fail, and can hang", "program /opt/case/wait 'sleep 2'; unit ExecStartPre=-/opt/case/wait").says("untested: ExecStartPre"),
+    damage("unit: another unit is enabled to run before it", WAITED_FOR_SERVICE).undone_by("systemctl disable --runtime helper; rm /run/systemd/system/helper.service").says("Wants names helper.service"),
+    damage("unit: a required unit has a bad edit that a reload would load", "echo ExecStart=true >>/run/systemd/system/helper.service; echo '# note' >>$DROP_INS/case.conf").after(OWN_SERVICE).undone_by(NO_OWN_SERVICE).says("not yet loaded by systemd"),
+    damage("unit: a mount that it requires would hide its files", PENDING_MOUNT).after("unit '[Unit]' RequiresMountsFor=/etc/kubernetes").undone_by("umount /etc/kubernetes; : >/etc/fstab").says("not mounted yet"),
     damage("unit: a sandbox", "unit ProtectSystem=strict"),
     damage("unit: few files", "unit LimitNOFILE=4"),
     damage("unit: a wrapper", "program /opt/case/wrapper 'exit 1'; unit ExecStart= ExecStart=/opt/case/wrapper"),
@@ -129,6 +138,7 @@ pub const CASES: &[Case] = &[
     damage("environment: NO_PROXY removed", "sed -i /NO_PROXY/d $ENV").after("printf 'HTTPS_PROXY=http://s3cr3t@127.0.0.1:9\\nNO_PROXY=10.213.0.1\\n' >>$ENV"),
     damage("environment: systemctl set-environment", "systemctl set-environment HTTPS_PROXY=http://s3cr3t@127.0.0.1:9").undone_by("systemctl unset-environment HTTPS_PROXY"),
     damage("environment: DefaultEnvironment", "printf '[Manager]\\nDefaultEnvironment=GOMEMLIMIT=s3cr3t\\n' >/etc/systemd/system.conf.d/case.conf"),
+    damage("environment: DefaultLimitNOFILE", "printf '[Manager]\\nDefaultLimitNOFILE=16\\n' >/etc/systemd/system.conf.d/case.conf").undone_by("printf '[Manager]\\nDefaultLimitNOFILE=1024:524288\\n' >/etc/systemd/system.conf.d/case.conf; systemctl daemon-reload").says("DefaultLimitNOFILE"),
     damage("environment: a flag behind a wildcard", "mkdir /opt/case; echo KUBELET_EXTRA_ARGS=--absent >/opt/case/a.env").after("unit 'EnvironmentFile=-/opt/case/*.env'").says("--absent"),
     damage("environment: a required file removed", "rm /opt/case/env").after("program /opt/case/env ''; unit EnvironmentFile=/opt/case/env"),
 
@@ -143,6 +153,7 @@ pub const CASES: &[Case] = &[
     damage("kubeconfig: garbage at its end", "echo ': [' >>$CONF"),
     damage("kubeconfig: another context", "sed -i 's/^current-context: .*/current-context: absent/' $CONF"),
     damage("kubeconfig: another port", "sed -i s/:6443/:6444/ $CONF"),
+    damage("kubeconfig: a name of the same server that its certificate lacks", "echo 10.213.0.1 api.example.com >>/etc/hosts; sed -i 's|//10.213.0.1|//api.example.com|' $CONF").says("is not connected to https://api.example.com"),
     damage("kubeconfig: a name that no longer resolves", "echo 127.0.0.1 localhost >/etc/hosts").after(NAMED_SERVER),
     damage("kubeconfig: a name that now leads elsewhere", "echo 127.0.0.1 localhost kubernetes >/etc/hosts").after(NAMED_SERVER).says("cannot open a new connection"),
     damage("kubeconfig: its directory swapped for an older one", "mv /etc/kubernetes /opt/case/new; mv /opt/case/old /etc/kubernetes").after("mkdir /opt/case; cp -a /etc/kubernetes /opt/case/old; CONF=/opt/case/old/kubelet.conf; client foreign").says("has changed"),
@@ -189,6 +200,8 @@ pub const CASES: &[Case] = &[
     damage("directories: checkpoints is a file", "rm -r $ROOT/checkpoints; : >$ROOT/checkpoints").undone_by("rm $ROOT/checkpoints"),
     damage("directories: pod-resources is read-only", "mount --bind -o ro $ROOT/pod-resources $ROOT/pod-resources").undone_by("umount $ROOT/pod-resources"),
     damage("directories: device-plugins is read-only", "mount --bind -o ro $ROOT/device-plugins $ROOT/device-plugins").undone_by("umount $ROOT/device-plugins"),
+    damage("directories: device-plugins is a link that leads nowhere", "mv /opt/case/plugins /opt/case/moved").after("mkdir -p /opt/case/plugins; rm -r $ROOT/device-plugins; ln -s /opt/case/plugins $ROOT/device-plugins").undone_by("rm $ROOT/device-plugins").says("is not a directory"),
+    damage("directories: that of the lock file is removed", "rm -r /opt/case/lock").after("mkdir -p /opt/case/lock; flags --lock-file=/opt/case/lock/kubelet").says("--lock-file"),
     damage("directories: /var/log/containers is a file", "rm -r /var/log/containers; : >/var/log/containers").undone_by("rm /var/log/containers"),
     damage("directories: the static Pods' is removed", "rm -r /etc/kubernetes/manifests"),
 

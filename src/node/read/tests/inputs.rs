@@ -14,7 +14,7 @@ const KEY: &str = "-----BEGIN EC PRIVATE KEY-----\nhunter2hunter2AA\n-----END EC
 
 impl Host {
     fn program(&self, path: &str) -> &Self {
-        self.file(path, "#!/bin/sh\n");
+        self.file(path, "true\n");
         fs::set_permissions(self.path(path), fs::Permissions::from_mode(0o755)).unwrap();
         self
     }

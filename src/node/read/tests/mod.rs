@@ -72,7 +72,7 @@ impl Host {
     }
 
     fn try_read(&self) -> Result<HostState, String> {
-        read_host(self, &sample::info("worker")).now_or_never().unwrap().map_err(|error| error.to_string())
+        run_reading(self, &sample::info("worker")).now_or_never().unwrap().map_err(|error| error.to_string())
     }
 
     fn read(&self) -> HostState {
