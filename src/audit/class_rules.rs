@@ -54,7 +54,7 @@ pub fn pid_limits(planner: &mut Planner<'_>, class: &[usize]) {
                     found.set(LIMIT, enough.max(current.unwrap_or_default()))
                 }
                 Some(enough) if node.level("pid.available").is_some_and(|pids| enough < pids.capacity) => {
-                    found.set(LIMIT, enough).advise("no Pod uses more than half of that")
+                    found.set(LIMIT, enough).advise("no Pod uses more than half of the new limit")
                 }
                 _ => found.advise("set podPidsLimit above the number of threads in your largest Pod"),
             };

@@ -98,14 +98,6 @@ impl Found {
     }
 }
 
-/// "737Mi", "1.3Gi".
-pub fn amount(bytes: i64) -> String {
-    match bytes >> 30 {
-        ..1 => format!("{:.0}Mi", bytes as f64 / f64::from(1 << 20)),
-        _ => format!("{:.1}Gi", bytes as f64 / f64::from(1 << 30)),
-    }
-}
-
 pub fn shown(value: &Value) -> String {
     value.as_str().filter(|text| !text.is_empty()).map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::found::{Found, amount};
+use super::found::Found;
 use super::full_node::{ASSUMED_PER_POD, on_full_node};
 use super::node::Node;
 use super::planner::Planner;
@@ -13,7 +13,7 @@ use super::room;
 use super::rules::soft_memory_shortfall;
 use super::values::{RESERVATIONS, Values};
 use crate::finding::Code;
-use crate::kubelet::{FieldPath, Quantity};
+use crate::kubelet::{FieldPath, Quantity, readable_bytes};
 
 const MI: i64 = 1 << 20;
 const GI: i64 = 1 << 30;
@@ -169,11 +169,11 @@ pub fn size(planner: &mut Planner<'_>, alike: &[usize], window: Duration) {
             }
             Some((total, Ok(remark))) => {
                 let basis = match per_pod {
-                    Some(bytes) => format!("the measured {} for each further Pod", amount(bytes)),
-                    None => format!("an assumed {} for each further Pod", amount(ASSUMED_PER_POD)),
+                    Some(bytes) => format!("the measured {} for each further Pod", readable_bytes(bytes)),
+                    None => format!("an assumed {} for each further Pod", readable_bytes(ASSUMED_PER_POD)),
                 };
-                let found =
-                    found.advise(format!("that is for a full node, with {basis} and a margin. {remark}"));
+                let found = found
+                    .advise(format!("the new value is for a full node, with {basis} and a margin. {remark}"));
                 if code != Code::MemoryReservationGenerous && !planner.accepts(index, code) {
                     for_peers = Some(found.clone());
                 }
@@ -232,10 +232,10 @@ fn describe(planner: &Planner<'_>, code: Code, index: usize, members: impl Itera
     let reserved_bytes = planner.running(index).reserved_memory();
     let members = members.filter(|other| planner.running(*other).reserved_memory() == reserved_bytes);
     let worst = members.filter_map(|index| Some((figure(index)?, index))).max_by_key(|(bytes, _)| *bytes);
-    let used =
-        worst.map(|(bytes, index)| format!("up to {} ({})", amount(bytes), planner.node(index).info.name));
+    let used = worst
+        .map(|(bytes, index)| format!("up to {} ({})", readable_bytes(bytes), planner.node(index).info.name));
     let Some(used) = used else { return Found::new(code, "no memory is reserved for the system") };
-    let reserved = amount(reserved_bytes);
+    let reserved = readable_bytes(reserved_bytes);
     let only = if reserved_bytes == 0 { "nothing".to_owned() } else { format!("only {reserved}") };
     let message = match code {
         Code::NoMemoryReservation => format!("system daemons use {used}, but no memory is reserved for them"),

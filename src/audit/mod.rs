@@ -21,7 +21,7 @@ use std::time::Duration;
 use crate::record::reading::Reading;
 use crate::reference::directory::Settings;
 pub use fleet::Fleet;
-pub use found::{Finding, amount};
+pub use found::Finding;
 pub use intake::Intake;
 pub use memory::Memory;
 pub use node::Node;

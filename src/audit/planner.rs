@@ -137,7 +137,8 @@ impl<'a> Planner<'a> {
     fn plan(&mut self, index: usize, found: &Found) -> Result<(), String> {
         self.change(index, &found.settings)?;
         let example = found.example.iter().map(|(_, example)| format!(" {example}"));
-        let text: String = [found.message.clone()].into_iter().chain(example).collect();
+        let remark = found.advice.iter().map(|advice| format!(" {}", sentence(&advice.words)));
+        let text: String = [found.message.clone()].into_iter().chain(example).chain(remark).collect();
         let reason = self.reasons.entry(text).or_insert_with_key(|text| text.as_str().into());
         let reasons = found.settings.iter().map(|(path, _)| (path.whole(), found.code, reason.clone()));
         self.audited[index].reasons.extend(reasons);

@@ -2,8 +2,8 @@
 //!
 //! It compares sums of memory requests. That is necessary for the Pods to be scheduled, but not sufficient.
 
-use super::found::amount;
 use super::planner::Planner;
+use crate::kubelet::readable_bytes;
 use crate::record::workload::Requested;
 
 struct Machine<'a> {
@@ -52,13 +52,13 @@ fn judge(machines: &[Machine<'_>]) -> Result<String, String> {
     if after.in_all < 0 {
         return Err(format!(
             "the Pods would request {} more than is allocatable",
-            amount(after.in_all.saturating_neg())
+            readable_bytes(after.in_all.saturating_neg())
         ));
     }
     let fits = match (now.after_a_drain < 0, after.after_a_drain < 0) {
         _ if machines.len() == 1 => "The node's Pods still fit",
         (false, true) => {
-            let missing = amount(after.after_a_drain.saturating_neg());
+            let missing = readable_bytes(after.after_a_drain.saturating_neg());
             return Err(format!(
                 "with one node drained, the Pods would request {missing} more than is allocatable"
             ));

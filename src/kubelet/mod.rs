@@ -44,7 +44,7 @@ pub use mask::{
 };
 pub use path::FieldPath;
 pub use rules::{NodeFacts, can_be_harmful, is_group_address, meant_amount, refuses_node_labels};
-pub use scalar::{CpuSet, Duration, Quantity, Threshold};
+pub use scalar::{CpuSet, Duration, Quantity, Threshold, readable_bytes};
 pub use schema::{RESERVABLE, Risk, SIGNALS};
 pub use sysctls::{PROTECTED_SYSCTLS, Sysctl};
 pub use version::Version;

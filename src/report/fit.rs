@@ -17,8 +17,8 @@ const MIN_COLUMN_WIDTH: usize = 3;
 /// Prose in a narrower column is hard to read.
 const MIN_PROSE_WIDTH: usize = 20;
 
-/// The narrowest that a column gets when its words must break.
-const MIN_BROKEN_WIDTH: usize = 12;
+/// The narrowest that a column gets when its words must break. An operation's ID must stay whole, so that it can be pasted.
+const MIN_BROKEN_WIDTH: usize = 20;
 
 // Marks that a report leaves for `fitted`, which removes them. Escaped text cannot contain them.
 const UNBROKEN: char = '\u{1}';

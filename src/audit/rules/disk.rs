@@ -1,10 +1,10 @@
 //! Image garbage collection against the disk thresholds, and what fills the disks.
 
-use crate::audit::found::{Found, amount};
+use crate::audit::found::Found;
 use crate::audit::node::{Config, Node};
 use crate::audit::values::Values;
 use crate::finding::Code;
-use crate::kubelet::{Duration, Quantity, Threshold};
+use crate::kubelet::{Duration, Quantity, Threshold, readable_bytes};
 use crate::record::workload::Level;
 
 /// Collection runs every 5 minutes and eviction every 10 seconds, so collection needs a head start.
@@ -121,11 +121,17 @@ fn logs(node: &Node, containers: i64, values: Values<'_>) -> Option<Found> {
     let room = disk.available.saturating_sub(threshold);
     let logs = each.saturating_mul(containers);
     (room > 0 && logs > room).then(|| {
-        let example =
-            format!("{} runs {containers} containers, and has room for {}.", node.info.name, amount(room));
+        let example = format!(
+            "{} runs {containers} containers, and has room for {}.",
+            node.info.name,
+            readable_bytes(room)
+        );
         Found::new(
             Code::LogsCanFillDisk,
-            format!("each container can keep {} of logs, which can cause disk pressure", amount(each)),
+            format!(
+                "each container can keep {} of logs, which can cause disk pressure",
+                readable_bytes(each)
+            ),
         )
         .example(logs - room, example)
         .advise("lower containerLogMaxSize or containerLogMaxFiles, or use a larger disk")

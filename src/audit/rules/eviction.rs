@@ -1,11 +1,11 @@
 //! Eviction settings that are valid, but do not do what they seem to.
 
-use crate::audit::found::{Found, amount};
+use crate::audit::found::Found;
 use crate::audit::full_node::working_set_when_full;
 use crate::audit::node::{Config, Node};
 use crate::audit::values::Values;
 use crate::finding::Code;
-use crate::kubelet::{FieldPath, SIGNALS, Threshold, Version};
+use crate::kubelet::{FieldPath, SIGNALS, Threshold, Version, readable_bytes};
 
 pub fn settings(node: &Node, _: &Config, values: Values<'_>) -> Vec<Found> {
     let mut found = Vec::new();
@@ -44,7 +44,7 @@ pub fn settings(node: &Node, _: &Config, values: Values<'_>) -> Vec<Found> {
     if hard > 0 && node.huge_pages() > hard && node.info.version() < Version::minor(37) {
         let message = format!(
             "the kubelet counts {} of huge pages as available memory, so the node can run out before memory.available is crossed",
-            amount(node.huge_pages())
+            readable_bytes(node.huge_pages())
         );
         found.push(
             Found::new(Code::HugePagesHideMemory, message)
@@ -54,7 +54,8 @@ pub fn settings(node: &Node, _: &Config, values: Values<'_>) -> Vec<Found> {
     if soft_memory_shortfall(node, values).is_some() {
         let margin = hard.saturating_add(values.reserved_memory());
         let message = "Pods reach the allocatable memory and are evicted without grace before the soft memory threshold is crossed";
-        let advice = format!("raise evictionSoft[memory.available] towards {}, or remove it", amount(margin));
+        let advice =
+            format!("raise evictionSoft[memory.available] towards {}, or remove it", readable_bytes(margin));
         found.push(Found::new(Code::SoftMemoryThresholdLate, message).advise(advice));
     }
     found

@@ -7,7 +7,7 @@ mod threshold;
 
 pub use cpuset::CpuSet;
 pub use duration::Duration;
-pub use quantity::Quantity;
+pub use quantity::{Quantity, readable_bytes};
 pub use threshold::Threshold;
 
 /// An integer in Go's syntax, where `0x`, `0o`, `0b` and a bare leading zero choose the base.

@@ -205,3 +205,13 @@ impl std::iter::Sum for Quantity {
         amounts.fold(Self::ZERO, |sum, amount| sum + amount)
     }
 }
+
+/// Rounded for people, as in `737Mi` and `22.9Gi`.
+pub fn readable_bytes(bytes: i64) -> String {
+    let in_units_of = |shift: u8| bytes as f64 / f64::from(1 << shift);
+    match bytes.unsigned_abs() >> 20 {
+        0 => bytes.to_string(),
+        1..10_240 => format!("{:.0}Mi", in_units_of(20)),
+        _ => format!("{:.1}Gi", in_units_of(30)),
+    }
+}

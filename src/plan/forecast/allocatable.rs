@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::kubelet::{CpuSet, Flags, Quantity, Threshold};
+use crate::kubelet::{CpuSet, Flags, Quantity, Threshold, readable_bytes};
 use crate::plan::transition::{Transition, parsed};
 use crate::record::workload::Usage;
 
@@ -122,14 +122,5 @@ pub fn readable(resource: &str, amount: Quantity) -> String {
         "memory" | "ephemeral-storage" => readable_bytes(amount.units()),
         _ if resource.starts_with("hugepages-") => readable_bytes(amount.units()),
         _ => amount.to_string(),
-    }
-}
-
-pub(super) fn readable_bytes(bytes: i64) -> String {
-    let in_units_of = |shift: u8| bytes as f64 / f64::from(1 << shift);
-    match bytes.unsigned_abs() >> 20 {
-        0 => bytes.to_string(),
-        1..10_240 => format!("{:.0}Mi", in_units_of(20)),
-        _ => format!("{:.1}Gi", in_units_of(30)),
     }
 }

@@ -3,9 +3,9 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::allocatable::{readable_bytes, reserved};
+use super::allocatable::reserved;
 use super::{Forecast, Harm};
-use crate::kubelet::{Duration, Quantity, SIGNALS, Threshold};
+use crate::kubelet::{Duration, Quantity, SIGNALS, Threshold, readable_bytes};
 use crate::plan::transition::{Transition, parsed, texts};
 use crate::record::reading::Reading;
 use crate::record::workload::{Level, Usage, Workloads};

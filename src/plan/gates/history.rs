@@ -59,7 +59,10 @@ pub fn of_failures(
                     "{value} was applied to {on} in operation {}, and the result is not known yet",
                     other.terms.operation
                 ))
-                .then(Hint::run("check that node first", Next::Resume(on.to_owned()))),
+                .then(Hint::run(
+                    "if that operation is still running, wait for it. If it is not, check that node first",
+                    Next::Resume(on.to_owned()),
+                )),
         )
     });
     failed.chain(unresolved).collect()

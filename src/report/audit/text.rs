@@ -6,9 +6,9 @@ use owo_colors::OwoColorize;
 
 use super::reference::{NOTHING_TO_FIX, OTHER_EDITS};
 use super::{AuditReport, Finding, NodeEntry};
-use crate::audit::amount;
 use crate::finding::Severity;
 use crate::hint::Next;
+use crate::kubelet::readable_bytes;
 use crate::record::node::Trouble;
 use crate::report::fit;
 use crate::report::text::{count, escape, grouped};
@@ -45,9 +45,10 @@ impl AuditReport<'_> {
         text += "\n";
         text += &self.gaps();
         text += &self.totals();
-        text += if lines.is_empty() { "." } else { " (-o wide explains all)." };
+        text += if lines.is_empty() { "." } else { ". Use -o wide to see the reason and the fix for each." };
         if self.findings.iter().any(|finding| finding.in_reference) {
-            text += " -o reference prints the fixes for apply --write=auto -f.";
+            text +=
+                "\nTo fix them, save the output of -o reference as FILE, and run apply --write=auto -f FILE.";
         }
         if self.nodes.iter().any(|node| node.memory.fit.reserved_bytes.is_none()) {
             text += " For nodes that could not be read, only the Node object was checked.";
@@ -86,12 +87,12 @@ impl AuditReport<'_> {
             let millis = |millis: Option<i64>| or_unknown(millis.map(|millis| format!("{millis}m")));
             Some(vec![
                 escape(worst.class.unwrap_or("<none>")),
-                or_unknown(self.fleet.nodes[*alike.first()?].capacity("memory").map(amount)),
+                or_unknown(self.fleet.nodes[*alike.first()?].capacity("memory").map(readable_bytes)),
                 nodes.len().to_string(),
-                or_unknown(worst.memory.fit.reserved_bytes.map(amount)),
-                or_unknown(worst.memory.fit.needed_bytes.map(amount)),
+                or_unknown(worst.memory.fit.reserved_bytes.map(readable_bytes)),
+                or_unknown(worst.memory.fit.needed_bytes.map(readable_bytes)),
                 worst.memory.fit.verdict.name().to_owned(),
-                or_unknown(worst.memory.recommended_bytes.map(amount)),
+                or_unknown(worst.memory.recommended_bytes.map(readable_bytes)),
                 millis(cpu.reserved_millis),
                 millis(cpu.used_millis),
             ])

@@ -5,7 +5,7 @@ use std::time::Duration;
 use owo_colors::OwoColorize;
 
 use super::plan::{self, names};
-use super::{View, node, outcome_words};
+use super::{View, ending_words, node};
 use crate::hint::Next;
 use crate::plan::{NodePlan, NodeReport};
 use crate::report::fit::table;
@@ -113,10 +113,11 @@ fn roughly(duration: Duration) -> String {
 pub fn closing_table(reports: &[NodeReport], view: View<'_>) -> String {
     // A node that needs attention has a report of its own, with its hints.
     let others = reports.iter().filter(|report| !report.outcome().needs_attention());
-    let hints = others.flat_map(|report| report.hints.iter().map(|hint| (&report.node.name, hint)));
-    let hints = hints.take(if view.is_wide { usize::MAX } else { HINTS_SHOWN });
     let hints =
-        hints.map(|(node, hint)| format!("{} {node}: {}\n", "hint:".cyan(), view.invocation.line(hint)));
+        others.flat_map(|report| report.hints.iter().map(move |hint| (view.invocation.line(hint), report)));
+    let hints = grouped(hints).into_iter().take(if view.is_wide { usize::MAX } else { HINTS_SHOWN });
+    let hints =
+        hints.map(|(hint, reports)| format!("{} {}: {hint}\n", "hint:".cyan(), node_names(&reports, view)));
     table("", &CLOSING_HEADER, &closing_rows(reports, view)) + &hints.collect::<String>()
 }
 
@@ -133,7 +134,7 @@ pub(super) fn closing_rows(reports: &[NodeReport], view: View<'_>) -> Vec<Vec<St
             _ if !report.objections.is_empty() => gates(report),
             _ => report.ending.reason.clone(),
         };
-        (report.outcome() as u8, outcome_words(Some(report.outcome())), reason)
+        (report.outcome() as u8, ending_words(Some(report.outcome()), report.ending.is_manual), reason)
     };
     let mut groups = grouped(reports.iter().map(|report| (why(report), report)));
     groups.sort_by_key(|((order, ..), _)| *order);

@@ -39,7 +39,7 @@ pub fn markdown(heading: &str, account: &RunResult, view: View<'_>) -> String {
     let held_back: Vec<_> = held_back.map(|it| &it.node.name).filter(|name| is_in_plan_file(*name)).collect();
     if !held_back.is_empty() {
         text += &format!(
-            "**The plan file also changes these nodes, if nothing blocks them when it is applied:** {}\n\n",
+            "**These nodes are blocked now, but stay in the plan:** {}. They are changed if the cause is gone when the plan is applied.\n\n",
             code(&some_names(&held_back))
         );
     }

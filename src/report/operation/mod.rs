@@ -77,10 +77,11 @@ fn sentence(text: &str) -> String {
     text
 }
 
+/// For the record of an operation, which does not say who reverted a change.
 fn outcome_words(outcome: Option<Outcome>) -> String {
     match outcome {
         None => "unfinished".to_owned(),
-        Some(Outcome::RolledBack) => "failed, reverted automatically".to_owned(),
+        Some(Outcome::RolledBack) => "reverted".to_owned(),
         Some(Outcome::Restored) => "rolled back".to_owned(),
         Some(outcome) => outcome.to_string().replace('_', " "),
     }
@@ -89,6 +90,7 @@ fn outcome_words(outcome: Option<Outcome>) -> String {
 fn ending_words(outcome: Option<Outcome>, is_manual: bool) -> String {
     match outcome {
         Some(Outcome::RolledBack) if is_manual => "reverted manually".to_owned(),
+        Some(Outcome::RolledBack) => "failed, reverted automatically".to_owned(),
         _ => outcome_words(outcome),
     }
 }

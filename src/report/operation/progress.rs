@@ -1,7 +1,7 @@
 //! One-line progress messages about a node.
 
+use super::ending_words;
 use super::node::destination;
-use super::outcome_words;
 use crate::hint::{Hint, Next};
 use crate::record::change::{CheckName, Obstacle, Summary, Terms};
 use crate::report::invocation::Invocation;
@@ -24,7 +24,7 @@ pub fn progress(event: &Event<'_>, invocation: &Invocation) -> Option<String> {
         Event::Resolved(report) => {
             format!(
                 "the earlier operation has ended ({}): {}",
-                outcome_words(Some(report.outcome())),
+                ending_words(Some(report.outcome()), report.ending.is_manual),
                 report.ending.reason
             )
         }

@@ -93,7 +93,10 @@ impl<'a> Runbook<'a> {
 
     fn write_known_facts(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some((change, source)) = self.change else {
-            return writeln!(out, "What is known:\n  The plugin has no record of a change to this node.");
+            return writeln!(
+                out,
+                "What is known:\n  The plugin has no record of a change to this node, so there may be nothing to restore."
+            );
         };
         let terms = &change.terms;
         let by = escape(&change.author.by);
