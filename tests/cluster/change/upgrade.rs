@@ -1,17 +1,11 @@
 //! A real upgrade of the kubelet. The test brings both releases, so the lab's own version does not matter.
 
 use super::support::{QUICK, says};
-use crate::harness::{Lab, Node, eventually, released_kubelet};
+use crate::harness::{Lab, eventually, released_kubelet};
 
 const OLD: &str = "1.30.3";
 const NEW: &str = "1.34.3";
 const HEADER: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
-
-fn install<'a>(node: &'a Node, version: &str) -> &'a Node {
-    node.sh("systemctl stop kubelet; rm /usr/bin/kubelet");
-    std::fs::copy(released_kubelet(version), format!("{}/usr/bin/kubelet", node.root())).unwrap();
-    node
-}
 
 #[test]
 fn an_upgrade_kills_the_kubelet_unless_the_node_was_prepared() {
@@ -25,13 +19,15 @@ fn an_upgrade_kills_the_kubelet_unless_the_node_was_prepared() {
         )
         .write("/etc/kubelet.d/20-b.conf", format!("{HEADER}featureGates: {{WatchBookmark: true}}\n"))
         .set("featureGates: {CPUManager: true, GracefulNodeShutdown: true}");
+    // A lab of 1.35 or later has this line, which the last step is to write.
+    node.sh("sed -i /^failCgroupV1:/d /var/lib/kubelet/config.yaml");
 
-    install(node, NEW).sh("systemctl start kubelet");
+    node.install(&released_kubelet(NEW)).sh("systemctl start kubelet");
     let exit_status = || node.sh("systemctl show kubelet --property ExecMainStatus --value");
     eventually("the new kubelet to exit", || exit_status().trim() != "0");
     assert!(!node.answers());
 
-    let before = install(node, OLD).restart().await_lease().configz();
+    let before = node.install(&released_kubelet(OLD)).restart().await_lease().configz();
     let found = lab.run(format!("diff {node} --kubelet-version 1.34 -o json"));
     says(&found.json()["nodes"][0]["hazards"], &format!("apply --kubelet-version 1.34 {node}"));
     let prepared = lab.run(format!("apply --kubelet-version 1.34 {node} {QUICK}")).ended(0, "applied");
@@ -40,7 +36,7 @@ fn an_upgrade_kills_the_kubelet_unless_the_node_was_prepared() {
     expected["featureGates"] = serde_json::json!({"GracefulNodeShutdown": true});
     assert_eq!(node.configz(), expected);
 
-    install(node, NEW).restart();
+    node.install(&released_kubelet(NEW)).restart();
     assert_eq!((node.version(), &node.configz()["maxPods"]), (format!("v{NEW}"), &90.into()));
 
     // The next version changes this default, so the value is written although the kubelet has it already.

@@ -1,6 +1,7 @@
 //! A borrowed node, as an operator with SSH sees it. Break what you like: it is replaced afterwards.
 
 use std::fmt;
+use std::path::Path;
 use std::process::Command;
 
 use jiff::Timestamp;
@@ -85,6 +86,14 @@ impl Node {
         self.sh(&format!("systemctl start {unit}"));
         eventually(&format!("{self} to be Ready again"), || matches!(ready(), (true, beat) if beat > last));
         self.await_kubelet()
+    }
+
+    /// Stops the kubelet, and puts this binary in its place.
+    #[track_caller]
+    pub fn install(&self, kubelet: &Path) -> &Self {
+        self.sh("systemctl stop kubelet; rm /usr/bin/kubelet");
+        std::fs::copy(kubelet, format!("{}/usr/bin/kubelet", self.root())).unwrap();
+        self
     }
 
     /// Such as `v1.34.3`.

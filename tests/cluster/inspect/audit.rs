@@ -23,7 +23,8 @@ tlsCipherSuites: [TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, TLS_ECDHE_RSA_WITH_AES_
 clusterDNS: [10.96.0.10, dns]
 podPidsLimit: 100
 ";
-const FIXED: [&str; 20] = [
+const FIXED: [&str; 21] = [
+    "next-version-blocked",
     "no-client-rotation",
     "anonymous-access",
     "always-allow",
@@ -46,11 +47,11 @@ const FIXED: [&str; 20] = [
     "no-memory-reservation",
 ];
 
-fn audit(lab: &Lab, flags: &str) -> Value {
+pub fn audit(lab: &Lab, flags: &str) -> Value {
     lab.run(format!("audit $NODES -o json {flags}").trim()).json()
 }
 
-fn codes(report: &Value) -> BTreeSet<&str> {
+pub fn codes(report: &Value) -> BTreeSet<&str> {
     report["findings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect()
 }
 

@@ -3,6 +3,7 @@
 mod access;
 mod audit;
 mod audit_memory;
+mod audit_planted;
 mod clients;
 mod cron_job;
 mod hazards;

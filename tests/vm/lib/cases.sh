@@ -113,10 +113,11 @@ both_audits() { # JQ_CONDITION: of the three measurements
 
 # Here /proc/meminfo and the root cgroup are the node's own, which they are not in the lab.
 case_audit() {
+  local unused='any(.findings[]; .code == "memcg-notification-unused")'
   down
   up worker
   expect "cgroup v2" cgroup2 on_vm findmnt -no FSTYPE /sys/fs/cgroup
-  on_vm "echo 'systemReserved: {memory: 256Mi}' >>$CONFIG; systemctl restart kubelet"
+  on_vm "printf '%s\n' 'systemReserved: {memory: 256Mi}' 'kernelMemcgNotification: true' >>$CONFIG; systemctl restart kubelet"
   await "the boot to be over" on_vm "awk '{exit \$1 < 200}' /proc/uptime" # until then a fit is unknown
   await "the kubelet's figures" node_memory rssBytes
   audit_memory idle
@@ -129,6 +130,9 @@ case_audit() {
   expect "the need follows the service within 10%" true both_audits \
     '(.loaded.neededBytes - .cached.neededBytes) / 1048576 - 512 | fabs <= 51'
   expect "the reservation is then short" true both_audits '.loaded.verdict == "short"'
+  plugin 1 "$unused" audit
+  plugin 0 "$(outcome applied)" apply --set kernelMemcgNotification=false "$NODE" "${TRIAL[@]}"
+  plugin '[01]' ".nodes[0].memory.reservedBytes and ($unused | not)" audit
   down
 }
 
