@@ -16,14 +16,15 @@ use serde_json::Value;
 use server::Cluster;
 
 /// The same for every size, so that the waves grow with the fleet. Waves of one node look back most often,
-/// and take so long that their fleets are divided by the second number.
-const WAVES: [(usize, usize); 2] = [(50, 1), (1, 20)];
+/// and take so long that their fleets are divided by the second number. A fleet must be well above the
+/// 12 older nodes that are checked before a wave, or its nodes cost less than those of any larger one.
+const WAVES: [(usize, usize); 2] = [(50, 1), (1, 4)];
 /// How much more a node may cost in the larger fleet.
 const TOLERANCE: f64 = 1.15;
 
 fn main() {
     let sizes: Vec<usize> = std::env::args().filter_map(|word| word.parse().ok()).collect();
-    let sizes = if sizes.is_empty() { vec![100, 1000] } else { sizes };
+    let sizes = if sizes.is_empty() { vec![100, 500] } else { sizes };
     for (wave, divisor) in WAVES {
         println!("In waves of {wave}:");
         let costs: Vec<_> = sizes.iter().map(|nodes| roll_out(nodes.div_ceil(divisor), wave)).collect();
