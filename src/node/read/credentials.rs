@@ -175,3 +175,17 @@ fn peer(line: &str) -> Option<SocketAddr> {
     };
     Some(SocketAddr::new(address, u16::from_str_radix(port, 16).ok()?))
 }
+
+#[test]
+fn a_server_stays_connected_only_under_a_name_that_the_kubelet_uses() {
+    let is_confirmed = |server: &str, used: &[&str]| {
+        let server_state = ServerState::Connected;
+        let mut context = KubeContext { server: server.to_owned(), server_state, ..KubeContext::default() };
+        confirm_name(&mut context, &used.iter().map(|it| (*it).to_owned()).collect());
+        context.server_state == server_state
+    };
+    assert!(is_confirmed("https://API.example.com", &["api.example.com:443"]));
+    assert!(is_confirmed("https://[fd00::1]:6443/", &["[fd00::1]:6443"]));
+    assert!(!is_confirmed("https://api.example.com:6443", &["10.0.0.1:6443"]));
+    assert!(!is_confirmed("https://10.0.0.1:6443", &[]));
+}

@@ -358,3 +358,11 @@ fn double_quoted(characters: &mut std::str::Chars<'_>, value: &mut String) {
         }
     }
 }
+
+#[test]
+fn a_mount_unit_is_named_as_systemd_escapes_its_path() {
+    let units = Vec::from_iter(mount_units("/data-1//my kubelet/.d"));
+    let expected =
+        [r"data\x2d1.mount", r"data\x2d1-my\x20kubelet.mount", r"data\x2d1-my\x20kubelet-.d.mount"];
+    assert_eq!(units, expected);
+}

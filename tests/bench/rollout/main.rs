@@ -15,19 +15,20 @@ use serde_json::Value;
 
 use server::Cluster;
 
-/// The same for every size, so that the waves grow with the fleet. Waves of one node look back most often,
-/// and take so long that their fleets are divided by the second number. A fleet must be well above the
-/// 12 older nodes that are checked before a wave, or its nodes cost less than those of any larger one.
-const WAVES: [(usize, usize); 2] = [(50, 1), (1, 4)];
+/// The same for every size, so that the waves grow with the fleet.
+const WAVE: usize = 50;
+/// Waves of one node look back most often, and take long. A turn samples up to 64 other nodes, so only
+/// fleets above that size can be compared.
+const ONE_AT_A_TIME: [usize; 2] = [70, 140];
 /// How much more a node may cost in the larger fleet.
 const TOLERANCE: f64 = 1.15;
 
 fn main() {
     let sizes: Vec<usize> = std::env::args().filter_map(|word| word.parse().ok()).collect();
     let sizes = if sizes.is_empty() { vec![100, 500] } else { sizes };
-    for (wave, divisor) in WAVES {
+    for (wave, sizes) in [(WAVE, &sizes[..]), (1, &ONE_AT_A_TIME)] {
         println!("In waves of {wave}:");
-        let costs: Vec<_> = sizes.iter().map(|nodes| roll_out(nodes.div_ceil(divisor), wave)).collect();
+        let costs: Vec<_> = sizes.iter().map(|nodes| roll_out(*nodes, wave)).collect();
         for pair in costs.windows(2) {
             let is_linear = pair[0].iter().zip(&pair[1]).all(|(small, large)| *large <= small * TOLERANCE);
             assert!(is_linear, "a node costs more in the larger fleet: {pair:?}");

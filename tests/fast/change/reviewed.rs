@@ -43,7 +43,7 @@ fn a_node_that_is_no_longer_as_planned_is_refused_and_one_that_is_done_is_unchan
 
     let comment = lab.run("apply --plan plan.json --dry-run --soak 0s -o markdown");
     assert!(
-        comment.stdout.contains("if nothing blocks them when it is applied:** `node-2, node-3`"),
+        comment.stdout.contains("are blocked now, but stay in the plan:** `node-2, node-3`"),
         "{comment}"
     );
     let run = carry_out(&lab, "");
