@@ -130,8 +130,7 @@ find_lasting_units() {
   units=''
   for folder in /etc/systemd/system /usr/local/lib/systemd/system /usr/lib/systemd/system /lib/systemd/system \
     /run/systemd/generator.late; do
-    # shellcheck disable=SC3013 # as a rule /lib is a link to /usr/lib
-    [ "$folder" != /lib/systemd/system ] || ! [ "$root$folder" -ef "$root/usr$folder" ] || continue
+    ! repeats_usr "$folder" || continue
     resolve "$folder"
     case "$units " in *" $root$resolved "*) ;; *) [ ! -d "$root$resolved" ] || units="$units $root$resolved" ;; esac
   done

@@ -368,14 +368,17 @@ send_matching() {
   emit wildcard "$matches"
 }
 
+# Whether a directory of units is the one under /usr again. As a rule /lib is a link to /usr/lib.
+# shellcheck disable=SC3013
+repeats_usr() { [ "$1" = /lib/systemd/system ] && [ "$root$1" -ef "$root/usr$1" ]; }
+
 # In systemd's order of precedence.
 send_unit() {
   directories='' unit_places=''
   for units in /etc/systemd/system.control /run/systemd/system.control /run/systemd/transient \
     /run/systemd/generator.early /etc/systemd/system /run/systemd/system /run/systemd/generator \
     /usr/local/lib/systemd/system /usr/lib/systemd/system /lib/systemd/system /run/systemd/generator.late; do
-    # shellcheck disable=SC3013 # as a rule /lib is a link to /usr/lib
-    [ "$units" != /lib/systemd/system ] || ! [ "$root$units" -ef "$root/usr$units" ] || continue
+    ! repeats_usr "$units" || continue
     resolve "$units"
     place=$root$resolved
     [ -d "$place" ] || continue
